@@ -1,0 +1,322 @@
+package lake
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// sqlCatalog keeps one pointer to a metadata file for each table, in the two
+// database tables that Spark's JDBC catalog and PyIceberg use.
+//
+// iceberg-go has such a catalog, but it percent-encodes locations (a warehouse
+// in "my data" is written to "my%20data"), never calls fsync, and reads the
+// metadata again for each commit.
+type sqlCatalog struct {
+	name      string
+	warehouse string
+	files     storage
+	// connect returns nil when the database does not exist and create is false.
+	connect func(ctx context.Context, create bool) (*sql.DB, error)
+
+	mu sync.Mutex
+	db *sqlConnection
+}
+
+type sqlConnection struct {
+	*sql.DB
+	typed bool // iceberg_tables has the iceberg_type column, which tells tables from views
+}
+
+var sqlCatalogTables = []string{
+	`CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+		catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL,
+		property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000),
+		PRIMARY KEY (catalog_name, namespace, property_key))`,
+	`CREATE TABLE IF NOT EXISTS iceberg_tables (
+		catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
+		metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+		PRIMARY KEY (catalog_name, table_namespace, table_name))`,
+}
+
+const sqlTableKey = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
+
+func openSQL(name string, properties map[string]string, files storage) (backend, error) {
+	if properties["warehouse"] == "" {
+		return nil, errors.New("set 'warehouse' to the place for new tables")
+	}
+	warehouse, err := files.absolute(properties["warehouse"])
+	if err != nil {
+		return nil, err
+	}
+	c := &sqlCatalog{name: name, warehouse: warehouse, files: files}
+	path, ok := sqlitePath(properties["uri"])
+	if !ok {
+		return nil, errors.New("set 'uri' to the database, such as 'sqlite:/data/catalog.db'")
+	}
+	c.connect = func(ctx context.Context, create bool) (*sql.DB, error) { return connectSQLite(ctx, path, create) }
+	return c, nil
+}
+
+// connection returns nil when there is nothing to read yet and create is false.
+func (c *sqlCatalog) connection(ctx context.Context, create bool) (*sqlConnection, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db != nil {
+		return c.db, nil
+	}
+	db, err := c.connect(ctx, create)
+	if db == nil {
+		return nil, err
+	}
+	columns, err := catalogColumns(ctx, db)
+	if isMissingTable(err) {
+		if !create {
+			return nil, db.Close()
+		}
+		for _, ddl := range sqlCatalogTables {
+			if _, err := db.ExecContext(ctx, ddl); err != nil {
+				return nil, errors.Join(fmt.Errorf("set up the catalog database: %w", err), db.Close())
+			}
+		}
+		columns, err = catalogColumns(ctx, db)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("read the catalog database: %w", err), db.Close())
+	}
+	c.db = &sqlConnection{DB: db, typed: strings.Contains(strings.ToLower(strings.Join(columns, " ")), "iceberg_type")}
+	return c.db, nil
+}
+
+func catalogColumns(ctx context.Context, db *sql.DB) ([]string, error) {
+	rows, err := db.QueryContext(ctx, "SELECT * FROM iceberg_tables WHERE 1 = 0")
+	if err != nil {
+		return nil, err
+	}
+	columns, err := rows.Columns()
+	return columns, errors.Join(err, rows.Close())
+}
+
+// isMissingTable reads the text because SQLite gives this case no code of its own.
+func isMissingTable(err error) bool {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState() == "42P01"
+	}
+	return err != nil && strings.Contains(err.Error(), "no such table")
+}
+
+func (db *sqlConnection) onlyTables() string {
+	if db.typed {
+		return " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)"
+	}
+	return ""
+}
+
+func (db *sqlConnection) strings(ctx context.Context, query string, args ...any) (values []string, err error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, rows.Close()) }()
+	for rows.Next() {
+		var v sql.NullString
+		if err := rows.Scan(&v); err != nil {
+			return nil, err
+		}
+		values = append(values, v.String)
+	}
+	return values, rows.Err()
+}
+
+// change runs a statement, and returns otherwise if it touched no row.
+func (db *sqlConnection) change(ctx context.Context, otherwise error, statement string, args ...any) error {
+	result, err := db.ExecContext(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	n, err := result.RowsAffected()
+	if err == nil && n == 0 {
+		return otherwise
+	}
+	return err
+}
+
+func (c *sqlCatalog) load(ctx context.Context, id Ident) (version, error) {
+	db, err := c.connection(ctx, false)
+	if err != nil {
+		return version{}, err
+	}
+	if db == nil {
+		return version{}, ErrNoTable
+	}
+	for missing := ""; ; {
+		found, err := db.strings(ctx, "SELECT metadata_location FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(),
+			c.name, dotted(id.Namespace), id.Name)
+		if err != nil {
+			return version{}, err
+		}
+		if len(found) == 0 {
+			return version{}, ErrNoTable
+		}
+		meta, err := c.files.readMetadata(ctx, found[0])
+		if errors.Is(err, fs.ErrNotExist) && found[0] != missing {
+			missing = found[0] // a busy writer may have moved on and deleted it
+			continue
+		}
+		return version{meta: meta, location: found[0]}, err
+	}
+}
+
+func (c *sqlCatalog) stage(ctx context.Context, id Ident, b blueprint) (version, error) {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return version{}, err
+	}
+	if b.location == "" {
+		parent, err := db.strings(ctx, `SELECT property_value FROM iceberg_namespace_properties
+			WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`, c.name, dotted(id.Namespace))
+		if err != nil {
+			return version{}, err
+		}
+		parent = append(parent, joinPath(c.warehouse, folderName(dotted(id.Namespace))))
+		if b.location, err = c.files.freeLocation(ctx, joinPath(parent[0], folderName(id.Name))); err != nil {
+			return version{}, err
+		}
+	}
+	if b.location, err = c.files.absolute(b.location); err != nil {
+		return version{}, err
+	}
+	meta, err := table.NewMetadata(b.schema, &b.spec, b.order, b.location, b.properties)
+	return version{meta: meta}, err
+}
+
+func (c *sqlCatalog) commit(ctx context.Context, id Ident, p proposal) (version, error) {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return version{}, err
+	}
+	location := nextMetadataLocation(p.next, p.base.location)
+	if err := c.files.writeMetadata(ctx, location, p.next); err != nil {
+		return version{}, err
+	}
+	if p.base.location == "" {
+		if err = c.register(ctx, id, location); errors.Is(err, ErrTableExists) {
+			// The winner has the same folder, where this file would look like a second table.
+			_ = c.files.remove(ctx, location)
+		}
+	} else {
+		// Numbered in order of appearance, which is how SQLite binds them.
+		err = db.change(ctx, ErrConflict, `UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2
+			WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $6`,
+			location, p.base.location, c.name, dotted(id.Namespace), id.Name, p.base.location)
+	}
+	if err != nil {
+		return version{}, err
+	}
+	c.files.removeOldMetadata(ctx, p.base.meta, p.next)
+	return version{meta: p.next, location: location}, nil
+}
+
+func (c *sqlCatalog) register(ctx context.Context, id Ident, metadataLocation string) error {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return err
+	}
+	column, value := "", ""
+	if db.typed {
+		column, value = ", iceberg_type", ", 'TABLE'"
+	}
+	return db.change(ctx, ErrTableExists, "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location"+
+		column+") VALUES ($1, $2, $3, $4"+value+") ON CONFLICT DO NOTHING", c.name, dotted(id.Namespace), id.Name, metadataLocation)
+}
+
+func (c *sqlCatalog) drop(ctx context.Context, id Ident) error {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return err
+	}
+	return db.change(ctx, ErrNoTable, "DELETE FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(), c.name, dotted(id.Namespace), id.Name)
+}
+
+func (c *sqlCatalog) rename(ctx context.Context, from, to Ident) error {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return err
+	}
+	return db.change(ctx, ErrNoTable, `UPDATE iceberg_tables SET table_namespace = $1, table_name = $2
+		WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5`+db.onlyTables(),
+		dotted(to.Namespace), to.Name, c.name, dotted(from.Namespace), from.Name)
+}
+
+func (c *sqlCatalog) tables(ctx context.Context, namespace []string) ([]string, error) {
+	db, err := c.connection(ctx, false)
+	if db == nil {
+		return nil, err
+	}
+	return db.strings(ctx, "SELECT table_name FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2"+db.onlyTables(),
+		c.name, dotted(namespace))
+}
+
+func (c *sqlCatalog) namespaces(ctx context.Context) ([][]string, error) {
+	db, err := c.connection(ctx, false)
+	if db == nil {
+		return nil, err
+	}
+	names, err := db.strings(ctx, `SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1
+		UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $2`, c.name, c.name)
+	all := make([][]string, len(names))
+	for i, name := range names {
+		all[i] = strings.Split(name, ".")
+	}
+	return all, err
+}
+
+func (c *sqlCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return err
+	}
+	all := map[string]string{"exists": "true"} // how other engines mark a namespace with no properties
+	maps.Copy(all, properties)
+	if location := all["location"]; location != "" {
+		if all["location"], err = c.files.absolute(location); err != nil {
+			return err
+		}
+	}
+	var rows []string
+	var args []any
+	for key, value := range all {
+		n := len(args)
+		rows = append(rows, fmt.Sprintf("($%d, $%d, $%d, $%d)", n+1, n+2, n+3, n+4))
+		args = append(args, c.name, dotted(namespace), key, value)
+	}
+	return db.change(ctx, ErrNamespaceExists, "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES "+
+		strings.Join(rows, ", ")+" ON CONFLICT DO NOTHING", args...)
+}
+
+func (c *sqlCatalog) dropNamespace(ctx context.Context, namespace []string) error {
+	db, err := c.connection(ctx, true)
+	if err != nil {
+		return err
+	}
+	return db.change(ctx, nil, "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", c.name, dotted(namespace))
+}
+
+// close leaves the catalog able to connect again, so a commit that a Hook kept can still land.
+func (c *sqlCatalog) close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	db := c.db
+	if c.db = nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}

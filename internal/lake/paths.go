@@ -1,0 +1,111 @@
+package lake
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// PathMap redirects the paths that a table's metadata records to where its files are now.
+type PathMap []pathRule
+
+type pathRule struct{ from, to string }
+
+// ParsePathMap reads OLD=NEW pairs. The longest OLD that matches a path wins.
+func ParsePathMap(pairs []string) (PathMap, error) {
+	var m PathMap
+	for _, pair := range pairs {
+		from, to, _ := strings.Cut(pair, "=")
+		if from == "" || to == "" {
+			return nil, fmt.Errorf("--map-path %q: write it as OLD=NEW", pair)
+		}
+		if local, ok := localPath(from); ok {
+			from = local
+		}
+		if local, ok := localPath(to); ok {
+			var err error
+			if to, err = filepath.Abs(local); err != nil {
+				return nil, err
+			}
+		}
+		m = append(m, pathRule{strings.TrimRight(from, "/"), strings.TrimRight(to, "/")})
+	}
+	slices.SortStableFunc(m, func(a, b pathRule) int { return len(b.from) - len(a.from) })
+	return m, nil
+}
+
+func (m PathMap) apply(path string) (mapped string, matched bool) {
+	if local, ok := localPath(path); ok {
+		path = local
+	}
+	for _, rule := range m {
+		if rest, ok := strings.CutPrefix(path, rule.from); ok && (rest == "" || rest[0] == '/') {
+			return rule.to + rest, true
+		}
+	}
+	return path, false
+}
+
+// key is equal for two spellings of one file. Engines disagree on the scheme and
+// host (s3a:// and s3://, hdfs://host/x and /x), even within one table.
+func (m PathMap) key(path string) string {
+	mapped, ok := m.apply(path)
+	if !ok {
+		mapped, _ = m.apply(withoutHost(path))
+	}
+	return filepath.ToSlash(filepath.Clean(withoutHost(mapped)))
+}
+
+func withoutHost(path string) string {
+	if local, ok := localPath(path); ok {
+		return local
+	}
+	_, rest, _ := strings.Cut(path, "://")
+	_, rest, _ = strings.Cut(rest, "/")
+	return "/" + rest
+}
+
+// localPath strips a file: scheme. It does not percent-decode, and neither do
+// Spark and PyIceberg: a %20 in a partition folder is part of its name.
+func localPath(path string) (string, bool) {
+	if rest, ok := strings.CutPrefix(path, "file:"); ok {
+		rest = strings.TrimPrefix(rest, "//localhost/")
+		if after, ok := strings.CutPrefix(rest, "//"); ok {
+			return after, true
+		}
+		return "/" + strings.TrimPrefix(rest, "/"), true
+	}
+	scheme, _, found := strings.Cut(path, "://")
+	return path, !found || strings.Contains(scheme, "/")
+}
+
+// joinPath is plain concatenation, since path.Join would damage a scheme's "//".
+func joinPath(base string, parts ...string) string {
+	return strings.TrimRight(base, "/") + "/" + strings.Join(parts, "/")
+}
+
+func baseName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+
+// folderName makes a name safe as one path element, here and for engines that parse paths as URIs.
+func folderName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if r < ' ' || strings.ContainsRune(`/\:*?"<>|#%[]{}`, r) {
+			return '_'
+		}
+		return r
+	}, name)
+	if strings.HasPrefix(name, ".") {
+		name = "_" + name
+	}
+	return shorten(name)
+}
+
+// shorten keeps a path element within what file systems allow.
+func shorten(name string) string {
+	const limit = 200
+	if len(name) <= limit {
+		return name
+	}
+	return strings.ToValidUTF8(name[:limit], "")
+}

@@ -1,0 +1,135 @@
+package lake
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// Ref is a branch or a tag. A zero limit means the table's default.
+type Ref struct {
+	Name       string
+	Tag        bool
+	SnapshotID int64
+	// MaxAge is how long after its snapshot was made expiry removes the ref itself.
+	MaxAge time.Duration
+	// MaxSnapshotAge and MinSnapshots say how much of a branch's history expiry keeps.
+	MaxSnapshotAge time.Duration
+	MinSnapshots   int
+}
+
+// Refs returns the table's branches and tags by name.
+func (t *Table) Refs() []Ref {
+	millis := func(ms *int64) time.Duration {
+		if ms == nil {
+			return 0
+		}
+		return millisToDuration(*ms)
+	}
+	var refs []Ref
+	for name, r := range t.meta.Refs() {
+		ref := Ref{Name: name, Tag: r.SnapshotRefType == table.TagRef, SnapshotID: r.SnapshotID,
+			MaxAge: millis(r.MaxRefAgeMs), MaxSnapshotAge: millis(r.MaxSnapshotAgeMs)}
+		if r.MinSnapshotsToKeep != nil {
+			ref.MinSnapshots = *r.MinSnapshotsToKeep
+		}
+		refs = append(refs, ref)
+	}
+	slices.SortFunc(refs, func(a, b Ref) int { return strings.Compare(a.Name, b.Name) })
+	return refs
+}
+
+// millisToDuration saturates, since engines write "for ever" as the largest number.
+func millisToDuration(ms int64) time.Duration {
+	const longest = 1<<63 - 1
+	return time.Duration(min(ms, longest/int64(time.Millisecond))) * time.Millisecond
+}
+
+// Ref returns the branch or tag with exactly this name.
+func (t *Table) Ref(name string) (Ref, bool) {
+	for _, ref := range t.Refs() {
+		if ref.Name == name {
+			return ref, true
+		}
+	}
+	return Ref{}, false
+}
+
+func (r Ref) update() table.Update {
+	kind := table.BranchRef
+	if r.Tag {
+		kind = table.TagRef
+	}
+	return table.NewSetSnapshotRefUpdate(r.Name, r.SnapshotID, kind, r.MaxAge.Milliseconds(), r.MaxSnapshotAge.Milliseconds(), r.MinSnapshots)
+}
+
+// unmoved requires a ref to be where this version has it, or still absent.
+func (t *Table) unmoved(name string) table.Requirement {
+	if ref, ok := t.Ref(name); ok {
+		return table.AssertRefSnapshotID(name, &ref.SnapshotID)
+	}
+	return table.AssertRefSnapshotID(name, nil)
+}
+
+// SetRef makes one attempt to create or move a branch or tag. Moving main is a rollback.
+func (t *Table) SetRef(ctx context.Context, ref Ref) (*Table, error) {
+	if t.meta.SnapshotByID(ref.SnapshotID) == nil {
+		return nil, t.noSnapshot(ref.SnapshotID)
+	}
+	if ref.Name == "" || ref.Name == MainBranch && ref.Tag {
+		return nil, fmt.Errorf("a tag cannot be named %q; choose another name", ref.Name)
+	}
+	if now, ok := t.Ref(ref.Name); ok && now == ref {
+		return t, nil
+	}
+	return t.apply(ctx, []table.Requirement{t.unmoved(ref.Name)}, []table.Update{ref.update()})
+}
+
+// DropRef makes one attempt to remove a branch or tag. Its snapshots stay until they expire.
+func (t *Table) DropRef(ctx context.Context, name string) (*Table, error) {
+	if name == MainBranch {
+		return nil, fmt.Errorf("the main branch of %s cannot be dropped", t.id)
+	}
+	return t.apply(ctx, []table.Requirement{t.unmoved(name)}, []table.Update{table.NewRemoveSnapshotRefUpdate(name)})
+}
+
+func (t *Table) noSnapshot(id int64) error {
+	return fmt.Errorf("table %s has no snapshot %d; it may have expired, and %s.snapshots lists those that are left", t.id, id, t.id)
+}
+
+// Ancestry returns a snapshot and those of its ancestors that the table still holds, newest first.
+func (t *Table) Ancestry(id int64) []Snapshot {
+	var chain []Snapshot
+	seen := map[int64]bool{}
+	for s := t.Snapshot(id); s != nil && !seen[s.ID]; s = t.Snapshot(*s.Parent) {
+		chain, seen[s.ID] = append(chain, *s), true
+		if s.Parent == nil {
+			break
+		}
+	}
+	return chain
+}
+
+// SnapshotAsOf returns the snapshot that was the head of main at a time.
+func (t *Table) SnapshotAsOf(at time.Time) (*Snapshot, error) {
+	log := slices.Collect(t.meta.SnapshotLogs())
+	if len(log) == 0 {
+		return nil, fmt.Errorf("table %s has no history yet", t.id)
+	}
+	for _, entry := range slices.Backward(log) {
+		if entry.TimestampMs > at.UnixMilli() {
+			continue
+		}
+		if s := t.Snapshot(entry.SnapshotID); s != nil {
+			return s, nil
+		}
+		return nil, t.noSnapshot(entry.SnapshotID)
+	}
+	const layout = "2006-01-02 15:04:05.000Z07:00"
+	return nil, fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s",
+		t.id, at.Format(layout), time.UnixMilli(log[0].TimestampMs).In(at.Location()).Format(layout))
+}

@@ -1,0 +1,119 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+)
+
+// Staging is a local folder in which a writer makes Parquet files for a table.
+type Staging struct {
+	// Dir is inside a local table's data folder, so that storing a file is a
+	// rename and orphan removal clears what a killed writer left.
+	Dir   string
+	table *Table
+}
+
+// NewStaging makes an empty staging folder. Close removes it.
+func (t *Table) NewStaging() (*Staging, error) {
+	parent, local := t.files.local(dataFolder(t.meta))
+	if !local {
+		parent = os.TempDir()
+	}
+	s := &Staging{Dir: filepath.Join(parent, "staging-"+uuid.NewString()), table: t}
+	err := makeFolder(parent)
+	if err == nil {
+		err = os.Mkdir(s.Dir, 0o777)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write to table %s: %w", t.id, err)
+	}
+	return s, nil
+}
+
+// Close removes the folder and the files that were not stored.
+func (s *Staging) Close() error { return os.RemoveAll(s.Dir) }
+
+// StoreOptions describe a staged file.
+type StoreOptions struct {
+	NamePrefix string
+	Sorted     bool // its rows are in the table's sort order
+}
+
+// Store moves a staged file to a unique name in the table's storage, durably,
+// and describes it. The file must have the table's field ids, at least one row,
+// and rows of one partition only. Nothing is committed.
+func (s *Staging) Store(ctx context.Context, staged string, opts StoreOptions) (DataFile, error) {
+	t := s.table
+	p, err := t.partitioning(t.meta.DefaultPartitionSpec())
+	if err != nil {
+		return DataFile{}, err
+	}
+	r, values, err := t.describeStaged(staged, p)
+	if err != nil {
+		return DataFile{}, fmt.Errorf("describe a new file of table %s: %w", t.id, err)
+	}
+	if order := t.meta.DefaultSortOrder(); opts.Sorted {
+		r.Order = &order
+	}
+	b, err := s.store(ctx, staged, opts.NamePrefix+uuid.NewString(), r, p, values, iceberg.EntryContentData)
+	if err != nil {
+		return DataFile{}, err
+	}
+	return DataFile{file: b.Build()}, nil
+}
+
+func (s *Staging) store(ctx context.Context, staged, name string, r fileRecord, p *partitioning, values []Value,
+	content iceberg.ManifestEntryContent) (*iceberg.DataFileBuilder, error) {
+	t := s.table
+	info, err := os.Stat(staged)
+	if err != nil {
+		return nil, err
+	}
+	r.Bytes, r.Spec = info.Size(), p.spec.ID()
+	r.Path = joinPath(dataFolder(t.meta), append(p.folders(values), name+".parquet")...)
+	if r.Partition, err = p.encode(values); err != nil {
+		return nil, err
+	}
+	if err := t.files.move(ctx, staged, r.Path); err != nil {
+		return nil, fmt.Errorf("write to table %s: %w", t.id, err)
+	}
+	return t.buildFile(r, content)
+}
+
+// describeStaged takes the partition from the file's first row, so the value on
+// record never depends on how a writer spells one in a folder name.
+func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, values []Value, err error) {
+	f, err := file.OpenParquetFile(path, false)
+	if err != nil {
+		return r, nil, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	if r, err = describeFooter(f.MetaData(), p.schema, t.meta.Properties()); err != nil {
+		return r, nil, err
+	}
+	if r.Rows == 0 {
+		return r, nil, errors.New("it has no rows")
+	}
+	values = make([]Value, len(p.fields))
+	for i, field := range p.fields {
+		if _, void := field.Transform.(iceberg.VoidTransform); void {
+			continue
+		}
+		source, err := firstValue(f, field.SourceID(), field.source)
+		if err != nil {
+			return r, nil, err
+		}
+		var ok bool
+		if values[i], ok = transformValue(field.Transform, field.source, source); !ok {
+			return r, nil, fmt.Errorf("partition field %s cannot be computed for %v", field.Name, source)
+		}
+	}
+	return r, values, nil
+}

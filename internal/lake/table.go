@@ -1,0 +1,188 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+// MainBranch is the branch that readers see unless they name another.
+const MainBranch = table.MainBranch
+
+// Table is an immutable view of one loaded version. It is safe for concurrent use.
+type Table struct {
+	catalog *Catalog // nil for a table read from a metadata file
+	id      Ident
+	files   storage
+	loaded  version
+	// meta is loaded.meta, plus the staged updates of a replacement.
+	meta   table.Metadata
+	staged []table.Update
+	schema *arrow.Schema
+}
+
+func newTable(c *Catalog, id Ident, v version) *Table {
+	t := &Table{catalog: c, id: id, files: c.files, loaded: v, meta: v.meta, schema: toArrowSchema(v.meta.CurrentSchema())}
+	if v.remote != nil {
+		t.files.remote = v.remote
+	}
+	return t
+}
+
+// Snapshot is one committed state of a table's rows.
+type Snapshot struct {
+	ID, Sequence int64
+	Parent       *int64
+	Time         time.Time
+	Operation    string // append, overwrite, delete or replace
+	Summary      map[string]string
+}
+
+func toSnapshot(s *table.Snapshot) *Snapshot {
+	if s == nil {
+		return nil
+	}
+	out := &Snapshot{ID: s.SnapshotID, Sequence: s.SequenceNumber, Parent: s.ParentSnapshotID, Time: time.UnixMilli(s.TimestampMs).UTC()}
+	if s.Summary != nil {
+		out.Operation, out.Summary = string(s.Summary.Operation), maps.Clone(s.Summary.Properties)
+	}
+	return out
+}
+
+// Ident returns the table's name as the catalog spells it.
+func (t *Table) Ident() Ident { return t.id }
+
+// Catalog returns the table's catalog, or nil if it was read from a metadata file.
+func (t *Table) Catalog() *Catalog { return t.catalog }
+
+// UUID tells this table from another that later takes its name.
+func (t *Table) UUID() string { return t.meta.TableUUID().String() }
+
+// FormatVersion returns the version of the Iceberg format, 1 to 3.
+func (t *Table) FormatVersion() int { return t.meta.Version() }
+
+// Location returns the table's folder.
+func (t *Table) Location() string { return t.meta.Location() }
+
+// MetadataLocation returns this version's metadata file, which no other version has.
+func (t *Table) MetadataLocation() string { return t.loaded.location }
+
+// Schema returns the current columns, each with its field id.
+func (t *Table) Schema() *arrow.Schema { return t.schema }
+
+// SchemaAt returns the columns as they were when a snapshot was made.
+func (t *Table) SchemaAt(snapshotID int64) *arrow.Schema {
+	if s := t.meta.SnapshotByID(snapshotID); s != nil && s.SchemaID != nil {
+		for _, schema := range t.meta.Schemas() {
+			if schema.ID == *s.SchemaID {
+				return toArrowSchema(schema)
+			}
+		}
+	}
+	return t.schema
+}
+
+// Properties returns a copy of the table's properties.
+func (t *Table) Properties() map[string]string {
+	properties := map[string]string{}
+	maps.Copy(properties, t.meta.Properties())
+	return properties
+}
+
+// Head returns the newest snapshot of main, or nil if there is none.
+func (t *Table) Head() *Snapshot { return toSnapshot(t.meta.CurrentSnapshot()) }
+
+// Snapshot returns the snapshot with this id, or nil if the table does not hold it.
+func (t *Table) Snapshot(id int64) *Snapshot { return toSnapshot(t.meta.SnapshotByID(id)) }
+
+// Snapshots returns every snapshot that the table holds, oldest first.
+func (t *Table) Snapshots() []Snapshot {
+	stored := t.meta.Snapshots()
+	all := make([]Snapshot, len(stored))
+	for i := range stored {
+		all[i] = *toSnapshot(&stored[i])
+	}
+	slices.SortStableFunc(all, func(a, b Snapshot) int {
+		if a.Sequence != b.Sequence {
+			return int(a.Sequence - b.Sequence)
+		}
+		return a.Time.Compare(b.Time)
+	})
+	return all
+}
+
+// Reload returns the version that the catalog holds now under this name, which may be another table.
+func (t *Table) Reload(ctx context.Context) (*Table, error) {
+	if t.catalog == nil {
+		return t, nil
+	}
+	return t.catalog.loadExact(ctx, t.id)
+}
+
+// FileExists reports whether the table's storage holds a file.
+func (t *Table) FileExists(ctx context.Context, path string) (bool, error) {
+	return t.files.exists(ctx, path)
+}
+
+// Fetch returns a local path with the bytes of one of the table's files. A
+// remote file is copied into the folder that dir returns.
+func (t *Table) Fetch(ctx context.Context, f DataFile, dir func() (string, error)) (string, error) {
+	if err := f.readable(); err != nil {
+		return "", err
+	}
+	return t.files.fetch(ctx, f.Path(), dir)
+}
+
+// field finds a column by id in the newest schema that has it, so dropped columns are found too.
+func (t *Table) field(id int) (iceberg.NestedField, bool) {
+	if f, ok := t.meta.CurrentSchema().FindFieldByID(id); ok {
+		return f, true
+	}
+	for _, schema := range slices.Backward(t.meta.Schemas()) {
+		if f, ok := schema.FindFieldByID(id); ok {
+			return f, true
+		}
+	}
+	return iceberg.NestedField{}, false
+}
+
+// apply makes one attempt to commit metadata updates on top of this version.
+func (t *Table) apply(ctx context.Context, requirements []table.Requirement, updates []table.Update) (*Table, error) {
+	if t.catalog == nil {
+		return nil, fmt.Errorf("%s belongs to no catalog; add it to one with register_table to change it", t.id)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	p := proposal{base: t.loaded, updates: slices.Concat(t.staged, updates)}
+	op := "commit"
+	if p.base.location == "" {
+		op, p.requirements = "create", []table.Requirement{table.AssertCreate()}
+	} else {
+		p.requirements = append(requirements, table.AssertTableUUID(t.meta.TableUUID()))
+	}
+	var err error
+	if p.next, err = table.UpdateTableMetadata(p.base.meta, p.updates, p.base.location); err != nil {
+		return nil, fmt.Errorf("change table %s: %w", t.id, err)
+	}
+	// Cancelling half-way would only leave the outcome unknown.
+	ctx = context.WithoutCancel(ctx)
+	v, err := hooked(t.files.hook, op, t.id.String(), func() (version, error) { return t.catalog.backend.commit(ctx, t.id, p) })
+	if errors.Is(err, ErrTableExists) {
+		return nil, fmt.Errorf("table %s %w", t.id, ErrTableExists)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s table %s: %w", op, t.id, err)
+	}
+	if v.remote == nil {
+		v.remote = t.loaded.remote
+	}
+	return newTable(t.catalog, t.id, v), nil
+}
