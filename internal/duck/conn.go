@@ -1,0 +1,127 @@
+package duck
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/duckdb/duckdb-go/v2/mapping"
+)
+
+// Conn runs one statement at a time. Starting a statement ends the Rows of the last.
+type Conn struct {
+	db     *DB
+	handle mapping.Connection
+}
+
+// Connect opens a connection. TEMP objects are its own; the rest are shared.
+func (db *DB) Connect() (*Conn, error) {
+	c := &Conn{db: db}
+	if mapping.Connect(db.handle, &c.handle) == mapping.StateError {
+		return nil, errors.New("cannot connect to DuckDB")
+	}
+	if err := c.Exec(context.Background(), "SET errors_as_json = true"); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// DB is the database of this connection.
+func (c *Conn) DB() *DB { return c.db }
+
+// Close ends the connection.
+func (c *Conn) Close() { mapping.Disconnect(&c.handle) }
+
+// Exec runs statements and discards their results.
+func (c *Conn) Exec(ctx context.Context, sql string) error {
+	_, err := c.Change(ctx, sql)
+	return err
+}
+
+// Change runs an INSERT, UPDATE or DELETE and returns how many rows it changed.
+func (c *Conn) Change(ctx context.Context, sql string) (int64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer c.interruptOn(ctx)()
+	var result mapping.Result
+	defer mapping.DestroyResult(&result)
+	if mapping.Query(c.handle, sql, &result) == mapping.StateError {
+		return 0, failure(ctx, mapping.ResultError(&result))
+	}
+	return int64(mapping.RowsChanged(&result)), nil
+}
+
+// Describe binds a query, without running it, and returns its columns.
+func (c *Conn) Describe(ctx context.Context, sql string) ([]Column, error) {
+	defer c.interruptOn(ctx)()
+	statement, err := c.prepare(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	defer mapping.DestroyPrepare(&statement)
+	columns := make([]Column, mapping.PreparedStatementColumnCount(statement))
+	for i := range columns {
+		columns[i] = Column{
+			Name: mapping.PreparedStatementColumnName(statement, mapping.IdxT(i)),
+			Type: takeType(mapping.PreparedStatementColumnLogicalType(statement, mapping.IdxT(i))),
+		}
+	}
+	return columns, nil
+}
+
+// Progress is the share of the running statement that is done, from 0 to 1, or
+// negative when unknown. Any goroutine may call it. It needs the connection's
+// enable_progress_bar setting.
+func (c *Conn) Progress() float64 {
+	progress := mapping.QueryProgress(c.handle)
+	percent, _, _ := mapping.QueryProgressTypeMembers(&progress)
+	return percent / 100
+}
+
+func (c *Conn) prepare(ctx context.Context, sql string) (mapping.PreparedStatement, error) {
+	var statement mapping.PreparedStatement
+	if mapping.Prepare(c.handle, sql, &statement) == mapping.StateError {
+		defer mapping.DestroyPrepare(&statement)
+		return mapping.PreparedStatement{}, failure(ctx, mapping.PrepareError(statement))
+	}
+	if mapping.NParams(statement) > 0 {
+		mapping.DestroyPrepare(&statement)
+		return statement, &Error{Kind: "Binder", Message: "parameters such as ? and $1 have no value here; write the value itself", Offset: -1}
+	}
+	return statement, nil
+}
+
+// interruptOn interrupts the connection when ctx ends, until the returned
+// function is called.
+func (c *Conn) interruptOn(ctx context.Context) (stop func()) {
+	if ctx.Done() == nil {
+		return func() {}
+	}
+	over, gone := make(chan struct{}), make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		defer close(gone)
+		for { // DuckDB forgets an interrupt that comes just before a statement starts
+			mapping.Interrupt(c.handle)
+			select {
+			case <-over:
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		if !cancel() {
+			close(over)
+			<-gone
+		}
+	}
+}
+
+func failure(ctx context.Context, message string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return parseError(message)
+}

@@ -1,0 +1,109 @@
+package duck
+
+// #include "capi.h"
+// extern void seracCall(void *, void *, void *);
+// extern void seracForget(void *);
+import "C"
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/duckdb/duckdb-go/v2/mapping"
+)
+
+// IntFunc computes out[i] from args[0][i], args[1][i], … for many rows at once.
+// It may run on several threads. A row with a NULL argument holds arbitrary
+// numbers, on which it must not panic; its result is NULL.
+type IntFunc func(args [][]int64, out []int64)
+
+// BytesFunc computes a number from a BLOB. It may run on several threads.
+type BytesFunc func(value []byte) int64
+
+// RegisterInt makes f the SQL function name(BIGINT, …) → BIGINT.
+func (db *DB) RegisterInt(name string, arguments int, f IntFunc) error {
+	return db.registerScalar(name, slices.Repeat([]mapping.Type{mapping.TypeBigInt}, arguments), f)
+}
+
+// RegisterBytes makes f the SQL function name(BLOB) → BIGINT.
+func (db *DB) RegisterBytes(name string, f BytesFunc) error {
+	return db.registerScalar(name, []mapping.Type{mapping.TypeBlob}, f)
+}
+
+func (db *DB) registerScalar(name string, parameters []mapping.Type, f any) error {
+	function := mapping.CreateScalarFunction()
+	defer mapping.DestroyScalarFunction(&function)
+	mapping.ScalarFunctionSetName(function, name)
+	for _, id := range parameters {
+		parameter := mapping.CreateLogicalType(id)
+		mapping.ScalarFunctionAddParameter(function, parameter)
+		mapping.DestroyLogicalType(&parameter)
+	}
+	bigint := mapping.CreateLogicalType(mapping.TypeBigInt)
+	defer mapping.DestroyLogicalType(&bigint)
+	mapping.ScalarFunctionSetReturnType(function, bigint)
+	mapping.ScalarFunctionSetExtraInfo(function, box(remember(f)), unsafe.Pointer(C.seracForget))
+	mapping.ScalarFunctionSetFunction(function, unsafe.Pointer(C.seracCall))
+	if mapping.RegisterScalarFunction(db.admin.handle, function) == mapping.StateError {
+		return fmt.Errorf("cannot register the function %s with DuckDB", name)
+	}
+	return nil
+}
+
+//export seracForget
+func seracForget(pointer unsafe.Pointer) {
+	callbacks.Delete(*(*int64)(pointer))
+	C.free(pointer)
+}
+
+//export seracCall
+func seracCall(info, input, output unsafe.Pointer) {
+	chunk, result := mapping.DataChunk{Ptr: input}, mapping.Vector{Ptr: output}
+	rows := int(mapping.DataChunkGetSize(chunk))
+	arguments := make([]mapping.Vector, mapping.DataChunkGetColumnCount(chunk))
+	var valid []uint64
+	for i := range arguments {
+		arguments[i] = mapping.DataChunkGetVector(chunk, mapping.IdxT(i))
+		if mask := mapping.VectorGetValidity(arguments[i]); mask != nil {
+			mapping.VectorEnsureValidityWritable(result)
+			valid = unsafe.Slice((*uint64)(mapping.VectorGetValidity(result)), (rows+63)/64)
+			for j, word := range unsafe.Slice((*uint64)(mask), len(valid)) {
+				valid[j] &= word
+			}
+		}
+	}
+	out := values[int64](result, rows)
+	switch f := unbox(mapping.ScalarFunctionGetExtraInfo(mapping.FunctionInfo{Ptr: info})).(type) {
+	case IntFunc:
+		args := make([][]int64, len(arguments))
+		for i, argument := range arguments {
+			args[i] = values[int64](argument, rows)
+		}
+		f(args, out)
+	case BytesFunc:
+		blobs := values[blob](arguments[0], rows)
+		for i := range blobs {
+			if valid == nil || valid[i/64]>>(i%64)&1 == 1 {
+				out[i] = f(blobs[i].bytes())
+			}
+		}
+	}
+}
+
+func values[T any](vector mapping.Vector, rows int) []T {
+	return unsafe.Slice((*T)(mapping.VectorGetData(vector)), rows)
+}
+
+// blob is duckdb_string_t: up to 12 bytes stand in place, more behind a pointer.
+type blob struct {
+	length uint32
+	inline [12]byte
+}
+
+func (b *blob) bytes() []byte {
+	if b.length <= 12 {
+		return b.inline[:b.length]
+	}
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&b.inline[4])), b.length)
+}

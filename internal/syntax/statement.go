@@ -1,0 +1,135 @@
+package syntax
+
+// Statement is a pointer to one of the structs that embed Start.
+type Statement interface {
+	Position() Pos
+}
+
+// Start is where a statement begins.
+type Start struct{ Pos Pos }
+
+// Position is where the statement begins.
+func (s Start) Position() Pos { return s.Pos }
+
+// Set is SET 'key' = 'value'.
+type Set struct {
+	Start
+	Option Option
+}
+
+// CreateCatalog is CREATE CATALOG name WITH (…).
+type CreateCatalog struct {
+	Start
+	Name    string
+	Options []Option
+}
+
+// Use is USE [CATALOG] name.
+type Use struct {
+	Start
+	Name    Name
+	Catalog bool
+}
+
+// CreateNamespace is CREATE NAMESPACE, DATABASE or SCHEMA.
+type CreateNamespace struct {
+	Start
+	Name        Name
+	IfNotExists bool
+	Options     []Option
+}
+
+// CreateView is CREATE [TEMPORARY] VIEW name [(columns)] AS query.
+type CreateView struct {
+	Start
+	Name      Name
+	OrReplace bool
+	Columns   []string
+	Query     Text
+}
+
+// Select is a query.
+type Select struct {
+	Start
+	Query Text
+}
+
+func (p *parser) statement() Statement {
+	start := Start{p.pos()}
+	switch {
+	case p.seesQuery():
+		return &Select{start, p.query()}
+	case p.accept("SET", "TIME", "ZONE"):
+		at := p.pos()
+		return &Set{start, Option{"table.local-time-zone", p.literal("a time zone"), at, at}}
+	case p.accept("SET"):
+		return &Set{start, p.option()}
+	case p.accept("USE"):
+		use := &Use{Start: start}
+		if p.peek(1).isName() {
+			use.Catalog = p.accept("CATALOG")
+			_ = use.Catalog || p.acceptNamespace()
+		}
+		use.Name = p.name("a catalog or namespace")
+		return use
+	case p.accept("INSERT"):
+		return p.insert(start)
+	case p.accept("CREATE"):
+		return p.create(start)
+	}
+	return p.tableStatement(start)
+}
+
+func (p *parser) seesQuery() bool {
+	return p.peek(0).isAny("SELECT", "WITH", "FROM", "VALUES", "(", "PIVOT", "UNPIVOT", "TABLE", "SUMMARIZE")
+}
+
+func (p *parser) acceptNamespace() bool {
+	return p.accept("NAMESPACE") || p.accept("DATABASE") || p.accept("SCHEMA")
+}
+
+func (p *parser) create(start Start) Statement {
+	orReplace := p.accept("OR", "REPLACE")
+	temporary := p.accept("TEMPORARY") || p.accept("TEMP")
+	switch {
+	case p.accept("TABLE"):
+		return p.createTable(&CreateTable{Start: start, OrReplace: orReplace, Temporary: temporary})
+	case p.accept("VIEW"):
+		p.accept("IF", "NOT", "EXISTS")
+		view := &CreateView{Start: start, OrReplace: orReplace, Name: p.name("the view's name")}
+		if p.sees("(") {
+			view.Columns = p.columnNames()
+		}
+		p.expect("AS")
+		view.Query = p.query()
+		return view
+	case p.accept("CATALOG"):
+		p.accept("IF", "NOT", "EXISTS")
+		name := p.identifier("the catalog's name")
+		p.expect("WITH")
+		return &CreateCatalog{start, name, p.options()}
+	case p.acceptNamespace():
+		namespace := &CreateNamespace{Start: start, IfNotExists: p.accept("IF", "NOT", "EXISTS")}
+		namespace.Name = p.name("the namespace's name")
+		if p.accept("WITH") {
+			_ = p.accept("DBPROPERTIES") || p.accept("PROPERTIES")
+			namespace.Options = p.options()
+		}
+		return namespace
+	}
+	p.expected("TABLE, VIEW, NAMESPACE or CATALOG")
+	return nil
+}
+
+func (p *parser) columnNames() (names []string) {
+	p.list(func() { names = append(names, p.identifier("a column's name")) })
+	return names
+}
+
+// query reads the rest of the statement as a query.
+func (p *parser) query() Text {
+	if !p.seesQuery() {
+		p.expected("SELECT")
+	}
+	return p.translate(func() bool { return false })
+}
