@@ -8,7 +8,7 @@ package source
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -52,30 +52,53 @@ type Reader interface {
 	Close() error
 }
 
-type Batch struct {
-	Partition  string
-	Origin     string
-	Rows       arrow.RecordBatch
-	Offsets    []int64
-	Rejects    []Reject
-	Unfinished bool
-}
-type Reject struct {
-	Offset int64
-	Raw    []byte
-	Reason string
+// Validate checks the options and column types, without any I/O. A fault in an
+// option is an *OptionError.
+func Validate(cfg Config) error {
+	_, err := newSettings(cfg)
+	return err
 }
 
-func (b *Batch) Raw(row int) []byte        { return nil }
-func (b *Batch) Where(offset int64) string { return b.Origin }
-func (b *Batch) Done()                     {}
+// Probe checks that the path exists and that the first file's header fits the
+// columns. It never reads standard input.
+func Probe(ctx context.Context, cfg Config) error {
+	s, err := newSettings(cfg)
+	if err != nil || s.connector == connectorStdin {
+		return err
+	}
+	return s.named(probeFiles(ctx, s))
+}
 
-type OptionError struct{ Option, Message string }
+// Open starts reading at a position that a Reader gave earlier, or at the
+// beginning if there is none. It refuses a file that has changed below its
+// read position. Reading stops when ctx ends.
+func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, error) {
+	s, err := newSettings(cfg)
+	if err != nil {
+		return nil, err
+	}
+	start, err := parsePosition(stored, s.connector)
+	if err != nil {
+		return nil, s.named(err)
+	}
+	p := newPipeline(s, start)
+	if s.connector == connectorStdin {
+		p.start(ctx, p.readStdin)
+		return p, nil
+	}
+	plan, err := planFiles(ctx, s, start)
+	if err != nil {
+		return nil, s.named(err)
+	}
+	p.total, p.refreshed = plan.total(), plan.refreshed
+	p.start(ctx, func(ctx context.Context) error { return p.readFiles(ctx, plan.pending) })
+	return p, nil
+}
 
-func (e *OptionError) Error() string      { return e.Message }
-func OptionNames() []string               { return []string{"connector", "path", "format"} }
-func Validate(Config) error               { return nil }
-func Probe(context.Context, Config) error { return errors.ErrUnsupported }
-func Open(context.Context, Config, json.RawMessage) (Reader, error) {
-	return nil, errors.ErrUnsupported
+// named says which source an error is about.
+func (s *settings) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("source %s: %w", s.Name, err)
 }

@@ -1,0 +1,199 @@
+package decode
+
+import (
+	"bytes"
+	"fmt"
+	"unicode/utf8"
+)
+
+const byteOrderMark = "\xef\xbb\xbf"
+
+// JSONLines decodes one object from each line of data that is not blank. The
+// first line has the offset first.
+func (d *Decoder) JSONLines(data []byte, first int64) {
+	for i := d.admit(data); i < len(d.text); first++ {
+		i = d.jsonLine(i, first) + 1
+	}
+}
+
+// JSONMessage decodes one object, which may span lines.
+func (d *Decoder) JSONMessage(message []byte, offset int64) {
+	// A carriage return is space between tokens and an error in a string, as a
+	// line feed would be, but does not end the record.
+	start := d.admit(bytes.ReplaceAll(message, []byte("\n"), []byte("\r")))
+	if start < len(d.text) {
+		d.jsonLine(start, offset)
+		copy(d.text[start:], message)
+	}
+}
+
+// jsonLine decodes the line at d.text[start] and returns the index of its line feed.
+func (d *Decoder) jsonLine(start int, offset int64) int {
+	b := d.text
+	d.folded = false
+	end := d.jsonRow(b, start)
+	if end < 0 || end-start > MaxRecord {
+		return d.oddLine(start, offset)
+	}
+	d.accept(offset, start, end)
+	return end
+}
+
+func (d *Decoder) jsonRow(b []byte, i int) int {
+	if i = skipSpace(b, i); b[i] != '{' {
+		return -1
+	}
+	if i = d.object(d.root, b, i, 1); i < 0 {
+		return -1
+	}
+	if i = skipSpace(b, i); b[i] != '\n' {
+		return -1
+	}
+	return i
+}
+
+// oddLine settles a line that jsonRow refused. Syntax errors are found here by
+// the scanners alone, so that their wording cannot depend on predicted keys.
+func (d *Decoder) oddLine(start int, offset int64) int {
+	b := d.text
+	end := start + bytes.IndexByte(b[start:], '\n')
+	raw := b[start:end]
+	if len(raw) > MaxRecord {
+		d.reject(offset, raw, "")
+		return end
+	}
+	// Files that were joined with cat keep their byte-order marks.
+	i := skipSpace(b, end-len(bytes.TrimPrefix(raw, []byte(byteOrderMark))))
+	if i == end {
+		return end
+	}
+	if reason := syntaxError(b, start, i); reason != "" {
+		d.reject(offset, raw, reason)
+		return end
+	}
+	if d.folded || b[start] == byteOrderMark[0] {
+		// With both "t" and "T" in a record, the column t means the former.
+		d.rollBack()
+		d.exactWins = true
+		ok := d.jsonRow(b, i) >= 0
+		d.exactWins = false
+		if ok {
+			d.accept(offset, start, end)
+			return end
+		}
+	}
+	d.reject(offset, raw, d.reason)
+	return end
+}
+
+const linesMend = "JSON Lines needs one whole object on each line"
+
+// syntaxError says why the line at b[start], whose value starts at b[i], is
+// not one JSON object. It returns "" if it is.
+func syntaxError(b []byte, start, i int) string {
+	end := scanValue(b, i, 0)
+	switch {
+	case end == tooDeep:
+		return fmt.Sprintf("the record nests deeper than the limit of %d levels", MaxDepth)
+	case b[i] == '[' && (end >= 0 || b[^end] == '\n'):
+		return "the record is a JSON array; " + linesMend + ", which jq -c '.[]' makes of an array"
+	case b[i] != '{':
+		line := b[i : i+bytes.IndexByte(b[i:], '\n')]
+		return fmt.Sprintf("%s is not a JSON object; %s, and another format needs 'format'", quote(trimCR(line)), linesMend)
+	case end >= 0:
+		if end = skipSpace(b, end); b[end] == '\n' {
+			return ""
+		}
+		return fmt.Sprintf("the JSON object is followed by more text at byte %d; %s", end-start+1, linesMend)
+	}
+	at := ^end
+	if b[skipSpace(b, at)] == '\n' {
+		return "the JSON object is not closed; " + linesMend + ", which jq -c . makes of a pretty-printed file"
+	}
+	char, size := utf8.DecodeRune(b[at:])
+	if char == utf8.RuneError && size == 1 {
+		return fmt.Sprintf("byte %d is not valid UTF-8; %s", at-start+1, encodingMend)
+	}
+	return fmt.Sprintf("not valid JSON: unexpected %q at byte %d, after %s", char, at-start+1, quote(b[max(start, at-24):at]))
+}
+
+// object decodes the object at b[i] into a struct column, and returns its end
+// or a negative number. depth counts this object too.
+func (d *Decoder) object(c *column, b []byte, i, depth int) int {
+	start, row, found := i, c.n, 0
+	var exact map[*column]bool
+	if d.exactWins {
+		exact = d.exactlyNamed(c, b, i)
+	}
+	// A key's text starts with its brace or comma, and only the first key of an
+	// object follows c.keys.start, so a predicted key is also valid syntax.
+	for previous := &c.keys.start; ; {
+		k := previous.next
+		if k != nil && k.isAt(b, i) && (len(k.text) <= 16 || k.isLongAt(b, i)) && b[i+len(k.text)] > ' ' {
+			i += len(k.text)
+		} else {
+			mark := skipSpace(b, i)
+			if i == start {
+				if closer := skipSpace(b, i+1); b[closer] == '}' {
+					return d.endObject(c, closer)
+				}
+			} else if b[mark] == '}' {
+				i = mark
+				break
+			} else if b[mark] != ',' {
+				return -1
+			}
+			if k, i = d.readKey(c, b, i, mark); k == nil {
+				return -1
+			}
+			if k != &c.keys.spare {
+				previous.next = k
+			}
+		}
+		previous = k
+		child := k.column
+		if k.folded {
+			d.folded = true
+			if exact[child] {
+				child = nil
+			}
+		}
+		switch {
+		case child == nil:
+			i = scanValue(b, i, depth)
+		case child.n > row:
+			d.fail(child, "the record has this key twice, so its value is in doubt")
+			return -1
+		default:
+			i = d.value(child, b, i, depth)
+			found++
+		}
+		if i < 0 {
+			return -1
+		}
+		if b[i] == '}' {
+			break
+		}
+	}
+	if found == len(c.children) {
+		c.n++
+		return i + 1
+	}
+	if found == 0 && c == d.root {
+		d.reason = fmt.Sprintf("none of the record's keys (%s) is a declared column (%s); name the columns after the keys",
+			listNames(d.keyNames(b, start)), listNames(c.childNames()))
+		return -1
+	}
+	return d.endObject(c, i)
+}
+
+// endObject completes an object, closed at b[i], that left some columns out.
+func (d *Decoder) endObject(c *column, i int) int {
+	for _, child := range c.children {
+		if child.n == c.n && !d.null(child) {
+			return -1
+		}
+	}
+	c.n++
+	return i + 1
+}

@@ -1,0 +1,117 @@
+package decode
+
+import "strings"
+
+const (
+	// These bound a keyChain when keys are data, such as ids.
+	maxKeys      = 1024
+	maxKeyLength = 256
+)
+
+// A key is all the text from the end of one value to the start of the next,
+// such as `, "page": `. Programs write their keys in a steady order, so the
+// key that came next last time is tried first, in two word comparisons.
+type key struct {
+	words, masks [2]uint64 // the first sixteen bytes of text
+	text         string
+	next         *key
+	column       *column // nil when no column has this name
+	folded       bool    // the column's name is in another case
+}
+
+// A keyChain holds the keys that one declared struct has met.
+type keyChain struct {
+	start  key // its next is the first key of the last object
+	byText map[string]*key
+	spare  key // stands for any key that is not kept
+}
+
+func (k *key) isAt(b []byte, i int) bool {
+	s := b[i : i+16]
+	return load(s, 0)&k.masks[0] == k.words[0] && load(s, 8)&k.masks[1] == k.words[1]
+}
+
+// isLongAt finishes isAt for a key of more than sixteen bytes.
+func (k *key) isLongAt(b []byte, i int) bool {
+	return len(b)-i > len(k.text) && string(b[i:i+len(k.text)]) == k.text
+}
+
+// readKey reads the key whose brace or comma is at b[mark], after space from
+// b[i]. It returns nil if there is none.
+func (d *Decoder) readKey(c *column, b []byte, i, mark int) (*key, int) {
+	open := skipSpace(b, mark+1)
+	closed, end := scanKey(b, open)
+	if end < 0 {
+		return nil, end
+	}
+	chain, text := &c.keys, b[i:end]
+	if k := chain.byText[string(text)]; k != nil {
+		return k, end
+	}
+	k := &chain.spare
+	if len(chain.byText) < maxKeys && len(text) <= maxKeyLength {
+		k = &key{text: string(text)}
+		for j, char := range text[:min(len(text), 16)] {
+			k.words[j/8] |= uint64(char) << (j % 8 * 8)
+			k.masks[j/8] |= 0xff << (j % 8 * 8)
+		}
+		if chain.byText == nil {
+			chain.byText = map[string]*key{}
+		}
+		chain.byText[k.text] = k
+	}
+	k.column, k.folded = nil, false
+	if name, ok := d.stringText(b[open+1 : closed-1]); ok {
+		k.column, k.folded = c.child(name)
+	}
+	return k, end
+}
+
+func (c *column) child(name []byte) (match *column, folded bool) {
+	for _, child := range c.children {
+		if child.name == string(name) {
+			return child, false
+		}
+		if match == nil && strings.EqualFold(child.name, string(name)) {
+			match = child
+		}
+	}
+	return match, match != nil
+}
+
+// stringText unescapes the inside of a scanned string, into a buffer that the
+// next call reuses.
+func (d *Decoder) stringText(s []byte) (text []byte, ok bool) {
+	d.unescaped, ok = unescape(d.unescaped[:0], s)
+	return d.unescaped, ok
+}
+
+// keyNames lists the keys of the object at b[i], as far as it is valid.
+func (d *Decoder) keyNames(b []byte, i int) []string {
+	var names []string
+	for i = skipSpace(b, i); b[i] == '{' || b[i] == ','; i = skipSpace(b, i) {
+		open := skipSpace(b, i+1)
+		closed, value := scanKey(b, open)
+		if value < 0 {
+			break
+		}
+		if name, ok := d.stringText(b[open+1 : closed-1]); ok {
+			names = append(names, string(name))
+		}
+		if i = scanValue(b, value, 0); i < 0 {
+			break
+		}
+	}
+	return names
+}
+
+// exactlyNamed returns the columns that the object at b[i] names in their declared case.
+func (d *Decoder) exactlyNamed(c *column, b []byte, i int) map[*column]bool {
+	named := map[*column]bool{}
+	for _, name := range d.keyNames(b, i) {
+		if child, folded := c.child([]byte(name)); child != nil && !folded {
+			named[child] = true
+		}
+	}
+	return named
+}

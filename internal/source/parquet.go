@@ -1,0 +1,189 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	pqfile "github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"serac/internal/decode"
+)
+
+// minParquetRowBytes is the least that a row is taken to need in memory.
+const minParquetRowBytes = 64
+
+// A parquetFile is an open file whose schema fits the declared columns.
+type parquetFile struct {
+	*pqarrow.FileReader
+	leaves []int // the file's leaf columns that are read
+}
+
+// parquetPrefix returns how much of f has been read, with the checksum of all of it.
+func parquetPrefix(ctx context.Context, f *file, mark fileMark) (prefix, error) {
+	if mark.Bytes > 0 && mark.holdsFor(f.stamp) {
+		return mark.prefix, nil
+	}
+	sum := crc32.New(castagnoli)
+	if _, err := io.CopyBuffer(sum, contextReader{f.from(0), ctx}, make([]byte, peekSize)); err != nil {
+		return prefix{}, err
+	}
+	found := prefix{Bytes: f.size, Lines: mark.Lines, CRC: sum.Sum32()}
+	if mark.Bytes > 0 && found != mark.prefix {
+		return prefix{}, changedError("row", mark.Lines)
+	}
+	return found, nil
+}
+
+// recoverDamage turns a panic, which is how arrow-go meets some damaged files,
+// into an error.
+func recoverDamage(err *error) {
+	if cause := recover(); cause != nil {
+		*err = damaged(fmt.Errorf("%v", cause))
+	}
+}
+
+func damaged(cause error) error {
+	return fmt.Errorf("this is not a whole Parquet file (%w); if it is still being written, run the job again when it is done", withoutPath(cause))
+}
+
+func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFile) error) (err error) {
+	defer recoverDamage(&err)
+	in, compressed, err := decompress(f.from(0))
+	if err != nil {
+		return err
+	}
+	if compressed {
+		if f, err = spool(contextReader{in, ctx}); err != nil {
+			return err
+		}
+		defer f.close()
+	}
+	// Without a buffered stream, each column of a row group is read into memory whole.
+	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+	properties.BufferedStreamEnabled, properties.BufferSize = true, peekSize
+	raw, err := pqfile.NewParquetReader(f.from(0), pqfile.WithReadProps(properties))
+	if err != nil {
+		return damaged(err)
+	}
+	reader, err := pqarrow.NewFileReader(raw, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	if err != nil {
+		return damaged(err)
+	}
+	fields := make([]arrow.Field, len(reader.Manifest.Fields))
+	for i, field := range reader.Manifest.Fields {
+		fields[i] = *field.Field
+	}
+	indexes, err := s.newDecoder().ParquetColumns(fields)
+	if err != nil {
+		return err
+	}
+	opened := &parquetFile{FileReader: reader}
+	for _, index := range indexes {
+		opened.addLeaves(reader.Manifest.Fields[index])
+	}
+	return use(opened)
+}
+
+// spool copies r to a nameless temporary file, since Parquet is read from its end.
+func spool(r io.Reader) (*file, error) {
+	temp, err := os.CreateTemp("", "serac-*.parquet")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(temp.Name()); err != nil {
+		return nil, errors.Join(err, temp.Close())
+	}
+	size, err := io.Copy(temp, r)
+	if err != nil {
+		return nil, errors.Join(err, temp.Close())
+	}
+	return &file{temp, temp, stamp{size: size}}, nil
+}
+
+func (f *parquetFile) addLeaves(field pqarrow.SchemaField) {
+	if len(field.Children) == 0 {
+		f.leaves = append(f.leaves, field.ColIndex)
+	}
+	for _, child := range field.Children {
+		f.addLeaves(child)
+	}
+}
+
+// groupsFrom returns the row groups that hold the rows after the first skipped,
+// and how many rows come before those groups. It sizes batches by their rows.
+func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, before int64) {
+	rowBytes := int64(minParquetRowBytes)
+	for i := range f.ParquetReader().NumRowGroups() {
+		group := f.ParquetReader().MetaData().RowGroup(i)
+		if rows := group.NumRows(); groups == nil && before+rows <= skipped {
+			before += rows
+		} else if rows > 0 {
+			groups = append(groups, i)
+			rowBytes = max(rowBytes, group.TotalByteSize()/rows)
+		}
+	}
+	f.Props.BatchSize = max(int64(batchBytes)/rowBytes, 1)
+	return groups, before
+}
+
+func (p *pipeline) readParquet(ctx context.Context, pending *pendingFile, f *file) error {
+	consumed, err := parquetPrefix(ctx, f, pending.mark)
+	if err != nil {
+		return err
+	}
+	return withParquet(ctx, p.settings, f, func(in *parquetFile) error {
+		total := in.ParquetReader().NumRows()
+		groups, read := in.groupsFrom(consumed.Lines, p.BatchBytes)
+		if groups == nil {
+			return nil
+		}
+		records, err := in.GetRecordReader(ctx, in.leaves, groups)
+		if err != nil {
+			return damaged(err)
+		}
+		defer records.Release()
+		for records.Next() {
+			record := records.RecordBatch()
+			if read += record.NumRows(); read <= consumed.Lines {
+				continue
+			}
+			rows, first := record.NewSlice(record.NumRows()-(read-consumed.Lines), record.NumRows()), consumed.Lines+1
+			consumed.Lines = read
+			b := &Batch{slot: p.takeSlot(), unit: "row"}
+			left := float64(f.size) * float64(total-read) / float64(total)
+			pending.label(b, newMark(pending.name, consumed, f.stamp, read == total), int64(left))
+			if err := p.submit(ctx, b, convertRows(pending.entry, rows, first)); err != nil {
+				return err
+			}
+		}
+		if err := records.Err(); err != nil {
+			return damaged(err)
+		}
+		if read != total {
+			return damaged(fmt.Errorf("it has %d of its %d rows", read, total))
+		}
+		return nil
+	})
+}
+
+func convertRows(e entry, rows arrow.RecordBatch, first int64) func(*decode.Decoder) error {
+	convert := func(d *decode.Decoder) (err error) {
+		defer recoverDamage(&err)
+		defer rows.Release()
+		return d.Parquet(rows, first)
+	}
+	return func(d *decode.Decoder) error {
+		if err := convert(d); err != nil {
+			return e.explain(err)
+		}
+		return nil
+	}
+}

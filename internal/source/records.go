@@ -1,0 +1,142 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"serac/internal/decode"
+)
+
+// A textInput is one file, or stdin, that is being read as JSON Lines or CSV.
+type textInput struct {
+	cutter
+	transcoded bool
+	// earlier is added to line numbers to make offsets.
+	earlier int64
+	// canGrow says that a later run may find the last line continued.
+	canGrow bool
+	// label gives a batch its origin and progress, and the position after the
+	// given prefix. end says that nothing is left.
+	label func(b *Batch, after prefix, end bool)
+}
+
+// readHead finds the layout of CSV, and refuses JSON that is not in lines. It
+// reports whether there may be records.
+func (in *textInput) readHead(s *settings, format string) (bool, error) {
+	for ; ; in.more() {
+		var settled bool
+		var err error
+		if format == formatCSV {
+			in.layout, err = decode.DetectCSV(s.Columns, s.csv, in.buffer, in.atEnd())
+			settled = in.layout != nil
+		} else {
+			settled, err = checkJSONHead(in.buffer)
+			settled = settled || in.err != nil
+		}
+		if err == nil && !settled {
+			err = in.failure()
+		}
+		if err != nil || settled || in.atEnd() {
+			return settled, err
+		}
+	}
+}
+
+// checkJSONHead refuses an array that is spread over lines. Read line by line,
+// its last element would be a row and all the others rejects.
+func checkJSONHead(head []byte) (settled bool, err error) {
+	first, rest, whole := bytes.Cut(bytes.TrimLeft(head, " \t\r\n"), []byte("\n"))
+	first, rest = bytes.TrimSpace(first), bytes.TrimSpace(rest)
+	if len(head) > peekSize && !whole || len(first) > 0 && first[0] != '[' {
+		return true, nil
+	}
+	if !whole || len(first) == 1 && len(rest) == 0 {
+		return false, nil
+	}
+	elements := append(bytes.Clone(bytes.TrimSpace(first[1:])), rest[:min(len(rest), 1)]...)
+	if bytes.HasPrefix(elements, []byte("{")) && bytes.IndexByte([]byte("[{,"), first[len(first)-1]) >= 0 {
+		return true, errors.New("this is one JSON array, and JSON Lines needs one object on each line; convert it with jq -c '.[]'")
+	}
+	return true, nil
+}
+
+func (in *textInput) decode(d *decode.Decoder, data []byte, first int64) {
+	d.Transcoded = in.transcoded
+	if in.layout != nil {
+		d.CSV(in.layout, data, first)
+	} else {
+		d.JSONLines(data, first)
+	}
+}
+
+func noWork(*decode.Decoder) error { return nil }
+
+// readRecords delivers the rest of an input whose head has been read.
+func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
+	if in.layout != nil {
+		if err := in.skipTo(ctx, int64(in.layout.Start)); err != nil {
+			return err
+		}
+	}
+	for delivered := false; ; delivered = true {
+		b := &Batch{slot: p.takeSlot(), unit: "line", earlier: in.earlier}
+		in.moveTo(b.slot.input)
+		first := in.earlier + in.consumed.Lines + 1
+		data := in.records()
+		work, end := noWork, true
+		if data != nil {
+			b.slot.input = data
+			work = func(d *decode.Decoder) error { in.decode(d, data, first); return nil }
+			end = in.atEnd() && len(in.buffer) == 0
+		} else {
+			var err error
+			if end, err = in.remainder(ctx, b, first); err != nil {
+				return err
+			}
+			// A batch with nothing in it still records that the file has been read.
+			if !delivered && b.Rejects == nil && len(b.slot.decoder.Offsets()) == 0 {
+				p.returnSlot(b.slot)
+				return nil
+			}
+		}
+		in.label(b, in.consumed, end)
+		if b.Unfinished {
+			b.advance = nil
+		}
+		if err := p.submit(ctx, b, work); err != nil || end {
+			return err
+		}
+	}
+}
+
+// remainder fills b with what is not a run of whole records: a line over the
+// limit, or whatever follows the last record. It reports whether the input ends there.
+func (in *textInput) remainder(ctx context.Context, b *Batch, offset int64) (end bool, err error) {
+	if len(in.buffer) > decode.MaxRecord {
+		reject := decode.Oversized(offset, in.buffer)
+		reject.Raw = bytes.Clone(reject.Raw)
+		b.Rejects = []Reject{reject}
+		if in.skipLine(ctx) {
+			in.paused = true
+			return false, nil
+		}
+		b.Unfinished = in.canGrow
+		return true, errors.Join(in.failure(), ctx.Err())
+	}
+	if err := in.failure(); err != nil {
+		return true, err
+	}
+	b.slot.input = in.buffer
+	tail, d := bytes.Clone(in.buffer), b.slot.decoder
+	in.decode(d, tail, offset)
+	if rejects := d.Rejects(); len(rejects) > 0 {
+		b.Rejects = []Reject{{Offset: offset, Raw: bytes.TrimRight(tail, "\r\n"), Reason: rejects[0].Reason}}
+		b.Unfinished = in.canGrow
+		d.Reset()
+	} else if len(d.Offsets()) == 0 {
+		return true, nil // a blank start of a line is left for what may follow it
+	}
+	in.consumed.add(tail)
+	return true, nil
+}

@@ -1,0 +1,119 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxBatchAge is how long input waits for a batch to fill.
+	maxBatchAge = 100 * time.Millisecond
+	// pieces is how many reads may be done and not yet used.
+	pieces = 4
+)
+
+func (p *pipeline) readStdin(ctx context.Context) error {
+	if err := p.readStream(ctx); err != nil {
+		return fmt.Errorf("%s: %w", connectorStdin, withoutPath(err))
+	}
+	return nil
+}
+
+func (p *pipeline) readStream(ctx context.Context) error {
+	if p.Stdin == nil {
+		return errors.New("there is no standard input")
+	}
+	var read atomic.Int64
+	stream := newPacedReader(ctx)
+	go stream.pump(func() (*text, error) { return openText(countingReader{p.Stdin, &read}, p.encoding) })
+
+	earlier := p.position.Lines // no batch exists yet that could move it
+	in := &textInput{cutter: cutter{text: stream, size: p.BatchBytes}, earlier: earlier}
+	in.label = func(b *Batch, after prefix, _ bool) {
+		lines := earlier + after.Lines
+		if after.Open {
+			lines++
+		}
+		b.Partition, b.Origin, b.progress = connectorStdin, connectorStdin, read.Load()
+		b.advance = func(p *position) { p.Lines = lines }
+	}
+	if ok, err := in.readHead(p.settings, p.formatOf("")); !ok || err != nil {
+		return err
+	}
+	in.transcoded = stream.transcoded.Load()
+	return p.readRecords(ctx, in)
+}
+
+// A pacedReader reads a stream whose Read may block for ever. It returns
+// errPause maxBatchAge after the first byte since the last pause, and the
+// context's error when that ends.
+type pacedReader struct {
+	ctx        context.Context
+	filled     chan piece
+	empty      chan []byte
+	current    piece
+	deadline   <-chan time.Time
+	transcoded atomic.Bool
+}
+
+type piece struct {
+	memory, unread []byte
+	err            error
+}
+
+func newPacedReader(ctx context.Context) *pacedReader {
+	r := &pacedReader{ctx: ctx, filled: make(chan piece, pieces), empty: make(chan []byte, pieces)}
+	for range pieces {
+		r.empty <- make([]byte, peekSize)
+	}
+	return r
+}
+
+// pump does all the blocking reads. Nothing waits for it: after a Close it
+// ends with the next read that returns.
+func (r *pacedReader) pump(open func() (*text, error)) {
+	t, err := open()
+	if err != nil {
+		r.filled <- piece{err: err}
+		return
+	}
+	r.transcoded.Store(t.transcoded)
+	for err == nil && r.ctx.Err() == nil {
+		select {
+		case memory := <-r.empty:
+			var n int
+			n, err = t.Read(memory)
+			r.filled <- piece{memory, memory[:n], err}
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+func (r *pacedReader) Read(p []byte) (int, error) {
+	for len(r.current.unread) == 0 {
+		if r.current.err != nil {
+			return 0, r.current.err
+		}
+		if r.current.memory != nil {
+			r.empty <- r.current.memory
+			r.current.memory = nil
+		}
+		select {
+		case r.current = <-r.filled:
+		case <-r.deadline:
+			r.deadline = nil
+			return 0, errPause
+		case <-r.ctx.Done():
+			return 0, r.ctx.Err()
+		}
+	}
+	if r.deadline == nil {
+		r.deadline = time.After(maxBatchAge)
+	}
+	n := copy(p, r.current.unread)
+	r.current.unread = r.current.unread[n:]
+	return n, nil
+}

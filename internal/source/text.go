@@ -1,0 +1,158 @@
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	peekSize = 64 << 10
+	// maxZstdWindow is the most that the zstd program, too, accepts unasked.
+	maxZstdWindow = 128 << 20
+
+	utf8Mark = "\xef\xbb\xbf"
+)
+
+// text is the content of a file or stream as UTF-8 with line feeds. Bytes that
+// are already meant as UTF-8 pass unchecked, so that a reject can keep them.
+type text struct {
+	io.Reader
+	// start is where the text begins in the stored bytes, or -1 if it is not
+	// stored as it is.
+	start      int64
+	transcoded bool
+}
+
+// openText looks no further ahead than the first line, so it suits a slow stream.
+func openText(stored io.Reader, e encoding.Encoding) (*text, error) {
+	in, compressed, err := decompress(stored)
+	if err != nil {
+		return nil, err
+	}
+	t := &text{}
+	switch {
+	case startsWith(in, utf8Mark):
+		n, _ := in.Discard(len(utf8Mark)) // they are buffered
+		t.start = int64(n)
+	case e != nil || startsWith(in, "\xff\xfe") || startsWith(in, "\xfe\xff"):
+		if e == nil {
+			e = unicode.UTF8
+		}
+		in = bufio.NewReaderSize(&stickyReader{Reader: transform.NewReader(in, unicode.BOMOverride(e.NewDecoder()))}, peekSize)
+		t.transcoded = true
+	}
+	t.Reader = in
+	bareCR := endsLinesWithCR(in)
+	if bareCR {
+		t.Reader = crReader{in}
+	}
+	if compressed || t.transcoded || bareCR {
+		t.start = -1
+	}
+	return t, nil
+}
+
+// decompress goes by the first bytes, since a stream has no name.
+func decompress(stored io.Reader) (in *bufio.Reader, compressed bool, err error) {
+	in = bufio.NewReaderSize(&stickyReader{Reader: stored}, peekSize)
+	var inner io.Reader
+	switch {
+	case startsWith(in, "\x1f\x8b"):
+		inner, err = gzip.NewReader(in)
+	case startsWith(in, "\x28\xb5\x2f\xfd"), startsWith(in, "\x50\x2a\x4d\x18"): // pzstd starts with a skippable frame
+		// With a concurrency of one, the decoder has no goroutine and needs no Close.
+		inner, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	default:
+		return in, false, nil
+	}
+	if err != nil {
+		return nil, true, decompressionError(err)
+	}
+	return bufio.NewReaderSize(&stickyReader{Reader: inner, explain: decompressionError}, peekSize), true, nil
+}
+
+var errCompression = errors.New("the compressed data")
+
+func decompressionError(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w is cut off; if it is still being written, run the job again when it is whole", errCompression)
+	}
+	return fmt.Errorf("%w is damaged (%w); replace it with a good copy", errCompression, withoutPath(err))
+}
+
+// startsWith asks for one byte at a time, so that it never waits for a byte
+// that cannot change the answer.
+func startsWith(in *bufio.Reader, prefix string) bool {
+	for n := 1; n <= len(prefix); n++ {
+		if head, _ := in.Peek(n); string(head) != prefix[:n] {
+			return false
+		}
+	}
+	return true
+}
+
+// endsLinesWithCR reports whether the first line ends in a carriage return
+// alone, as in the Macintosh CSV that Excel still offers.
+func endsLinesWithCR(in *bufio.Reader) bool {
+	for n := 1; ; n = in.Buffered() + 1 {
+		if _, err := in.Peek(n); err != nil {
+			return false
+		}
+		head, _ := in.Peek(in.Buffered())
+		if end := bytes.IndexAny(head, "\r\n"); end >= 0 {
+			if rest := bytes.TrimLeft(head[end:], "\r"); len(rest) > 0 {
+				return rest[0] != '\n'
+			}
+		}
+	}
+}
+
+type crReader struct{ io.Reader }
+
+func (r crReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i, c := range p[:n] {
+		if c == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
+}
+
+// A stickyReader repeats its first error, which bufio's Peek would use up.
+type stickyReader struct {
+	io.Reader
+	explain func(error) error
+	err     error
+}
+
+func (r *stickyReader) Read(p []byte) (n int, _ error) {
+	if r.err == nil {
+		if n, r.err = r.Reader.Read(p); r.err != nil && r.err != io.EOF && r.explain != nil {
+			r.err = r.explain(r.err)
+		}
+	}
+	return n, r.err
+}
+
+// A countingReader adds what passes through it to a count.
+type countingReader struct {
+	io.Reader
+	count *atomic.Int64
+}
+
+func (r countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.count.Add(int64(n))
+	return n, err
+}
