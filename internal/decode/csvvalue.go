@@ -1,9 +1,6 @@
 package decode
 
-import (
-	"bytes"
-	"fmt"
-)
+import "bytes"
 
 // csvField adds the value of one field, given without its quotes.
 func (d *Decoder) csvField(f *CSV, c *column, s []byte) bool {
@@ -74,14 +71,16 @@ func (d *Decoder) csvNumber(f *CSV, c *column, s []byte) bool {
 	withComma, commaOK := ungroup(nil, s, ',')
 	switch {
 	case pointOK && commaOK:
-		return d.misfit(c, s, "could be %s; %s", fmt.Sprintf("%s or %s", withPoint, withComma), decimalMend)
+		return d.misfit(c, s, "could be %s or %s; %s", withPoint, withComma, decimalMend)
 	case doubtfulPoint && pointOK && bytes.IndexByte(s, ',') < 0:
 		return d.setNumber(c, s)
 	case commaOK && bytes.IndexByte(s, '.') < 0:
 		return d.setNumber(c, withComma)
-	case pointOK || commaOK:
+	case pointOK:
 		// This value is clear, but a file that groups digits has others that are not.
-		return d.misfit(c, s, "has a thousands separator; %s", decimalMend)
+		return d.misfit(c, s, "has a thousands separator; set 'csv.decimal-separator' = '.'")
+	case commaOK:
+		return d.misfit(c, s, "has a thousands separator; set 'csv.decimal-separator' = ','")
 	}
 	return d.setNumber(c, s)
 }

@@ -114,7 +114,11 @@ func syntaxError(b []byte, start, i int) string {
 	if char == utf8.RuneError && size == 1 {
 		return fmt.Sprintf("byte %d is not valid UTF-8; %s", at-start+1, encodingMend)
 	}
-	return fmt.Sprintf("not valid JSON: unexpected %q at byte %d, after %s", char, at-start+1, quote(b[max(start, at-24):at]))
+	mend := ""
+	if bytes.HasPrefix(b[at:], []byte("NaN")) || bytes.HasPrefix(b[at:], []byte("Infinity")) {
+		mend = "; JSON has NaN and Infinity only in quotes"
+	}
+	return fmt.Sprintf("not valid JSON: unexpected %q at byte %d, after %s%s", char, at-start+1, quote(b[max(start, at-24):at]), mend)
 }
 
 // object decodes the object at b[i] into a struct column, and returns its end

@@ -46,13 +46,14 @@ func (in *textInput) readHead(s *settings, format string) (bool, error) {
 // checkJSONHead refuses an array that is spread over lines. Read line by line,
 // its last element would be a row and all the others rejects.
 func checkJSONHead(head []byte) (settled bool, err error) {
+	head = head[:min(len(head), peekSize)]
 	first, rest, whole := bytes.Cut(bytes.TrimLeft(head, " \t\r\n"), []byte("\n"))
 	first, rest = bytes.TrimSpace(first), bytes.TrimSpace(rest)
-	if len(head) > peekSize && !whole || len(first) > 0 && first[0] != '[' {
+	if len(first) > 0 && first[0] != '[' {
 		return true, nil
 	}
 	if !whole || len(first) == 1 && len(rest) == 0 {
-		return false, nil
+		return len(head) == peekSize, nil
 	}
 	elements := append(bytes.Clone(bytes.TrimSpace(first[1:])), rest[:min(len(rest), 1)]...)
 	if bytes.HasPrefix(elements, []byte("{")) && bytes.IndexByte([]byte("[{,"), first[len(first)-1]) >= 0 {

@@ -33,6 +33,7 @@ func (p *pipeline) readStream(ctx context.Context) error {
 	earlier := p.position.Lines // no batch exists yet that could move it
 	in := &textInput{cutter: cutter{text: stream, size: p.BatchBytes}, earlier: earlier}
 	in.label = func(b *Batch, after prefix, _ bool) {
+		stream.deadline = nil // the next batch ages from its own first byte
 		lines := earlier + after.Lines
 		if after.Open {
 			lines++

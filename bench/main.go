@@ -1,0 +1,106 @@
+// Command bench measures Serac beside DuckDB's batch query on generated input,
+// and prints the figures as Markdown. Run it from the project's root:
+//
+//	go run ./bench [-only NAME,…] [-scale 0.1] [-runs 5] [-growth 10]
+//
+// It treats Serac as a user does, through the built command, and must not
+// import the job's packages. Each workload is one file that calls register.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A workload is one question, put to Serac as a job and to DuckDB as a query.
+type workload struct {
+	name  string
+	input dataset
+	rows  int // at scale 1
+	// job returns the job file that reads the input at path.
+	job func(path string) string
+	// result is the statement that reads the job's answer back.
+	result string
+	// query returns DuckDB's query, with the same columns and order as result.
+	query func(path string) string
+}
+
+var workloads []workload
+
+func register(w workload) { workloads = append(workloads, w) }
+
+// A bench holds the flags and the place where files are made.
+type bench struct {
+	out    string
+	scale  float64
+	runs   int
+	growth int
+}
+
+func main() {
+	log.SetFlags(0)
+	if err := run(); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func run() error {
+	if len(os.Args) == 3 && os.Args[1] == duckDBCommand {
+		return runDuckDB(os.Args[2])
+	}
+	var b bench
+	only := flag.String("only", "", "the workloads to run, separated by commas (default all)")
+	flag.Float64Var(&b.scale, "scale", 1, "multiplies the size of every input")
+	flag.IntVar(&b.runs, "runs", 5, "how often each engine runs; the median is shown")
+	flag.IntVar(&b.growth, "growth", 10, "also measure Serac's memory on this many times the input (0 to skip)")
+	flag.StringVar(&b.out, "out", "bench/out", "the folder for inputs, which are kept, and warehouses")
+	flag.Parse()
+	if b.scale <= 0 || b.runs < 1 || b.growth < 0 {
+		return errors.New("-scale and -runs must be above 0, and -growth not below")
+	}
+	chosen, err := choose(*only)
+	if err != nil {
+		return err
+	}
+	if b.out, err = filepath.Abs(b.out); err != nil {
+		return err
+	}
+	if err := b.build(); err != nil {
+		return err
+	}
+	var results []result
+	for _, w := range chosen {
+		r, err := b.compare(w)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		results = append(results, r)
+	}
+	fmt.Print(b.report(results))
+	return nil
+}
+
+func choose(only string) ([]workload, error) {
+	if only == "" {
+		return workloads, nil
+	}
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	var chosen []workload
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.Index(names, name)
+		if i < 0 {
+			return nil, fmt.Errorf("no workload is called %q; choose among %s", name, strings.Join(names, ", "))
+		}
+		chosen = append(chosen, workloads[i])
+	}
+	return chosen, nil
+}

@@ -1,0 +1,64 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestBadOptions(t *testing.T) {
+	for _, options := range [][]string{
+		{"connector", "kafka", "topic", "t"},
+		{"connector", "files"},
+		{"path", "s3://bucket/key"},
+		{"path", "a", "connector", "stdin"},
+		{"source.monitor-interval", "1 s"},
+		{"format", "xml"},
+		{"encoding", "klingon"},
+		{"timestamp.format", "yyyy-MM-dd"},
+		{"csv.field-delimiter", ";;"},
+		{"csv.decimal-separator", ";"},
+		{"csv.header", "maybe"},
+		{"csv.skip-rows", "-1"},
+		{"csv.header", "false", "format", "json"},
+		{"colour", "red"},
+	} {
+		err := Validate(newConfig(t, "a", options...))
+		if fault, ok := errors.AsType[*OptionError](err); !ok || fault.Option != options[0] || !strings.Contains(fault.Message, options[0]) {
+			t.Errorf("%q: got %v", options, err)
+		}
+	}
+}
+
+func TestOptionsReachTheDecoder(t *testing.T) {
+	cfg := newConfig(t, "a.csv", "csv.field-delimiter", `\u0001`, "csv.header", "FALSE", "csv.skip-rows", "1",
+		"csv.null-literal", `\N`, "csv.decimal-separator", ",", "encoding", "latin1")
+	write(t, cfg, "a.csv", "title\n1,0\x01caf\xe9\n2\x01\\N\n")
+	readAll(t, cfg, nil).expect(t, "a.csv 2: 1|café", "a.csv 3: 2|(null)")
+}
+
+func TestExpandedValuesAreNeverShown(t *testing.T) {
+	cfg := newConfig(t, "hidden/hidden.csv")
+	cfg.Shown = map[string]string{"path": "${INPUT}", "encoding": "${ENCODING}"}
+	missing := readAll(t, cfg, nil)
+	expectError(t, missing.err, "${INPUT}")
+
+	write(t, cfg, "hidden/hidden.csv", "id,name\n1,a\n")
+	found := readAll(t, cfg, nil)
+	found.expect(t, "${INPUT} 2: 1|a")
+
+	must(t, os.Symlink("loop", filepath.Join(cfg.Dir, "hidden", "loop")))
+	cfg.Options["path"] = "hidden"
+	loop := readAll(t, cfg, nil)
+	expectError(t, loop.err, "loop")
+
+	cfg.Options["encoding"] = "hidden"
+	invalid := Validate(cfg)
+	expectError(t, invalid, "${ENCODING}")
+	if all := fmt.Sprint(missing.err, string(found.position), loop.err, invalid); strings.Contains(all, "hidden") {
+		t.Error(all)
+	}
+}

@@ -1,0 +1,271 @@
+package source
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/japanese"
+	"golang.org/x/text/encoding/unicode"
+)
+
+var testColumns = arrow.NewSchema([]arrow.Field{
+	{Name: "id", Type: arrow.PrimitiveTypes.Int8, Nullable: true},
+	{Name: "name", Type: arrow.BinaryTypes.String, Nullable: true},
+}, nil)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newConfig makes a source in a new folder. Options come in pairs.
+func newConfig(t testing.TB, path string, options ...string) Config {
+	cfg := Config{Name: "s", Columns: testColumns, Dir: t.TempDir(), Options: map[string]string{"connector": "filesystem", "path": path}}
+	for pair := range slices.Chunk(options, 2) {
+		cfg.Options[pair[0]] = pair[1]
+	}
+	return cfg
+}
+
+func write(t testing.TB, cfg Config, name, content string) {
+	t.Helper()
+	path := filepath.Join(cfg.Dir, name)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	must(t, os.WriteFile(path, []byte(content), 0o666))
+}
+
+// describe lists a batch's records in order: "place: cells" for a row,
+// "place! raw" for a reject and "place? raw" for an unfinished one.
+func describe(b *Batch) (records, reasons []string) {
+	rejects := b.Rejects
+	flush := func(below int64) {
+		for ; len(rejects) > 0 && rejects[0].Offset < below; rejects = rejects[1:] {
+			mark := map[bool]string{false: "!", true: "?"}[b.Unfinished]
+			records = append(records, fmt.Sprintf("%s %d%s %.40s", b.Origin, rejects[0].Offset, mark, rejects[0].Raw))
+			reasons = append(reasons, rejects[0].Reason)
+		}
+	}
+	for row, offset := range b.Offsets {
+		flush(offset)
+		var cells []string
+		for _, values := range b.Rows.Columns() {
+			cells = append(cells, values.ValueStr(row))
+		}
+		records = append(records, fmt.Sprintf("%s %d: %.40s", b.Origin, offset, strings.Join(cells, "|")))
+	}
+	flush(1 << 62)
+	return records, reasons
+}
+
+// A run is what one reader delivered.
+type run struct {
+	records, reasons []string
+	position         json.RawMessage
+	err              error
+}
+
+// read reads to the end, or stops after a number of batches if that is not negative.
+func read(t testing.TB, cfg Config, from json.RawMessage, batches int) run {
+	t.Helper()
+	r, err := Open(t.Context(), cfg, from)
+	if err != nil {
+		return run{position: from, err: err}
+	}
+	var result run
+	for ; batches != 0; batches-- {
+		b, ok := <-r.Batches()
+		if !ok {
+			result.err = r.Err()
+			break
+		}
+		if int(b.Rows.NumRows()) != len(b.Offsets) || !b.Rows.Schema().Equal(cfg.Columns) {
+			t.Fatalf("%d offsets for %v", len(b.Offsets), b.Rows)
+		}
+		records, reasons := describe(b)
+		result.records, result.reasons = append(result.records, records...), append(result.reasons, reasons...)
+		b.Done()
+		if done, total := r.Progress(); done <= 0 && total == 0 || total > 0 && done > total {
+			t.Fatalf("progress is %d of %d", done, total)
+		}
+	}
+	result.position = r.Position()
+	must(t, r.Close())
+	return result
+}
+
+func readAll(t testing.TB, cfg Config, from json.RawMessage) run {
+	t.Helper()
+	return read(t, cfg, from, -1)
+}
+
+func (r run) expect(t testing.TB, want ...string) json.RawMessage {
+	t.Helper()
+	if r.err != nil || !slices.Equal(r.records, want) {
+		t.Fatalf("got %q, %v\nwant %q", r.records, r.err, want)
+	}
+	return r.position
+}
+
+func expectError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got the error %v, want one with %q", err, part)
+		}
+	}
+}
+
+var compressions = map[string]func(testing.TB, string) string{
+	"": func(_ testing.TB, s string) string { return s },
+	".gz": func(t testing.TB, s string) string {
+		var out bytes.Buffer
+		return through(t, gzip.NewWriter(&out), s, &out)
+	},
+	".zst": func(t testing.TB, s string) string {
+		var out bytes.Buffer
+		w, err := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16))
+		must(t, err)
+		return through(t, w, s, &out)
+	},
+}
+
+func through(t testing.TB, w io.WriteCloser, s string, out *bytes.Buffer) string {
+	_, err := io.WriteString(w, s)
+	must(t, err)
+	must(t, w.Close())
+	return out.String()
+}
+
+func encode(t testing.TB, e encoding.Encoding, s string) string {
+	encoded, err := e.NewEncoder().String(s)
+	must(t, err)
+	return encoded
+}
+
+// parquetOf has row groups of two rows, and a column that no test declares.
+func parquetOf(t testing.TB, rows string) string {
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "extra", Type: arrow.ListOf(arrow.PrimitiveTypes.Int64), Nullable: true},
+		{Name: "Name", Type: arrow.BinaryTypes.String, Nullable: true},
+		{Name: "id", Type: arrow.PrimitiveTypes.Int64, Nullable: true},
+	}, nil)
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
+	must(t, err)
+	var out bytes.Buffer
+	table := array.NewTableFromRecords(schema, []arrow.RecordBatch{record})
+	must(t, pqarrow.WriteTable(table, &out, 2, parquet.NewWriterProperties(), pqarrow.DefaultWriterProps()))
+	return out.String()
+}
+
+// TestEveryWayToReadAFile holds each format to one answer, whatever the
+// compression, the batch size and the batch after which a run was stopped.
+func TestEveryWayToReadAFile(t *testing.T) {
+	const jsonText = "{\"id\":1,\"name\":\"東京\"}\n\n{\"id\":300}\r\n{\"name\":\"a\\nb\",\"id\":2}\n{\"id\n{\"id\":3}"
+	jsonWant := []string{"1: 1|東京", `3! {"id":300}`, "4: 2|a\nb", `5! {"id`, "6: 3|(null)"}
+	const csvText = "Report\r\nname;id\r\n東京;1\r\n;\r\nx;300\r\n\"a\nb\";2\r\n\"stray;4\r\ny;5\r\n\"z\";6\r\n;3"
+	csvWant := []string{"3: 1|東京", "5! x;300", "6: 2|a\nb", `8! "stray;4`, "9: 5|y", "10: 6|z", "11: 3|(null)"}
+	for name, test := range map[string]struct {
+		content string
+		options []string
+		want    []string
+	}{
+		"a.jsonl":       {content: jsonText, want: jsonWant},
+		"marked.json":   {content: utf8Mark + jsonText, options: []string{"encoding", "shift_jis"}, want: jsonWant},
+		"utf16.log":     {content: encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), jsonText), want: jsonWant},
+		"a.csv":         {content: csvText, want: csvWant},
+		"marked.CSV":    {content: utf8Mark + csvText, want: csvWant},
+		"mac.csv":       {content: strings.ReplaceAll(csvText, "\r\n", "\r"), want: csvWant},
+		"utf16.txt":     {encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), csvText), []string{"format", "csv"}, csvWant},
+		"shift_jis.csv": {encode(t, japanese.ShiftJIS, csvText), []string{"encoding", "shift_jis"}, csvWant},
+		"bad_bytes.csv": {"id,name\n1,\x81\n2,b\n", []string{"encoding", "shift_jis"}, []string{"2! 1,\ufffd", "3: 2|b"}},
+		"last_quote.csv": {content: "id,name\n1,\"a\n2,b\n3,c\n",
+			want: []string{`2! 1,"a`, "3: 2|b", "4: 3|c"}},
+		"a.parquet": {content: parquetOf(t, `[{"id":1,"Name":"東京"},{"id":300},{"id":2,"extra":[1]},{"Name":"x"},{"id":3}]`),
+			want: []string{"1: 1|東京", `2! {"id":300,"Name":null}`, "3: 2|(null)", "4: (null)|x", "5: 3|(null)"}},
+	} {
+		for suffix, compress := range compressions {
+			t.Run(name+suffix, func(t *testing.T) {
+				cfg := newConfig(t, name+suffix, test.options...)
+				write(t, cfg, name+suffix, compress(t, test.content))
+				must(t, Probe(t.Context(), cfg))
+				var want []string
+				for _, record := range test.want {
+					want = append(want, name+suffix+" "+record)
+				}
+				whole := readAll(t, cfg, nil)
+				whole.expect(t, want...)
+				for _, cfg.BatchBytes = range []int{1, 7, 30, 200} {
+					checkResumes(t, cfg, whole)
+				}
+			})
+		}
+	}
+}
+
+func checkResumes(t *testing.T, cfg Config, whole run) {
+	t.Helper()
+	for batches := 0; ; batches++ {
+		first := read(t, cfg, nil, batches)
+		second := readAll(t, cfg, first.position)
+		if got := slices.Concat(first.records, second.records); first.err != nil || second.err != nil ||
+			!slices.Equal(got, whole.records) || !slices.Equal(slices.Concat(first.reasons, second.reasons), whole.reasons) {
+			t.Fatalf("batches of %d, stopped after %d: %q, %v, %v", cfg.BatchBytes, batches, got, first.err, second.err)
+		}
+		if idle := readAll(t, cfg, second.position).expect(t); !bytes.Equal(idle, second.position) {
+			t.Fatalf("an idle run moved %s to %s", second.position, idle)
+		}
+		if len(second.records) == 0 {
+			return
+		}
+	}
+}
+
+func TestRawAndWhere(t *testing.T) {
+	cfg := newConfig(t, "in")
+	write(t, cfg, "in/a.csv", "id,name\r\n1,\"x\"\r\n")
+	write(t, cfg, "in/b.parquet", parquetOf(t, `[{"id":2,"Name":"y"}]`))
+	r, err := Open(t.Context(), cfg, nil)
+	must(t, err)
+	var got []string
+	for b := range r.Batches() {
+		got = append(got, fmt.Sprintf("%s, %s: %s", b.Partition, b.Where(b.Offsets[0]), b.Raw(0)))
+		b.Done()
+	}
+	run{records: got, err: r.Err()}.expect(t, `files, a.csv line 2: 1,"x"`, `files, b.parquet row 1: {"id":2,"Name":"y"}`)
+	if done, total := r.Progress(); done != total || total == 0 {
+		t.Errorf("progress ends at %d of %d", done, total)
+	}
+}
+
+// FuzzBatchSizes needs the same records from any bytes, however they are cut.
+func FuzzBatchSizes(f *testing.F) {
+	f.Add("id,name\n1,\"a\nb\"\n\"2,c\n3,d\n4,\"e", uint8(3), true)
+	f.Add("{\"id\":1}\r\n\n[\n{\"name\":\"a\"}", uint8(5), false)
+	f.Fuzz(func(t *testing.T, content string, size uint8, csv bool) {
+		cfg := newConfig(t, "a", "format", map[bool]string{true: "csv", false: "json"}[csv])
+		write(t, cfg, "a", content)
+		whole := readAll(t, cfg, nil)
+		cfg.BatchBytes = 1 + int(size)
+		cut := readAll(t, cfg, nil)
+		if !slices.Equal(whole.records, cut.records) || !slices.Equal(whole.reasons, cut.reasons) || fmt.Sprint(whole.err) != fmt.Sprint(cut.err) {
+			t.Fatalf("whole %q, %v\ncut %q, %v", whole.records, whole.err, cut.records, cut.err)
+		}
+	})
+}
