@@ -39,6 +39,10 @@ func (t *Table) entries(ctx context.Context, m iceberg.ManifestFile) ([]iceberg.
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
+	if m.ManifestContent() == iceberg.ManifestContentDeletes {
+		// Older Java writers label a delete manifest "data" in its header, which iceberg-go refuses.
+		data = bytes.Replace(data, []byte("\x0econtent\x08data"), []byte("\x0econtent\x0edeletes"), 1)
+	}
 	entries, err := iceberg.ReadManifest(m, bytes.NewReader(data), true)
 	// Avro cut off between two blocks still reads, as fewer files.
 	if want, known := liveFiles(m); err == nil && known && len(entries) < want {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ func (s storage) readMetadata(ctx context.Context, location string) (table.Metad
 	}
 	var meta table.Metadata
 	if data, err = decompress(data); err == nil {
-		meta, err = table.ParseMetadataBytes(data)
+		meta, err = table.ParseMetadataBytes(quoteLongDefaults(data))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not Iceberg table metadata that Serac can read: %w", location, err)
@@ -56,6 +57,7 @@ func (s storage) writeMetadata(ctx context.Context, location string, meta table.
 	if err != nil {
 		return err
 	}
+	data = unquoteLongDefaults(data)
 	if strings.HasSuffix(location, ".gz.metadata.json") {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
@@ -66,6 +68,29 @@ func (s storage) writeMetadata(ctx context.Context, location string, meta table.
 		data = packed.Bytes()
 	}
 	return s.write(ctx, location, data)
+}
+
+// iceberg-go decodes a column's default as a float64, which changes a long number.
+// Such numbers pass through it as text with a tag.
+const longDefaultTag = "exact number "
+
+var (
+	longDefault   = regexp.MustCompile(`("(?:initial|write)-default"\s*:\s*)(-?\d{16,})(\s*[,}])`)
+	quotedDefault = regexp.MustCompile(`("(?:initial|write)-default":)"` + longDefaultTag + `(-?\d+)"`)
+)
+
+func quoteLongDefaults(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`-default"`)) {
+		return data
+	}
+	return longDefault.ReplaceAll(data, []byte(`$1"`+longDefaultTag+`$2"$3`))
+}
+
+func unquoteLongDefaults(data []byte) []byte {
+	if !bytes.Contains(data, []byte(longDefaultTag)) {
+		return data
+	}
+	return quotedDefault.ReplaceAll(data, []byte(`$1$2`))
 }
 
 func metadataFolder(meta table.Metadata) string {

@@ -3,6 +3,7 @@ package lake
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ const (
 	// FieldIDKey holds the id by which data files know the column.
 	FieldIDKey = "PARQUET:field_id"
 	// CommentKey holds the column's comment.
-	CommentKey = "comment"
+	CommentKey = "doc"
 	// InitialDefaultKey holds the value for rows written before the column
 	// existed, as text in Iceberg's JSON spelling (binary is hexadecimal).
 	InitialDefaultKey = "initial-default"
@@ -71,13 +72,16 @@ func toArrowField(f iceberg.NestedField) arrow.Field {
 	if t == nil {
 		t, meta[UnsupportedKey] = arrow.Null, f.Type.String()
 	}
+	if n, ok := f.InitialDefault.(float64); ok && f.Type == iceberg.PrimitiveTypes.Int64 && math.Abs(n) >= 1<<53 {
+		t, meta[UnsupportedKey] = arrow.Null, "long with a default that the catalog's client rounded"
+	}
 	return arrow.Field{Name: f.Name, Type: t, Nullable: !f.Required, Metadata: arrow.MetadataFrom(meta)}
 }
 
 func defaultText(v any) string {
 	switch v := v.(type) {
 	case string:
-		return v
+		return strings.TrimPrefix(v, longDefaultTag)
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	}
@@ -109,8 +113,6 @@ func toArrowType(t iceberg.Type) arrow.DataType {
 		return &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}
 	case iceberg.TimestampNsType:
 		return &arrow.TimestampType{Unit: arrow.Nanosecond}
-	case iceberg.TimestampTzNsType:
-		return &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}
 	case iceberg.StringType:
 		return arrow.BinaryTypes.String
 	case iceberg.BinaryType:
@@ -120,7 +122,7 @@ func toArrowType(t iceberg.Type) arrow.DataType {
 	case iceberg.UUIDType:
 		return extensions.NewUUIDType()
 	case iceberg.UnknownType:
-		return arrow.Null
+		return arrow.Null // a column that is always NULL
 	case *iceberg.StructType:
 		return arrow.StructOf(toArrowFields(t.FieldList)...)
 	case *iceberg.ListType:

@@ -131,15 +131,6 @@ func (t *Table) FileExists(ctx context.Context, path string) (bool, error) {
 	return t.files.exists(ctx, path)
 }
 
-// Fetch returns a local path with the bytes of one of the table's files. A
-// remote file is copied into the folder that dir returns.
-func (t *Table) Fetch(ctx context.Context, f DataFile, dir func() (string, error)) (string, error) {
-	if err := f.readable(); err != nil {
-		return "", err
-	}
-	return t.files.fetch(ctx, f.Path(), dir)
-}
-
 // field finds a column by id in the newest schema that has it, so dropped columns are found too.
 func (t *Table) field(id int) (iceberg.NestedField, bool) {
 	if f, ok := t.meta.CurrentSchema().FindFieldByID(id); ok {

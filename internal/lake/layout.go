@@ -1,0 +1,149 @@
+package lake
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+)
+
+// Layout says how to find a table's columns in one of its files.
+type Layout struct {
+	// Local is a path on this machine with the file's bytes.
+	Local string
+	// Names is nil for a file with field ids. For an adopted file it gives, by
+	// field id, the name in the file of each column that the file has.
+	Names map[int]string
+	// Constants holds the columns that the file lacks and its partition supplies,
+	// as Hive's files do. Read as NULL, a rewrite would lose them for good.
+	Constants map[int]Value
+}
+
+// Layouts makes files readable by a local Parquet reader. Remote ones are copied
+// into the folder that dir returns.
+func (t *Table) Layouts(ctx context.Context, files []DataFile, dir func() (string, error)) ([]Layout, error) {
+	var mapping iceberg.NameMapping
+	if text, ok := t.meta.Properties()[table.DefaultNameMappingKey]; ok {
+		if err := json.Unmarshal([]byte(text), &mapping); err != nil {
+			return nil, fmt.Errorf("table %s: property '%s' is damaged: %w", t.id, table.DefaultNameMappingKey, err)
+		}
+	}
+	specs := t.partitionings()
+	layouts := make([]Layout, len(files))
+	for i, f := range files {
+		p, err := specs.get(f.file.SpecID())
+		if err == nil {
+			err = errors.Join(ctx.Err(), f.readable())
+		}
+		if err == nil {
+			layouts[i].Local, err = t.files.fetch(ctx, f.Path(), dir)
+		}
+		if err == nil && (mapping != nil || !p.plainlyStored(f)) {
+			err = layouts[i].inspect(f, p, mapping)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read table %s: %w", t.id, err)
+		}
+	}
+	return layouts, nil
+}
+
+func isIdentity(f partitionField) bool {
+	_, ok := f.Transform.(iceberg.IdentityTransform)
+	return ok
+}
+
+// plainlyStored reports whether a file looks like one of ours, which have field ids
+// and their own partition columns. That saves reading its footer twice. For other
+// files the manifest's statistics are no proof of what they hold.
+func (p *partitioning) plainlyStored(f DataFile) bool {
+	sizes := f.file.ColumnSizes()
+	return uuid.Validate(strings.TrimSuffix(f.Name(), ".parquet")) == nil && len(sizes) > 0 &&
+		!slices.ContainsFunc(p.fields, func(field partitionField) bool {
+			_, stored := sizes[field.SourceID()]
+			return isIdentity(field) && !stored
+		})
+}
+
+func (l *Layout) inspect(f DataFile, p *partitioning, mapping iceberg.NameMapping) error {
+	in, err := file.OpenParquetFile(l.Local, false)
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w", f.Path(), err)
+	}
+	schema, err := pqarrow.FromParquet(in.MetaData().Schema, nil, nil)
+	if err := errors.Join(err, in.Close()); err != nil {
+		return fmt.Errorf("%s: %w", f.Path(), err)
+	}
+	present := map[int]string{}
+	if collectIDs(schema.Fields(), present); len(present) == 0 {
+		if mapping == nil {
+			return fmt.Errorf("%s has no field ids, and the table has no '%s' to match its columns by", f.Path(), table.DefaultNameMappingKey)
+		}
+		applyMapping(schema.Fields(), mapping, present)
+		l.Names = present
+	}
+	for i, value := range p.valuesOf(f) {
+		source := p.fields[i].SourceID()
+		if _, stored := present[source]; stored || !isIdentity(p.fields[i]) {
+			continue
+		}
+		if l.Constants == nil {
+			l.Constants = map[int]Value{}
+		}
+		l.Constants[source] = value
+	}
+	return nil
+}
+
+func collectIDs(fields []arrow.Field, into map[int]string) {
+	for _, f := range fields {
+		if id := FieldID(f); id > 0 {
+			into[id] = f.Name
+		}
+		collectIDs(Children(f.Type), into)
+	}
+}
+
+func applyMapping(fields []arrow.Field, mapping []iceberg.MappedField, into map[int]string) {
+	for _, f := range fields {
+		i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, f.Name) })
+		if i < 0 { // Hive stores names in lower case
+			i = slices.IndexFunc(mapping, func(m iceberg.MappedField) bool {
+				return slices.ContainsFunc(m.Names, func(name string) bool { return strings.EqualFold(name, f.Name) })
+			})
+		}
+		if i < 0 || mapping[i].FieldID == nil {
+			continue
+		}
+		into[*mapping[i].FieldID] = f.Name
+		children := slices.Clone(Children(f.Type))
+		switch f.Type.(type) { // writers name these as they like
+		case *arrow.MapType:
+			children[0].Name, children[1].Name = "key", "value"
+		case arrow.ListLikeType:
+			children[0].Name = "element"
+		}
+		applyMapping(children, mapping[i].Fields, into)
+	}
+}
+
+// RootColumn returns the top-level column that is or holds a field, even if it has been dropped.
+func (t *Table) RootColumn(id int) (arrow.Field, bool) {
+	for _, schema := range slices.Backward(append(t.meta.Schemas(), t.meta.CurrentSchema())) {
+		for _, root := range schema.Fields() {
+			if _, ok := iceberg.NewSchema(0, root).FindFieldByID(id); ok {
+				return toArrowField(root), true
+			}
+		}
+	}
+	return arrow.Field{}, false
+}

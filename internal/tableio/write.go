@@ -1,0 +1,155 @@
+package tableio
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"serac/internal/duck"
+	"serac/internal/lake"
+)
+
+// ProvisionalPrefix starts the names of the files that hold a job's provisional
+// rows. The job finds them by it, so no other row may share a file with them.
+const ProvisionalPrefix = "provisional-"
+
+// WriteOptions adjust a write. The zero value follows the table.
+type WriteOptions struct {
+	NamePrefix string
+	// FileSize replaces the table's target size for a data file, in bytes.
+	FileSize int64
+	// Cluster sorts all the rows by these keys, so that files cover separate ranges.
+	// Otherwise each file is sorted by itself, if the table has a sort order.
+	Cluster []lake.SortField
+}
+
+// Write stores the rows of a query, whose columns go by position, as new data files
+// of a table. The query runs once. No rows give no files, and nothing is committed.
+//
+// An error in the query itself is a *duck.Error whose offset is within selectSQL.
+func Write(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string, opts WriteOptions) (files []lake.DataFile, err error) {
+	rows, err := conformed(ctx, conn, t, selectSQL)
+	if err != nil {
+		return nil, err
+	}
+	if err := registerHashes(ctx, conn); err != nil {
+		return nil, err
+	}
+	staging, err := t.NewStaging()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, staging.Close()) }()
+	statement, err := copyStatement(t, rows, staging.Dir, opts)
+	if err == nil {
+		err = withoutOffset(conn.Exec(ctx, statement))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write to table %s: %w", t.Ident(), err)
+	}
+	staged, err := stagedFiles(staging.Dir)
+	if err != nil {
+		return nil, err
+	}
+	sorted := len(t.Order()) > 0 && (opts.Cluster == nil || slices.Equal(opts.Cluster, t.Order()))
+	for _, path := range staged {
+		f, err := staging.Store(ctx, path, lake.StoreOptions{NamePrefix: opts.NamePrefix, Sorted: sorted})
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+// withoutOffset drops a place in generated SQL, which would point at nothing that the user wrote.
+func withoutOffset(err error) error {
+	if failure, ok := errors.AsType[*duck.Error](err); ok {
+		failure.Offset = -1
+	}
+	return err
+}
+
+// conformed wraps a query so that it has exactly the table's columns.
+func conformed(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string) (string, error) {
+	columns, err := conn.Describe(ctx, selectSQL)
+	if err != nil {
+		return "", err
+	}
+	names := make([]string, len(columns))
+	for i := range columns {
+		names[i] = "v" + strconv.Itoa(i)
+		columns[i].Name = names[i]
+	}
+	items, err := Conform(columns, t.Schema())
+	if err != nil {
+		return "", fmt.Errorf("write to table %s: %w", t.Ident(), err)
+	}
+	for i, f := range t.Schema().Fields() {
+		items[i] += " AS " + duck.Ident(f.Name)
+	}
+	// The line break ends a comment that the query may end with.
+	return "SELECT " + strings.Join(items, ", ") + " FROM (" + selectSQL + "\n) q(" + strings.Join(names, ", ") + ")", nil
+}
+
+func copyStatement(t *lake.Table, rows, dir string, opts WriteOptions) (string, error) {
+	schema := t.Schema()
+	codec := strings.ToLower(cmp.Or(t.Properties()["write.parquet.compression-codec"], "zstd"))
+	options := []string{
+		"FORMAT parquet", "COMPRESSION " + duck.Literal(codec), "FIELD_IDS {" + fieldIDsOption(schema.Fields()) + "}",
+		fmt.Sprint("FILE_SIZE_BYTES ", cmp.Or(opts.FileSize, t.TargetFileSize())),
+		"ROW_GROUP_SIZE_BYTES 33554432", // wide rows must not fill the memory
+	}
+	items := []string{"*"}
+	var keys []string
+	for i, p := range t.Partitions() {
+		key, err := partitionKeySQL(schema, p)
+		if err != nil {
+			return "", err
+		}
+		keys = append(keys, fmt.Sprint("_serac_partition_", i))
+		items = append(items, key+" AS "+keys[i])
+	}
+	query := "SELECT " + strings.Join(items, ", ") + " FROM (" + rows + ")"
+	if len(keys) > 0 {
+		options = append(options, "PARTITION_BY ("+strings.Join(keys, ", ")+")")
+	} else {
+		options = append(options, "WRITE_EMPTY_FILE false")
+	}
+	order := opts.Cluster
+	if order == nil {
+		order = t.Order()
+	}
+	if len(order) > 0 {
+		by, err := orderSQL(schema, order)
+		if err != nil {
+			return "", err
+		}
+		// Only the option holds within a file, and only the query's order across files.
+		options = append(options, "ORDER BY ("+by+")")
+		if opts.Cluster != nil {
+			query += " ORDER BY " + strings.Join(append(keys, by), ", ")
+		}
+	}
+	return "COPY (" + query + ") TO " + duck.Literal(filepath.Join(dir, "rows")) + " (" + strings.Join(options, ", ") + ")", nil
+}
+
+// stagedFiles lists what COPY wrote, in the order of writing within each partition.
+func stagedFiles(dir string) (paths []string, err error) {
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	slices.SortFunc(paths, func(a, b string) int {
+		return cmp.Or(cmp.Compare(filepath.Dir(a), filepath.Dir(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	})
+	return paths, err
+}
