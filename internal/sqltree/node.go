@@ -179,3 +179,17 @@ func clone(value any) any {
 	}
 	return value
 }
+
+// Indexes is a field that holds lists of numbers, as group_sets does.
+func (n Node) Indexes(key string) [][]int {
+	var lists [][]int
+	for _, numbers := range items[[]any](n[key]) {
+		list := []int{}
+		for _, number := range items[json.Number](numbers) {
+			i, _ := number.Int64()
+			list = append(list, int(i))
+		}
+		lists = append(lists, list)
+	}
+	return lists
+}

@@ -15,7 +15,8 @@ func (p *parser) expression(ends func() bool) Text {
 // differently from Spark and Flink. It stops as expression does.
 func (p *parser) translate(ends func() bool) Text {
 	var out Text
-	copied := p.peek(0).start // the text before this offset is in out
+	first := p.peek(0).start
+	copied := first // the text before this offset is in out
 	flush := func(to int) {
 		if to > copied {
 			out.pieces = append(out.pieces, piece{p.file.Text[copied:to], Pos{p.file, copied}, true})
@@ -41,6 +42,7 @@ func (p *parser) translate(ends func() bool) Text {
 		p.fail(Pos{p.file, p.tokens[open[len(open)-1]].start}, "this bracket is never closed")
 	}
 	flush(p.before(p.at).end)
+	out.written = p.file.Text[first:max(first, p.before(p.at).end)]
 	return out
 }
 

@@ -8,8 +8,13 @@ import (
 // Text is SQL for DuckDB that remembers where each byte came from, so that an
 // error in it can point at what the user wrote. It is immutable.
 type Text struct {
-	pieces []piece
+	pieces  []piece
+	written string
 }
+
+// Written is what the user wrote, for a query or an expression that came
+// straight from Parse.
+func (t Text) Written() string { return t.written }
 
 type piece struct {
 	text   string
@@ -18,7 +23,7 @@ type piece struct {
 }
 
 // Generated is SQL of ours that stands for the user's text at a place.
-func Generated(at Pos, sql string) Text { return Text{[]piece{{text: sql, at: at}}} }
+func Generated(at Pos, sql string) Text { return Text{pieces: []piece{{text: sql, at: at}}} }
 
 // Join puts texts one after another.
 func Join(texts ...Text) Text {

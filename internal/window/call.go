@@ -1,0 +1,89 @@
+package window
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"serac/internal/eventtime"
+	"serac/internal/sqltree"
+)
+
+// call is one window function over a stream, in the shape that package syntax gives it.
+type call struct {
+	node    sqltree.Node // the query inside its brackets
+	input   sqltree.Node // SELECT *, ts AS serac_time, row(0, k…) AS serac_key FROM t
+	window  eventtime.Window
+	streams []string
+}
+
+const inputName = "serac_input"
+
+func isWindowCall(node sqltree.Node) bool {
+	entries := node.Child("cte_map").List("map")
+	return len(entries) == 1 && entries[0].Text("key") == inputName && len(node.Child("from_table", "function").Arguments()) == 4
+}
+
+func (a *analysis) windowCall(node sqltree.Node) relation {
+	function := node.Child("from_table", "function")
+	var lengths [3]int64
+	for i, argument := range function.Arguments()[1:] {
+		lengths[i], _ = strconv.ParseInt(argument.Child("literal").Text("text"), 10, 64) // we wrote them
+	}
+	c := &call{
+		node:    node,
+		input:   node.Child("cte_map").List("map")[0].Child("value", "query_node"),
+		streams: a.streams(node),
+		window: eventtime.Window{
+			Kind: eventtime.Kind(strings.TrimPrefix(function.Text("function_name"), "serac_")),
+			Step: lengths[0], Size: lengths[1], Offset: lengths[2],
+		},
+	}
+	a.calls = append(a.calls, c)
+
+	input := a.from(c.input.Child("from_table"), nil, nil)
+	descriptor := c.input.List("select_list")[1]
+	if column, _ := input.resolve(descriptor); input.flow == windows {
+		a.refuse(descriptor, "a window cannot be taken of another window's results in the same job; window the source directly, or query the first sink with serac sql")
+	} else if column.role != eventTime {
+		a.refuse(descriptor, "DESCRIPTOR must name the source's event time, unchanged: the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND")
+	}
+	columns := slices.DeleteFunc(input.columns, func(c column) bool { return isBound(c.name) })
+	return relation{windows, append(columns,
+		column{name: "window_start", role: windowStart, window: c.window},
+		column{name: "window_end", role: windowEnd, window: c.window})}
+}
+
+func isBound(name string) bool {
+	return strings.EqualFold(name, "window_start") || strings.EqualFold(name, "window_end")
+}
+
+// inlineCTEs puts each WITH entry in the place of its name, so that the input of
+// a window function is a query by itself. Recursive entries stay.
+func inlineCTEs(tree sqltree.Node) {
+	recursive := func(entry sqltree.Node) bool {
+		return entry.Child("value", "query_node").Type() == "RECURSIVE_CTE_NODE"
+	}
+	for _, table := range sqltree.Tables(tree) {
+		if table.CTE == nil || recursive(table.CTE) {
+			continue
+		}
+		ref := table.Node
+		if ref.Text("alias") == "" {
+			ref["alias"] = ref.Text("table_name")
+		}
+		own, _ := ref["column_name_alias"].([]any)
+		if declared, _ := table.CTE.Child("value")["aliases"].([]any); len(declared) > len(own) {
+			ref["column_name_alias"] = slices.Concat(own, declared[len(own):])
+		}
+		ref.Become(sqltree.Node{"type": "SUBQUERY", "subquery": sqltree.Node{"node": table.CTE.Child("value", "query_node").Clone()}})
+	}
+	tree.Walk(func(n sqltree.Node) bool {
+		if with := n.Child("cte_map"); with != nil {
+			with.SetList("map", slices.DeleteFunc(with.List("map"), func(entry sqltree.Node) bool {
+				return entry.Text("key") != inputName && !recursive(entry)
+			})...)
+		}
+		return true
+	})
+}

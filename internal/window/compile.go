@@ -1,0 +1,262 @@
+package window
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"serac/internal/duck"
+	"serac/internal/eventtime"
+	"serac/internal/sqltree"
+	"serac/internal/syntax"
+)
+
+// Table is a DuckDB view that a query may read.
+type Table struct {
+	Columns []string
+	// OnTime is set for a source: the view of the current batch without its late rows.
+	OnTime string
+	// EventTime is the column of a source's watermark, if it has one.
+	EventTime string
+}
+
+func (t Table) relation() relation {
+	r := relation{flow: static}
+	if t.OnTime != "" {
+		r.flow = rows
+	}
+	for _, name := range t.Columns {
+		c := column{name: name}
+		if name == t.EventTime {
+			c.role = eventTime
+		}
+		r.columns = append(r.columns, c)
+	}
+	return r
+}
+
+// Compiler plans the queries of one job.
+type Compiler struct {
+	Conn   *duck.Conn
+	Zone   *time.Location
+	Tables map[string]Table // by the name of the view
+	// General keeps every query off the aggregating route, to compare the two.
+	General bool
+	slots   int
+}
+
+// Compile checks and plans a query whose table names are all keys of Tables. It
+// creates the query's empty state. A refusal is a *syntax.Error.
+func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error) {
+	tree, err := sqltree.Parse(ctx, c.Conn, text)
+	if err != nil {
+		return nil, err
+	}
+	aggregates, err := aggregateNames(ctx, c.Conn)
+	if err != nil {
+		return nil, err
+	}
+	q := &Query{conn: c.Conn, sql: text.String(), Closed: eventtime.Never, After: eventtime.Never}
+	if q.Columns, err = c.Conn.Describe(ctx, q.sql); err != nil {
+		return nil, sqltree.Blame(err, text)
+	}
+	inlineCTEs(tree)
+	a := &analysis{text: text, tables: c.Tables, aggregates: aggregates}
+	output := a.query(tree, nil)
+	if q.Streams = a.streams(tree); output.flow == static {
+		a.refuse(tree, "this query reads no source, so a job has nothing to do with it; run it with serac sql")
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	if output.flow == rows {
+		return q, nil
+	}
+	q.findBounds(output)
+	if err := c.plan(ctx, q, tree, a); err != nil {
+		return nil, err
+	}
+	for _, s := range q.slots {
+		if (s.zone == nil) != (q.slots[0].zone == nil) {
+			return nil, syntax.Errorf(text.Pos(0), "this query windows both a TIMESTAMP and a TIMESTAMP_NTZ, whose watermarks cannot be compared; declare the event times with one type")
+		}
+		if err := s.create(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return q, nil
+}
+
+// findBounds looks for the window's bounds among the output columns.
+func (q *Query) findBounds(output relation) {
+	q.Start, q.End = -1, -1
+	for i, described := range q.Columns {
+		same := func(c duck.Column) bool { return strings.EqualFold(c.Name, described.Name) }
+		c, _ := output.find([]string{described.Name})
+		switch {
+		case c.side != 0 || slices.IndexFunc(q.Columns, same) != i:
+		case c.role == windowStart && q.Start < 0:
+			q.Start, q.startOf = i, c.window
+		case c.role == windowEnd && q.End < 0:
+			q.End, q.endOf = i, c.window
+		}
+	}
+}
+
+// plan gives each window function a slot, and rewrites the query to read them.
+func (c *Compiler) plan(ctx context.Context, q *Query, tree sqltree.Node, a *analysis) error {
+	// Every call first reads a slot of rows, so that the query can be bound as a
+	// whole while each call in turn tries the aggregating route.
+	used := usedNames(tree)
+	for _, call := range a.calls {
+		s, err := c.rowSlot(ctx, call, used)
+		if err != nil {
+			return err
+		}
+		q.slots = append(q.slots, s)
+		node, err := sqltree.ParseGenerated(ctx, c.Conn, "SELECT * FROM "+s.windows())
+		if err != nil {
+			return err
+		}
+		call.node.Become(node)
+	}
+	for i, call := range a.calls {
+		if !c.General {
+			if err := c.tryAggregating(ctx, q, i, call, tree, a); err != nil {
+				return err
+			}
+		}
+	}
+	// A WITH entry that is read twice needs its state once.
+	var distinct []*slot
+	for _, s := range q.slots {
+		if twin := slices.IndexFunc(distinct, s.sameAs); twin < 0 {
+			distinct = append(distinct, s)
+		} else {
+			rename(tree, map[string]string{s.windows(): distinct[twin].windows()})
+		}
+	}
+	q.slots = distinct
+	var err error
+	if q.sql, err = sqltree.SQL(ctx, c.Conn, tree); err != nil {
+		return err
+	}
+	if err := q.binds(ctx); err != nil {
+		return syntax.Errorf(a.text.Pos(0), "this query cannot be planned for a stream: %v", err)
+	}
+	return nil
+}
+
+// rename makes a tree read other tables.
+func rename(tree sqltree.Node, names map[string]string) {
+	tree.Walk(func(n sqltree.Node) bool {
+		if name := names[n.Text("table_name")]; n.Type() == "BASE_TABLE" && name != "" {
+			n["table_name"], n["qualified_name"] = name, sqltree.Node{"path": []any{name}}
+		}
+		return true
+	})
+}
+
+// usedNames is every name in the query, in lower case, or nil if the query can
+// reach columns without naming them.
+func usedNames(tree sqltree.Node) map[string]bool {
+	used, all := map[string]bool{}, false
+	var aliases []string
+	tree.Walk(func(n sqltree.Node) bool {
+		for _, name := range slices.Concat(n.Texts("column_names"), n.Texts("using_columns")) {
+			used[strings.ToLower(name)] = true
+		}
+		if isWindowCall(n.Child("subquery", "node")) {
+			aliases = append(aliases, strings.ToLower(n.Text("alias")))
+			all = all || len(n.Texts("column_name_alias")) > 0
+		}
+		all = all || n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" || n.Text("ref_type") == "NATURAL"
+		return !isWindowCall(n)
+	})
+	tree.Walk(func(n sqltree.Node) bool { // a table's bare name is its whole row
+		names := n.Texts("column_names")
+		all = all || len(names) == 1 && slices.Contains(aliases, strings.ToLower(names[0]))
+		return true
+	})
+	if all {
+		return nil
+	}
+	return used
+}
+
+// rowSlot plans the general route: the slot keeps the rows of open windows.
+func (c *Compiler) rowSlot(ctx context.Context, call *call, used map[string]bool) (*slot, error) {
+	c.slots++
+	s := &slot{conn: c.Conn, table: fmt.Sprint("serac_state_", c.slots), window: call.window, streams: call.streams}
+	input := call.input.Clone()
+	for _, stream := range call.streams {
+		rename(input, map[string]string{stream: c.Tables[stream].OnTime})
+	}
+	// A table cannot store the nameless struct of row(0, k…).
+	items := input.List("select_list")
+	if keys := items[2].Arguments(); len(keys) <= 2 {
+		items[2].Become(keys[len(keys)-1])
+	} else {
+		items[2]["function_name"], items[2]["qualified_name"] = "struct_pack", sqltree.Node{"path": []any{"struct_pack"}}
+		for i, argument := range items[2].List("arguments") {
+			argument["name"], argument.Child("expression")["alias"] = fmt.Sprint("k", i), fmt.Sprint("k", i)
+		}
+	}
+	var err error
+	if s.input, err = sqltree.SQL(ctx, c.Conn, input); err != nil {
+		return nil, err
+	}
+	columns, err := c.Conn.Describe(ctx, "SELECT * FROM ("+s.input+")")
+	if err != nil {
+		return nil, err
+	}
+	if s.timeType = columns[len(columns)-2].Type.Name; s.timeType == "TIMESTAMPTZ" {
+		s.zone = c.Zone
+	}
+	for _, column := range columns[:len(columns)-2] {
+		if s.inputNames = append(s.inputNames, column.Name); !isBound(column.Name) && (used == nil || used[strings.ToLower(column.Name)]) {
+			s.keys = append(s.keys, key{name: column.Name, sql: duck.Ident(column.Name)})
+		}
+	}
+	if len(s.keys) == 0 { // the macros need a column to select
+		s.keys = []key{{name: "serac_none", sql: "true"}}
+	}
+	return s, nil
+}
+
+var knownAggregates struct {
+	sync.Mutex
+	names map[string]bool
+}
+
+// aggregateNames asks DuckDB once which functions aggregate, macros over them included.
+func aggregateNames(ctx context.Context, conn *duck.Conn) (map[string]bool, error) {
+	knownAggregates.Lock()
+	defer knownAggregates.Unlock()
+	if knownAggregates.names != nil {
+		return knownAggregates.names, nil
+	}
+	functions, err := conn.Strings(ctx, "SELECT DISTINCT function_name, macro_definition FROM duckdb_functions() WHERE internal AND function_type IN ('aggregate', 'macro')")
+	if err != nil {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for size := -1; size < len(names); { // a macro may call another
+		size = len(names)
+		for _, function := range functions {
+			words := strings.Fields(syntax.Canonical(function[1]))
+			aggregates := len(words) == 0
+			for i := 1; i < len(words) && !slices.Contains(words, "select"); i++ {
+				aggregates = aggregates || words[i] == "(" && names[words[i-1]]
+			}
+			if aggregates {
+				names[function[0]] = true
+			}
+		}
+	}
+	knownAggregates.names = names
+	return names, nil
+}

@@ -1,0 +1,205 @@
+package window
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"serac/internal/duck"
+	"serac/internal/eventtime"
+	"serac/internal/syntax"
+)
+
+// slot is the open state of one window function: a DuckDB table of rows, or of
+// partials on the aggregating route. Beside the keys and states, each row has
+// serac_time, serac_segment, and for a session serac_key and serac_last.
+type slot struct {
+	conn    *duck.Conn
+	table   string
+	window  eventtime.Window
+	streams []string
+
+	input      string // the on-time rows of the batch, with serac_time and serac_key
+	inputNames []string
+	timeType   string
+	zone       *time.Location // nil when the event time is a wall-clock time
+
+	keys        []key // on the general route, the columns kept
+	aggregating bool
+	alias       string   // by which states and filters may name the input
+	states      []string // an aggregate each
+	filters     []string
+
+	rows    int64 // in the table
+	settled int64 // in the table after it was last merged
+	segment int64 // what new rows are marked with
+	files   []Segment
+}
+
+type key struct{ name, sql string }
+
+func stateName(i int) string { return "serac_state" + strconv.Itoa(i) }
+
+// windows is the name under which the query reads the windows being closed.
+func (s *slot) windows() string { return s.table + "_windows" }
+
+func (s *slot) session() bool { return s.window.Kind == eventtime.Session }
+
+func (s *slot) sameAs(other *slot) bool {
+	return s.window == other.window && s.batchSQL() == other.batchSQL()
+}
+
+// layout describes what a stored row means. State is restored only into the same layout.
+func (s *slot) layout() string {
+	if !s.aggregating {
+		return "rows"
+	}
+	parts := slices.Concat(s.states, s.filters)
+	for _, k := range s.keys {
+		parts = append(parts, k.sql)
+	}
+	return syntax.Canonical("partials of " + strings.Join(parts, ", "))
+}
+
+func (s *slot) lengths() string {
+	return fmt.Sprintf("%d, %d, %d", s.window.Step, s.window.Size, s.window.Offset)
+}
+
+// columns spells the keys and then the states, each after a comma.
+func (s *slot) columns(keySQL func(key) string, stateSQL func(i int) string) string {
+	var list strings.Builder
+	for _, k := range s.keys {
+		list.WriteString(", " + keySQL(k) + " AS " + duck.Ident(k.name))
+	}
+	for i := range s.states {
+		list.WriteString(", " + stateSQL(i) + " AS " + stateName(i))
+	}
+	return list.String()
+}
+
+// groupBy names the first columns of a select list: some of ours, then the keys.
+func (s *slot) groupBy(ours int) string {
+	ordinals := make([]string, ours+len(s.keys))
+	for i := range ordinals {
+		ordinals[i] = strconv.Itoa(i + 1)
+	}
+	return " GROUP BY " + strings.Join(ordinals, ", ")
+}
+
+// batchSQL gives the state's rows for the current batch, without serac_segment.
+func (s *slot) batchSQL() string {
+	columns := s.columns(func(k key) string { return k.sql }, func(i int) string { return s.states[i] + " EXPORT_STATE" })
+	alias := ""
+	if s.alias != "" {
+		alias = " AS " + duck.Ident(s.alias)
+	}
+	spans := "SELECT *, serac_micros(serac_time) AS serac_last FROM (" + s.input + ")"
+	switch {
+	case !s.aggregating && s.session():
+		return "SELECT serac_time, serac_last, serac_key" + columns + " FROM (" + spans + ")"
+	case !s.aggregating:
+		return "SELECT serac_time" + columns + " FROM (" + s.input + ")"
+	case s.session():
+		return "WITH serac_spans AS (" + spans + ") " + s.sessionPartials("serac_spans", columns, alias)
+	}
+	where := strings.Join(append([]string{"true"}, s.filters...), " AND ")
+	return fmt.Sprintf(`SELECT serac_edge(NULL::%s, serac_p, %[2]s) AS serac_time, * EXCLUDE (serac_p)
+		FROM (SELECT serac_at(serac_time, serac_micros(serac_time), %[2]s) AS serac_p%s FROM (%s)%s WHERE %s%s)`,
+		s.timeType, s.lengths(), columns, s.input, alias, where, s.groupBy(1))
+}
+
+// sessionPartials gives one row for each session and key of a table.
+func (s *slot) sessionPartials(table, columns, alias string) string {
+	return fmt.Sprintf("SELECT serac_as(NULL::%s, serac_first) AS serac_time, serac_end - %d AS serac_last, serac_key%s FROM serac_sessions('%s', %[2]d)%[5]s%s",
+		s.timeType, s.window.Size, columns, table, alias, s.groupBy(3))
+}
+
+func (s *slot) create(ctx context.Context) error {
+	return s.conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS SELECT *, 0::BIGINT AS serac_segment FROM (%s) LIMIT 0", s.table, s.batchSQL()))
+}
+
+func (s *slot) add(ctx context.Context) error {
+	added, err := s.conn.Change(ctx, fmt.Sprintf("INSERT INTO %s SELECT *, %d FROM (%s)", s.table, s.segment, s.batchSQL()))
+	s.rows += added
+	return err
+}
+
+// replace rewrites the table. DELETE would not give an in-memory table's space back.
+func (s *slot) replace(ctx context.Context, sql string) (err error) {
+	if err = s.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+s.table+" AS "+sql); err == nil {
+		s.rows, err = s.conn.Int(ctx, "SELECT count(*) FROM "+s.table)
+	}
+	return err
+}
+
+// merge leaves one partial for each pane or session and key.
+func (s *slot) merge(ctx context.Context) error {
+	columns := s.columns(func(k key) string { return duck.Ident(k.name) }, func(i int) string { return "combine_aggr(" + stateName(i) + ")" })
+	sql := "SELECT serac_time" + columns + " FROM " + s.table + s.groupBy(1)
+	if s.session() {
+		sql = s.sessionPartials(s.table, columns, "")
+	}
+	return s.replace(ctx, fmt.Sprintf("SELECT *, %d::BIGINT AS serac_segment FROM (%s)", s.segment, sql))
+}
+
+// tagged is the table in which a session slot's rows have their session's bounds.
+func (s *slot) tagged() string { return s.table + "_sessions" }
+
+// windowsSQL gives the rows of the windows that close after the watermark lo and
+// by hi, from a table with the state's columns. A session's has been tagged.
+func (s *slot) windowsSQL(table string, lo, hi int64) string {
+	if s.session() {
+		return fmt.Sprintf("WITH serac_closed AS (SELECT * FROM %s WHERE serac_end < %d) SELECT * FROM serac_session_bounds('serac_closed')", table, hi)
+	}
+	bound := func(watermark int64) string {
+		if watermark == eventtime.Never || watermark == End {
+			return "NULL"
+		}
+		return strconv.FormatInt(watermark, 10)
+	}
+	return fmt.Sprintf("SELECT * FROM serac_%s('%s', %s, lo := %s::BIGINT, hi := %s::BIGINT)", s.window.Kind, table, s.lengths(), bound(lo), bound(hi))
+}
+
+// closable tells whether moving the watermark from lo to hi may close a window that has rows.
+func (s *slot) closable(ctx context.Context, lo, hi int64) (bool, error) {
+	switch {
+	case s.rows == 0 || hi <= lo:
+		return false, nil
+	case hi == End:
+		return true, nil
+	case !s.session():
+		return s.window.EndsBetween(lo, hi, s.zone), nil
+	}
+	last, err := s.conn.Int(ctx, "SELECT min(serac_last) FROM "+s.table)
+	return last+s.window.Size < hi, err
+}
+
+// prepare returns the table that windowsSQL reads. evict or release must follow.
+func (s *slot) prepare(ctx context.Context) (string, error) {
+	if !s.session() {
+		return s.table, nil
+	}
+	return s.tagged(), s.conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS SELECT * FROM serac_sessions('%s', %d)", s.tagged(), s.table, s.window.Size))
+}
+
+func (s *slot) release(ctx context.Context) error {
+	return s.conn.Exec(ctx, "DROP TABLE IF EXISTS "+s.tagged())
+}
+
+// evict drops what belongs only to windows that closed between two watermarks.
+func (s *slot) evict(ctx context.Context, lo, hi int64) error {
+	if s.session() {
+		if err := s.replace(ctx, fmt.Sprintf("SELECT * EXCLUDE (serac_first, serac_end) FROM %s WHERE serac_end >= %d", s.tagged(), hi)); err != nil {
+			return err
+		}
+		return s.release(ctx)
+	}
+	from := s.window.OpenFrom(hi, s.zone)
+	if from == s.window.OpenFrom(lo, s.zone) {
+		return nil
+	}
+	return s.replace(ctx, fmt.Sprintf("SELECT * FROM %s WHERE serac_micros(serac_time) >= %d", s.table, from))
+}
