@@ -160,9 +160,10 @@ func (f *CSV) widthReason(n int) string {
 		want, mend = f.width, fmt.Sprintf("put quotes around values that contain %q", f.delimiter)
 	}
 	count := fmt.Sprintf("%d fields", n)
-	if n == 1 {
+	switch n {
+	case 1:
 		count, mend = "1 field", mend+"; check 'csv.field-delimiter'"
-	} else if n == maxFields {
+	case maxFields:
 		count += " or more"
 	}
 	if f.header == nil {

@@ -228,9 +228,25 @@ func TestTimestampFormats(t *testing.T) {
 	} {
 		expectValues(t, tInstant, Options{Timestamps: timeFormat(t, format)}, wants)
 	}
+	expectValues(t, tInstant, Options{Zone: zone(t, "Asia/Tokyo"), Timestamps: timeFormat(t, "%FT%TZ")},
+		map[string]string{"2026-01-05T03:04:05Z": "2026-01-05T03:04:05Z"})
 	for _, bad := range []string{"yyyy-MM-dd", "epoch", "%F %Q", "%F %", "%b %d %T", "%F %I:%M", "%Y-%M-%d"} {
 		if _, err := ParseTimeFormat(bad); err == nil {
 			t.Errorf("the pattern %q is accepted", bad)
+		}
+	}
+}
+
+func TestMidnightAgreesWithPackageTime(t *testing.T) {
+	for _, year := range []int{1, 1900, 1969, 2000, 2024, 2026, 9999} {
+		for month := time.January; month <= time.December; month++ {
+			for dayOfMonth := range 33 {
+				want := time.Date(year, month, dayOfMonth, 0, 0, 0, 0, time.UTC)
+				got, ok := midnight(year, int(month), dayOfMonth)
+				if ok != (want.Month() == month) || ok && got != want.UnixMicro() {
+					t.Errorf("%d %s %d: got %d, %v", dayOfMonth, month, year, got, ok)
+				}
+			}
 		}
 	}
 }

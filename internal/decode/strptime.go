@@ -29,6 +29,12 @@ func ParseTimeFormat(s string) (TimeFormat, error) {
 		return TimeFormat{}, errors.New("use 'epoch_s', 'epoch_ms', 'epoch_us' or a strptime pattern such as '%d/%m/%Y %H:%M:%S'")
 	}
 	pattern := shorthands.Replace(strings.TrimSpace(s))
+	// Taken as mere text, a closing Z would leave a UTC time to be read as local.
+	for _, utc := range []string{"Z", "UTC", "GMT"} {
+		if start, ok := strings.CutSuffix(pattern, utc); ok && !strings.HasSuffix(start, "%") && !strings.Contains(start, "%z") {
+			pattern = start + "%z"
+		}
+	}
 	used := ""
 	for i := 0; i < len(pattern); i++ {
 		if pattern[i] != '%' {

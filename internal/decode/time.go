@@ -34,9 +34,23 @@ type moment struct {
 
 // midnight returns the start of a date, if there is such a date.
 func midnight(year, month, dayOfMonth int) (int64, bool) {
-	t := time.Date(year, time.Month(month), dayOfMonth, 0, 0, 0, 0, time.UTC)
-	return t.UnixMicro(), year >= 1 && month >= 1 && month <= 12 && dayOfMonth <= 31 && t.Day() == dayOfMonth
+	if year < 1 || month < 1 || month > 12 || dayOfMonth < 1 {
+		return 0, false
+	}
+	start, end := daysBefore[month-1], daysBefore[month]
+	if year%4 == 0 && (year%100 != 0 || year%400 == 0) && month >= 2 {
+		end++
+		if month > 2 {
+			start++
+		}
+	}
+	past := year - 1
+	days := past*365 + past/4 - past/100 + past/400 + start + dayOfMonth - 1
+	return minMicros + int64(days)*day, dayOfMonth <= end-start
 }
+
+// daysBefore counts the days of a common year before each month, and in all.
+var daysBefore = [13]int{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
 
 func (d *Decoder) parseMoment(s []byte) (moment, bool) {
 	if d.format.pattern != "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync/atomic"
 )
 
@@ -152,7 +153,9 @@ func (p *pipeline) readFiles(ctx context.Context, pending []pendingFile) error {
 
 func (p *pipeline) readFile(ctx context.Context, pending *pendingFile) error {
 	f, err := pending.open()
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // removed since the listing, which is as if before it
+	} else if err != nil {
 		return err
 	}
 	defer f.close()

@@ -85,7 +85,8 @@ func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
 		in.moveTo(b.slot.input)
 		first := in.earlier + in.consumed.Lines + 1
 		data := in.records()
-		work, end := noWork, true
+		work := noWork
+		var end bool
 		if data != nil {
 			b.slot.input = data
 			work = func(d *decode.Decoder) error { in.decode(d, data, first); return nil }
