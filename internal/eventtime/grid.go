@@ -11,6 +11,8 @@ import (
 const (
 	// Never is below every time: the watermark before the first row.
 	Never int64 = math.MinInt64
+	// Earliest is the lowest event time, about 10,000 years back. It keeps window arithmetic from overflowing.
+	Earliest = -10_000 * 365 * Day
 	// Day is 24 hours.
 	Day int64 = 24 * hour
 

@@ -43,13 +43,13 @@ func (p *Partition) Wake(reached int64) {
 }
 
 // Judge decides each row in order, and moves the watermark. Rows that are
-// already Rejected stay so, and so become those after the horizon. For each late
+// already Rejected stay so, and so become those after the horizon or before Earliest. For each late
 // row it stores the watermark that the row missed.
 func (p *Partition) Judge(policy Policy, horizon int64, times []int64, verdicts []Verdict, missed []int64) (late, rejected int) {
 	watermark, highest := p.Watermark, p.Highest
 	for i, t := range times {
 		switch {
-		case verdicts[i] == Rejected || t > horizon:
+		case verdicts[i] == Rejected || t > horizon || t < Earliest:
 			verdicts[i] = Rejected
 			rejected++
 		case t < watermark:

@@ -59,7 +59,7 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 	if err != nil {
 		return nil, err
 	}
-	q := &Query{conn: c.Conn, sql: text.String(), Closed: eventtime.Never, After: eventtime.Never}
+	q := &Query{conn: c.Conn, sql: text.String(), Start: -1, End: -1, Closed: eventtime.Never, After: eventtime.Never}
 	if q.Columns, err = c.Conn.Describe(ctx, q.sql); err != nil {
 		return nil, sqltree.Blame(err, text)
 	}
@@ -92,7 +92,6 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 
 // findBounds looks for the window's bounds among the output columns.
 func (q *Query) findBounds(output relation) {
-	q.Start, q.End = -1, -1
 	for i, described := range q.Columns {
 		same := func(c duck.Column) bool { return strings.EqualFold(c.Name, described.Name) }
 		c, _ := output.find([]string{described.Name})

@@ -1,0 +1,163 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/duck"
+	"serac/internal/eventtime"
+	"serac/internal/lake"
+	"serac/internal/tableio"
+)
+
+// Publisher brings tables level with a committed checkpoint.
+type Publisher struct {
+	Store *Store
+	Conn  *duck.Conn
+	Warn  func(string)
+}
+
+// Check makes sure that a table is as a checkpoint expects, and tells whether
+// it is still owed the sink's pending work.
+func (p Publisher) Check(ctx context.Context, c *Checkpoint, sink *Sink, table *lake.Table) (owed bool, err error) {
+	name, found := table.Ident().String(), Look(table, c.Job)
+	decision, unverified := Decide(found, *sink, c.Epoch, c.Nonce)
+	if unverified {
+		p.Warn(name + ": another engine expired the snapshot that the job last wrote, so a rollback before that expiry cannot be ruled out; going on")
+	}
+	if decision == Done || decision == Publish {
+		return decision == Publish && sink.Pending != nil, nil
+	}
+	// Whatever is odd about the table may be the work of a newer instance.
+	if overtaken, err := p.Store.Overtaken(ctx); err != nil {
+		return false, err
+	} else if overtaken {
+		return false, ErrFenced
+	}
+	if decision == Superseded {
+		return false, Stopf("%s holds epoch %d of job %s, which %s does not: its checkpoints were lost, and going on would repeat rows. "+
+			"Restore that table, or drop the job's tables to start over", name, found.Marker.Epoch, c.Job, p.Store.Ident())
+	}
+	return false, refusal(name, decision)
+}
+
+// Publish makes one attempt to give a freshly loaded table what a checkpoint
+// owes it, and returns the table that holds it. After an error other than
+// ErrFenced or a *Stop, reload and call it again: the attempt may have landed.
+func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table *lake.Table) (*lake.Table, error) {
+	if owed, err := p.Check(ctx, c, sink, table); err != nil || !owed {
+		return table, err
+	}
+	change, err := p.Removal(ctx, table, sink.Pending.Remove)
+	if err != nil {
+		return nil, err
+	}
+	for _, encoded := range sink.Pending.Add {
+		file, err := table.DecodeFile(encoded)
+		if err != nil {
+			return nil, Stopf("a pending file of %s cannot be read from the checkpoint: %v", table.Ident(), err)
+		}
+		if exists, err := table.FileExists(ctx, file.Path()); err != nil {
+			return nil, err
+		} else if !exists {
+			return nil, Broken(table.Ident().String(), "has lost the file "+file.Name()+" before the job could add it (were orphan files removed?)")
+		}
+		change.Add = append(change.Add, file)
+	}
+	return table.Commit(ctx, stamp(change, c, sink.Pending.CompleteThrough))
+}
+
+// Locate returns the files that hold exactly these rows, or nil if they must be
+// found by their ranges. It stops the job if neither way can find them.
+func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile, error) {
+	if len(rows.Files) == 0 {
+		return nil, nil
+	}
+	live, err := table.Files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files := slices.DeleteFunc(live, func(f lake.DataFile) bool { return !slices.Contains(rows.Files, f.Path()) })
+	if len(files) == len(rows.Files) || rows.Optional {
+		return files, nil
+	}
+	if _, ok := fieldByID(table, rows.Field); !ok {
+		return nil, Broken(table.Ident().String(), "had its provisional rows rewritten by someone else, and no window_end column tells them from the rest")
+	}
+	return nil, nil
+}
+
+// Removal plans, against this version of a table, the change that removes rows.
+func (p Publisher) Removal(ctx context.Context, table *lake.Table, remove []Rows) (lake.Change, error) {
+	var whole []lake.DataFile
+	var conditions []string
+	for _, rows := range remove {
+		files, err := Locate(ctx, table, rows)
+		if err != nil {
+			return lake.Change{}, err
+		}
+		whole = append(whole, files...)
+		if len(rows.Ranges) > 0 && (files == nil || len(remove) > 1) {
+			condition, err := Condition(table, rows)
+			if err != nil {
+				return lake.Change{}, err
+			}
+			conditions = append(conditions, condition)
+		}
+	}
+	if len(conditions) == 0 {
+		return lake.Change{Remove: whole}, nil
+	}
+	change, _, err := tableio.PlanDelete(ctx, p.Conn, table, strings.Join(conditions, " OR "))
+	if err != nil {
+		return change, err
+	}
+	for _, file := range whole {
+		if !slices.ContainsFunc(change.Remove, func(f lake.DataFile) bool { return f.Path() == file.Path() }) {
+			change.Remove = append(change.Remove, file)
+		}
+	}
+	return change, nil
+}
+
+// Condition spells the rows' ranges over a table's present columns.
+func Condition(table *lake.Table, rows Rows) (string, error) {
+	field, ok := fieldByID(table, rows.Field)
+	if !ok {
+		return "", Broken(table.Ident().String(), "has lost the column with its windows' bounds")
+	}
+	t, err := duck.TypeOf(field.Type)
+	if err != nil || field.Type.ID() != arrow.TIMESTAMP {
+		return "", errors.Join(err, Stopf("%s: %s is not a timestamp", table.Ident(), field.Name))
+	}
+	return Within(duck.Ident(field.Name), t.Name, rows.Ranges), nil
+}
+
+// Within spells that a column of DuckDB's type TIMESTAMP or TIMESTAMPTZ is in one of some ranges.
+func Within(column, typeName string, ranges []Range) string {
+	if len(ranges) > 1 { // halves, since DuckDB limits an expression's depth
+		return "(" + Within(column, typeName, ranges[:len(ranges)/2]) + " OR " + Within(column, typeName, ranges[len(ranges)/2:]) + ")"
+	}
+	condition := column + " IS NOT NULL"
+	if from := ranges[0].From; from > eventtime.Never+1 {
+		condition = fmt.Sprintf("%s >= make_%s(%d)", column, typeName, from)
+	}
+	if to := ranges[0].To; to != Forever {
+		condition += fmt.Sprintf(" AND %s < make_%s(%d)", column, typeName, to)
+	}
+	return "(" + condition + ")"
+}
+
+func fieldByID(table *lake.Table, id int) (arrow.Field, bool) {
+	for _, field := range table.Schema().Fields() {
+		if id != 0 && lake.FieldID(field) == id {
+			return field, true
+		}
+	}
+	return arrow.Field{}, false
+}

@@ -1,0 +1,183 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"serac/internal/checkpoint"
+	"serac/internal/lake"
+	"serac/internal/syntax"
+)
+
+func (j *Job) publisher() checkpoint.Publisher {
+	return checkpoint.Publisher{Store: j.store, Conn: j.conn, Warn: j.opts.Log}
+}
+
+// check makes sure that a table, nil if it is gone, is as the last checkpoint expects.
+func (j *Job) check(ctx context.Context, name string, state *checkpoint.Sink, table *lake.Table) (owed bool, err error) {
+	if table == nil {
+		return false, j.unlessOvertaken(ctx, checkpoint.Broken(name, "was dropped or renamed"))
+	}
+	return j.publisher().Check(ctx, j.last, state, table)
+}
+
+// read loads the newest checkpoint and fits the job file to it. It writes nothing.
+func (j *Job) read(ctx context.Context) error {
+	last, err := j.store.Latest(ctx)
+	if err != nil {
+		return err
+	}
+	for _, s := range j.sinks {
+		if err := s.reload(ctx); err != nil {
+			return err
+		}
+	}
+	return j.adopt(last)
+}
+
+// recover finishes the last epoch, whoever began it, and checks every table.
+func (j *Job) recover(ctx context.Context) error {
+	if err := j.retry(ctx, "read the checkpoint", j.read); err != nil {
+		return err
+	}
+	if err := j.publish(ctx, true); err != nil {
+		return err
+	}
+	if err := j.fitSinks(); err != nil {
+		return j.retry(ctx, "read the checkpoint", func(ctx context.Context) error { return j.unlessOvertaken(ctx, err) })
+	}
+	return nil
+}
+
+// publish gives each table what the last checkpoint owes it. With all, it also
+// checks the tables that are owed nothing.
+func (j *Job) publish(ctx context.Context, all bool) error {
+	for _, key := range slices.Sorted(maps.Keys(j.state.Sinks)) {
+		state := j.state.Sinks[key]
+		s, inUse, err := j.storedSink(state)
+		if state.Pending == nil && (!all || !inUse || state.Previous == nil) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		err = j.retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
+			if err := s.reload(ctx); err != nil {
+				return err
+			}
+			if s.table == nil {
+				_, err := j.check(ctx, s.String(), state, nil)
+				return err
+			}
+			table, err := j.publisher().Publish(ctx, j.last, state, s.table)
+			if err == nil {
+				s.table = table
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		state.Previous, state.Pending = checkpoint.Look(s.table, j.Name).Marker, nil
+	}
+	return nil
+}
+
+// storedSink finds a checkpoint's table, which the job file may no longer write.
+func (j *Job) storedSink(state *checkpoint.Sink) (s *sink, inUse bool, err error) {
+	name, err := j.tableName(syntax.Name{Parts: state.Name})
+	if err != nil {
+		return nil, false, err
+	}
+	if s := j.findSink(name); s != nil {
+		return s, len(s.writers) > 0, nil
+	}
+	return &sink{tableName: name}, false, nil
+}
+
+// takeOver commits the last checkpoint again as a new epoch. Any other instance
+// then fails its next commit. It must follow recover.
+func (j *Job) takeOver(ctx context.Context) error {
+	if j.last == nil {
+		return nil // the first epoch decides between two new instances
+	}
+	next := j.last.Clone()
+	for key, sink := range next.Sinks {
+		sink.Previous, sink.Pending = j.state.Sinks[key].Previous, nil
+	}
+	return j.commitCheckpoint(ctx, next)
+}
+
+// commitCheckpoint is the commit point of an epoch.
+func (j *Job) commitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
+	next.Epoch, next.Nonce, next.Time = j.epoch()+1, rand.Text(), j.opts.Now().UTC()
+	err := j.retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.store.Commit(ctx, next, j.watermark()) })
+	if err == nil {
+		j.last = next
+	}
+	return err
+}
+
+func (j *Job) epoch() int64 {
+	if j.last == nil {
+		return 0
+	}
+	return j.last.Epoch
+}
+
+// seize recovers the job and takes it over, if wanted then says so. It goes round
+// again while a running instance commits in between.
+func (j *Job) seize(ctx context.Context, wanted func() (bool, error)) (seized bool, err error) {
+	for attempt := 0; ; attempt++ {
+		if err = j.recover(ctx); err == nil {
+			if seized, err = wanted(); err == nil && seized {
+				err = j.takeOver(ctx)
+			}
+		}
+		if !errors.Is(err, checkpoint.ErrFenced) || attempt == 50 {
+			return seized, err
+		}
+		if err := j.store.Discard(); err != nil {
+			return false, err
+		}
+		time.Sleep(jitter(10 * time.Millisecond))
+	}
+}
+
+// restore loads the open windows and the lookup tables into DuckDB.
+func (j *Job) restore(ctx context.Context) error {
+	if names := j.state.StateFiles(); len(names) > 0 {
+		if err := j.retry(ctx, "read the open windows", func(ctx context.Context) error { return j.store.Fetch(ctx, j.store.Table().Head(), names) }); err != nil {
+			return err
+		}
+	}
+	for i, q := range j.queries {
+		state := j.state.Queries[i].Windows
+		if len(state.Slots) == 0 {
+			q.After = state.After
+		} else if err := q.Restore(context.WithoutCancel(ctx), state, j.store.Dir()); err != nil {
+			return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.writer.sink, err, j.opts.Path)
+		}
+	}
+	// Every partition holds its queries back again until it is seen to be idle.
+	for _, s := range j.streams {
+		for name := range s.state.Partitions {
+			j.wake(s, name)
+		}
+	}
+	return j.refreshLookups(ctx)
+}
+
+func (j *Job) refreshLookups(ctx context.Context) error {
+	for _, l := range j.lookups {
+		if err := j.retry(ctx, "read "+l.String(), func(ctx context.Context) error { return l.refresh(ctx, j.conn) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"serac/internal/checkpoint"
+	"serac/internal/duck"
+	"serac/internal/eventtime"
+)
+
+// Status is a job as its newest checkpoint has it. Its JSON is a public format.
+type Status struct {
+	Job   string `json:"job"`
+	Epoch int64  `json:"epoch"`
+	Tally
+	// Watermark is the lowest of any partition that is not idle.
+	Watermark *string    `json:"watermark"`
+	Committed *time.Time `json:"committed_at"`
+	// Provisional says that the input had ended, and the open windows are written provisionally.
+	Provisional bool           `json:"provisional"`
+	Sources     []SourceStatus `json:"sources"`
+	Queries     []QueryStatus  `json:"queries"`
+	// Problem is what would stop the next run.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Tally accounts for every record: read = on time + late + rejected.
+type Tally struct {
+	Read int64 `json:"read"`
+	checkpoint.Counts
+}
+
+func tally(c checkpoint.Counts) Tally { return Tally{c.Read(), c} }
+
+// SourceStatus is one source's part of a Status.
+type SourceStatus struct {
+	Name string `json:"name"`
+	Tally
+	Partitions []PartitionStatus `json:"partitions"`
+}
+
+// PartitionStatus is one partition's watermark.
+type PartitionStatus struct {
+	Name      string  `json:"name"`
+	Watermark *string `json:"watermark"`
+	Idle      bool    `json:"idle"`
+}
+
+// QueryStatus is one windowed query's part of a Status.
+type QueryStatus struct {
+	Sink          string  `json:"sink"`
+	ClosedThrough *string `json:"closed_through"`
+	OpenRows      int64   `json:"open_state_rows"`
+	// Waiting says why later windows have not closed.
+	Waiting string `json:"waiting"`
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// Status reads the newest checkpoint. It changes nothing.
+func (j *Job) Status(ctx context.Context) (*Status, error) {
+	last, err := j.store.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problem := j.adopt(last)
+	if problem == nil {
+		problem = j.verify(ctx)
+	}
+	if problem != nil && !permanent(problem) {
+		return nil, problem
+	}
+	status := j.statusOf(last)
+	if problem != nil {
+		status.Problem = problem.Error()
+	}
+	return status, nil
+}
+
+// statusOf describes a checkpoint, which may be nil, or may not fit the job file.
+func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
+	status := &Status{Job: j.Name, Sources: []SourceStatus{}, Queries: []QueryStatus{}}
+	if c == nil {
+		return status
+	}
+	status.Epoch, status.Tally, status.Committed, status.Provisional = c.Epoch, tally(c.Totals()), &c.Time, c.Ended
+	streams := map[string]*stream{}
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		state := c.Sources[name]
+		s := storedStream(name, state, c.Ended)
+		counts := state.Counts
+		counts.Rejected += state.Unfinished
+		source := SourceStatus{Name: name, Tally: tally(counts), Partitions: []PartitionStatus{}}
+		for _, partition := range slices.Sorted(maps.Keys(state.Partitions)) {
+			p := state.Partitions[partition]
+			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.formatTime(p.Watermark)), p.Idle})
+		}
+		streams[name], status.Sources = s, append(status.Sources, source)
+	}
+	if h, ok := lowest(slices.Collect(maps.Values(streams))); ok {
+		status.Watermark = optional(h.stream.formatTime(h.watermark))
+	}
+	for _, q := range c.Queries {
+		if len(q.Windows.Slots) == 0 {
+			continue
+		}
+		var read []*stream
+		for _, name := range q.Sources {
+			read = append(read, streams[name])
+		}
+		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].formatTime(q.Windows.Closed)), Waiting: waiting(read)}
+		if s, _, err := j.storedSink(c.Sinks[q.Sink]); err == nil {
+			query.Sink = s.String()
+		}
+		for _, slot := range q.Windows.Slots {
+			query.OpenRows += slot.Rows
+		}
+		status.Queries = append(status.Queries, query)
+	}
+	return status
+}
+
+// waiting says what holds back the watermark over some streams.
+func waiting(streams []*stream) string {
+	h, ok := lowest(streams)
+	if !ok {
+		return "every partition is idle or empty, so windows stay open until a new row moves the watermark"
+	}
+	who := "source " + h.stream.name
+	if len(h.stream.state.Partitions) > 1 {
+		who = "partition " + h.name + " of " + who
+	}
+	if h.watermark == eventtime.Never {
+		return who + " has had no row yet, and holds every window open"
+	}
+	return fmt.Sprintf("%s has its watermark at %s; a window closes when a row comes that is %v past its end",
+		who, h.stream.formatTime(h.watermark), time.Duration(h.stream.state.Delay)*time.Microsecond)
+}
+
+// verify checks the tables against the last checkpoint, without finishing its epoch.
+func (j *Job) verify(ctx context.Context) error {
+	for _, s := range j.sinks {
+		if s.state != nil && (s.state.Previous != nil || s.state.Pending != nil) {
+			if err := s.reload(ctx); err != nil {
+				return err
+			}
+			if _, err := j.check(ctx, s.String(), s.state, s.table); err != nil {
+				return unlessRunning(err)
+			}
+		}
+	}
+	if err := j.fitSinks(); err != nil {
+		return unlessRunning(j.unlessOvertaken(ctx, err))
+	}
+	return nil
+}
+
+// unlessRunning drops the error that comes of looking at a job while it commits.
+func unlessRunning(err error) error {
+	if errors.Is(err, checkpoint.ErrFenced) {
+		return nil
+	}
+	return err
+}
+
+// storedStream is as much of a stream as a checkpoint tells: enough for its watermarks.
+func storedStream(name string, state *checkpoint.Source, ended bool) *stream {
+	s := &stream{name: name, state: state, ended: ended, eventTime: -1}
+	if state.EventTime != "" {
+		typeName, _, _ := strings.Cut(state.Columns[state.EventTime], " ")
+		s.eventTime, s.columns = 0, []duck.Column{{Name: state.EventTime, Type: duck.Type{Name: strings.ToUpper(typeName)}}}
+	}
+	return s
+}
