@@ -35,6 +35,9 @@ type Checkpoint struct {
 	Sources map[string]*Source `json:"sources"` // by lower-case name
 	Queries []*Query           `json:"queries"`
 	Sinks   map[string]*Sink   `json:"sinks"` // by lower-case catalog.namespace.table
+	// Held maps data files of the checkpoint table to the file of open windows
+	// that each holds. It only saves reading them to find out.
+	Held map[string]string `json:"held,omitempty"`
 	// Ended says that the input had ended, and the sinks hold the open windows as provisional rows.
 	Ended bool `json:"ended,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,20 +131,21 @@ func (s *Store) arrange(ctx context.Context, c *Checkpoint) (change lake.Change,
 	}
 	for _, file := range live {
 		if i := slices.Index(needed, s.held[file.Path()]); i >= 0 {
-			held[file.Path()], needed = needed[i], slices.Delete(needed, i, i+1)
+			held[file.Path()] = needed[i]
+			needed = slices.Delete(needed, i, i+1)
 		} else {
 			change.Remove = append(change.Remove, file)
 		}
 	}
-	record, err := json.Marshal(c)
-	if err != nil {
-		return change, err
-	}
-	if err := os.WriteFile(filepath.Join(s.dir, recordName), record, 0o600); err != nil {
-		return change, err
-	}
 	for _, name := range append(needed, recordName) {
 		file, done := s.written[name]
+		if !done && name == recordName { // it comes last, when the others have their places
+			c.Held = maps.Clone(held)
+			record, _ := json.Marshal(c) // it is plain data
+			if err := os.WriteFile(filepath.Join(s.dir, name), record, 0o600); err != nil {
+				return change, err
+			}
+		}
 		if !done {
 			if file, err = s.upload(ctx, name); err != nil {
 				return change, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -96,6 +97,7 @@ func (s *Store) At(ctx context.Context, snapshot *lake.Snapshot) (*Checkpoint, e
 	if err := json.Unmarshal(data, c); err != nil {
 		return nil, Stopf("the checkpoint in %s cannot be read: %v", s.Ident(), err)
 	}
+	maps.Copy(s.held, c.Held)
 	return c, nil
 }
 

@@ -159,7 +159,14 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	if failure := (*duck.Error)(nil); !errors.As(err, &failure) {
 		return columns, nil, err
 	}
+	// DuckDB would lift an expression that stands twice out of its TRY.
+	if err := conn.Exec(ctx, "SET disabled_optimizers = 'common_subexpressions'"); err != nil {
+		return nil, nil, err
+	}
 	columns, retryErr := collect(ctx, conn, c.sql(true))
+	if err := conn.Exec(ctx, "RESET disabled_optimizers"); err != nil {
+		return nil, nil, err
+	}
 	if retryErr != nil { // TRY does not take every function
 		return nil, nil, fmt.Errorf("a computed column failed: %w", err)
 	}

@@ -103,10 +103,10 @@ func (j *Job) storedSink(state *checkpoint.Sink) (s *sink, inUse bool, err error
 // takeOver commits the last checkpoint again as a new epoch. Any other instance
 // then fails its next commit. It must follow recover.
 func (j *Job) takeOver(ctx context.Context) error {
-	if j.last == nil {
-		return nil // the first epoch decides between two new instances
+	next := &checkpoint.Checkpoint{Job: j.Name, Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
+	if j.last != nil {
+		next = j.last.Clone()
 	}
-	next := j.last.Clone()
 	for key, sink := range next.Sinks {
 		sink.Previous, sink.Pending = j.state.Sinks[key].Previous, nil
 	}

@@ -69,7 +69,7 @@ func (p *parser) peek(n int) token {
 	if p.at+n < len(p.tokens) {
 		return p.tokens[p.at+n]
 	}
-	end := p.tokens[len(p.tokens)-1].end
+	end := p.before(len(p.tokens)).end
 	return token{start: end, end: end}
 }
 

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"serac/internal/checkpoint"
+	"serac/internal/job"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var keepOpen bool
+	command := &cobra.Command{
+		Use:     "run JOB.sql",
+		Short:   "Run a job, or resume it where it stopped",
+		Example: "  serac run examples/clicks/clicks.sql\n  tail -f app.log | serac run logs.sql",
+		Args:    oneJobFile,
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx, stop := untilSignal(command.Context())
+			defer stop()
+			meter := newMeter(a.stderr)
+			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
+				summary, err := j.Run(ctx, job.RunOptions{KeepOpen: keepOpen, Progress: meter.update})
+				if meter.clear(); err == nil {
+					a.summarize(summary)
+				}
+				return err
+			})
+		},
+	}
+	command.Flags().BoolVar(&keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
+	return command
+}
+
+// untilSignal ends at the first SIGINT or SIGTERM. A second one kills the process.
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+func accounting(c checkpoint.Counts) string {
+	return fmt.Sprintf("%s read = %s on time + %s late + %s rejected", number(c.Read()), number(c.OnTime), number(c.Late), number(c.Rejected))
+}
+
+func (a *app) summarize(s *job.Summary) {
+	switch elapsed := s.Elapsed.Round(10 * time.Millisecond); {
+	case !s.Worked:
+		a.say("job %s: no new input; nothing written (epoch %d)", s.Job, s.Epoch)
+	case s.Stopped:
+		a.say("job %s: stopped after %v at epoch %d; run it again to go on", s.Job, elapsed, s.Epoch)
+	default:
+		a.say("job %s: done in %v, at epoch %d", s.Job, elapsed, s.Epoch)
+	}
+	if s.Worked {
+		a.say("  %s", accounting(s.Counts))
+	}
+	if s.Counts.Read() != s.Totals.Read() {
+		a.say("  in all runs: %s", accounting(s.Totals))
+	}
+	if s.Watermark != "" {
+		a.say("  watermark %s", s.Watermark)
+	}
+	width := 0
+	for _, t := range s.Tables {
+		if t.Rows > 0 {
+			width = max(width, len(t.Table))
+		}
+	}
+	for _, t := range s.Tables {
+		if t.Rows == 0 {
+			continue
+		}
+		note := map[string]string{"history": " (history)", "late": " (late, so in no window)", "rejected": " (rejected; _reason says why)"}[t.Kind]
+		if t.Kind == "" && t.Provisional > 0 {
+			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
+		}
+		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
+	}
+	if s.Epoch > 0 {
+		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[0].Table+" ORDER BY ALL LIMIT 100"))
+	}
+}
