@@ -1,0 +1,53 @@
+export AWS_EC2_METADATA_DISABLED := true
+
+LINTER_VERSION := 2.12.2
+LINTER := .tools/lint/bin/golangci-lint
+FUZZ_TIME := 30s
+
+.PHONY: build check format lint test race interop bench soak fuzz
+
+build:
+	go build -o serac ./cmd/serac
+
+# What CI runs.
+check: format lint test race interop
+
+format:
+	@unformatted=$$(gofmt -l cmd internal bench interop); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+
+lint: $(LINTER)
+	go vet ./...
+	$(LINTER) run
+	interop/lint
+
+test:
+	go test ./...
+
+# The packages that start goroutines.
+race:
+	go test -race -short ./internal/source/... ./internal/duck ./internal/job
+
+interop:
+	interop/run
+
+bench:
+	go run ./bench
+
+# The long forms of the seeded tests.
+soak:
+	go test ./internal/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
+
+fuzz:
+	@for package in $$(go list ./internal/...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_TIME) || exit 1; \
+		done; \
+	done
+
+# A built package takes seconds to install, and the source minutes.
+$(LINTER):
+	if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/.tools/lint" -c conda-forge golangci-lint=$(LINTER_VERSION); \
+	else \
+		GOBIN="$(CURDIR)/.tools/lint/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); \
+	fi
