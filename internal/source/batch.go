@@ -37,6 +37,8 @@ type Batch struct {
 	advance  func(*position)
 	progress int64
 	decoded  chan error
+	refused  int
+	reason   string
 }
 
 // Raw returns the record behind a row: its bytes, or JSON for a Parquet row.
@@ -46,6 +48,10 @@ func (b *Batch) Raw(row int) []byte { return b.slot.decoder.Raw(row) }
 func (b *Batch) Where(offset int64) string {
 	return fmt.Sprintf("%s %s %d", b.Origin, b.unit, offset-b.earlier)
 }
+
+// Refused tells, before Done, how many of the batch's records were rejected in
+// all, and why the first was. An HTTP sender is told.
+func (b *Batch) Refused(count int, firstReason string) { b.refused, b.reason = count, firstReason }
 
 // Done moves the reader's position past the batch and gives its buffers back.
 // Batches must be done in the order in which they came.

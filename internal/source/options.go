@@ -19,6 +19,8 @@ import (
 const (
 	connectorFiles = "filesystem"
 	connectorStdin = "stdin"
+	connectorKafka = "kafka"
+	connectorHTTP  = "http"
 
 	formatJSON    = "json"
 	formatCSV     = "csv"
@@ -151,6 +153,9 @@ func newSettings(cfg Config) (*settings, error) {
 	}
 	if cfg.Columns == nil || cfg.Columns.NumFields() == 0 {
 		return nil, s.named(errors.New("declare at least one column that is read from the input"))
+	}
+	if len(cfg.Metadata) > 0 {
+		return nil, s.named(fmt.Errorf("the %s connector has no METADATA columns", s.connector))
 	}
 	if _, err := decode.New(cfg.Columns, s.values); err != nil {
 		return nil, s.named(err)

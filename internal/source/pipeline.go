@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"runtime"
+	"slices"
 	"sync"
 
 	"serac/internal/decode"
@@ -22,9 +23,19 @@ type pipeline struct {
 	out     chan *Batch
 	cancel  context.CancelFunc
 	stopped chan struct{}
-	total   int64
+	// partition is the name of the only one, unless the connector has several.
+	partition string
+	// holds says that the input cannot be read again, so that Stop must not drop any.
+	holds    bool
+	stopping context.Context
+	stop     context.CancelFunc
 
 	mu       sync.Mutex
+	total    int64
+	inFlight int           // batches that are submitted and not yet Done
+	drained  bool          // the producer has submitted all that is known to exist
+	ended    bool          // and there will be no more
+	resumed  chan struct{} // nil unless paused
 	position position
 	// refreshed are marks of files that were only touched. They enter the
 	// position with the first new input, so that an idle run changes nothing.
@@ -52,9 +63,19 @@ func newPipeline(s *settings, start position) *pipeline {
 
 func (p *pipeline) start(ctx context.Context, produce func(context.Context) error) {
 	ctx, p.cancel = context.WithCancel(ctx)
+	p.stopping, p.stop = context.WithCancel(ctx)
 	produced := make(chan error, 1)
 	go func() {
-		produced <- produce(ctx)
+		var err error
+		if p.holds {
+			err = produce(ctx)
+		} else if err = produce(p.stopping); p.stopping.Err() != nil {
+			err = ctx.Err()
+		}
+		p.mu.Lock()
+		p.ended = err == nil && p.stopping.Err() == nil
+		p.mu.Unlock()
+		produced <- err
 		close(p.queue)
 	}()
 	go func() {
@@ -88,6 +109,16 @@ func (p *pipeline) deliver(ctx context.Context) error {
 // submit queues a batch, and fills it in the background by calling work.
 func (p *pipeline) submit(ctx context.Context, b *Batch, work func(*decode.Decoder) error) error {
 	b.pipeline, b.decoded = p, make(chan error, 1)
+	p.mu.Lock()
+	p.inFlight++
+	resumed := p.resumed
+	p.mu.Unlock()
+	if resumed != nil {
+		select {
+		case <-resumed:
+		case <-p.stopping.Done():
+		}
+	}
 	go func() {
 		err := work(b.slot.decoder)
 		if err == nil {
@@ -128,6 +159,7 @@ func (p *pipeline) finish(b *Batch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done = b.progress
+	p.inFlight--
 	if b.advance == nil {
 		return
 	}
@@ -157,6 +189,38 @@ func (p *pipeline) Progress() (done, total int64) {
 	defer p.mu.Unlock()
 	return p.done, p.total
 }
+
+func (p *pipeline) setDrained(drained bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drained = drained
+}
+
+func (p *pipeline) Partitions() []PartitionState {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	state := PartitionState{Name: p.partition, Ended: p.ended && p.inFlight == 0}
+	if state.CaughtUp = state.Ended || p.drained && p.inFlight == 0; !state.CaughtUp {
+		state.Lag = max(p.total-p.done, 0)
+	}
+	return []PartitionState{state}
+}
+
+func (p *pipeline) Pause(partitions []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch paused := slices.Contains(partitions, p.partition); {
+	case paused && p.resumed == nil:
+		p.resumed = make(chan struct{})
+	case !paused && p.resumed != nil:
+		close(p.resumed)
+		p.resumed = nil
+	}
+}
+
+func (p *pipeline) Stop() { p.stop() }
+
+func (p *pipeline) Committed() {}
 
 func (p *pipeline) Close() error {
 	p.cancel()

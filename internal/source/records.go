@@ -28,7 +28,7 @@ func (in *textInput) readHead(s *settings, format string) (bool, error) {
 		var settled bool
 		var err error
 		if format == formatCSV {
-			in.layout, err = decode.DetectCSV(s.Columns, s.csv, in.buffer, in.atEnd())
+			in.layout, err = decode.DetectCSV(s.Columns, s.csv, in.buffer, in.atEnd() || errors.Is(in.err, errStopped))
 			settled = in.layout != nil
 		} else {
 			settled, err = checkJSONHead(in.buffer)
@@ -126,7 +126,12 @@ func (in *textInput) remainder(ctx context.Context, b *Batch, offset int64) (end
 		b.Unfinished = in.canGrow
 		return true, errors.Join(in.failure(), ctx.Err())
 	}
-	if err := in.failure(); err != nil {
+	if err := in.failure(); errors.Is(err, errStopped) && len(bytes.TrimSpace(in.buffer)) > 0 {
+		// "12" may be the start of "125", so the fragment is kept but never decoded.
+		b.Rejects = []Reject{{Offset: offset, Raw: bytes.Clone(in.buffer), Reason: "the job was stopped before the end of this record had come"}}
+		in.drop(len(in.buffer))
+		return true, nil
+	} else if err != nil {
 		return true, err
 	}
 	b.slot.input = in.buffer

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -34,6 +35,50 @@ type Config struct {
 	Stdin io.Reader
 	// BatchBytes is about how much input a batch holds. Zero means 8 MiB.
 	BatchBytes int
+	// Metadata maps a column's name to its METADATA key. Such a column is among
+	// Columns, and the source fills it.
+	Metadata map[string]string
+	// Log takes news, and what the source waits for in an outage. It is called
+	// from any goroutine, and may be nil.
+	Log func(string)
+}
+
+// Traits are what a job must know of a source before it opens it.
+type Traits struct {
+	// Bounded says that the source ends by itself.
+	Bounded bool
+	// Replayable says that Open at an earlier position gives the same records again.
+	Replayable bool
+	// Answers says that bad records are reported to their sender, and never stop the job.
+	Answers bool
+}
+
+// TraitsOf describes a valid Config.
+func TraitsOf(cfg Config) Traits {
+	switch strings.ToLower(cfg.Options["connector"]) {
+	case connectorFiles:
+		_, followed := cfg.Options["source.monitor-interval"]
+		return Traits{Bounded: !followed, Replayable: true}
+	case connectorKafka:
+		mode, given := cfg.Options["scan.bounded.mode"]
+		return Traits{Bounded: given && !strings.EqualFold(mode, "unbounded"), Replayable: true}
+	case connectorHTTP:
+		return Traits{Answers: true}
+	}
+	return Traits{Bounded: true}
+}
+
+// PartitionState is how far one partition has been read.
+type PartitionState struct {
+	// Name is the Partition of its batches.
+	Name string
+	// CaughtUp says that every record known to exist has been delivered and is
+	// Done, and that this knowledge is fresh. It is false in an outage.
+	CaughtUp bool
+	// Ended says that a bounded partition has been read to its end, and is Done.
+	Ended bool
+	// Lag counts the records, or the bytes of files, that are known and not yet Done.
+	Lag int64
 }
 
 // Reader delivers a source's records.
@@ -48,6 +93,17 @@ type Reader interface {
 	Position() json.RawMessage
 	// Progress counts the bytes of this run. The total is 0 when unknown.
 	Progress() (done, total int64)
+	// Partitions is complete from the start. A new partition is listed before
+	// its first batch comes.
+	Partitions() []PartitionState
+	// Pause stops the fetching of exactly these partitions. Batches that have
+	// been fetched still come.
+	Pause(partitions []string)
+	// Stop takes no new input. What only this process holds is still delivered,
+	// and then Batches closes with no error.
+	Stop()
+	// Committed says that what the last call of Position covered is now in the tables.
+	Committed()
 	// Close stops reading. It does not wait for a silent standard input.
 	Close() error
 }
@@ -83,6 +139,7 @@ func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, erro
 	}
 	p := newPipeline(s, start)
 	if s.connector == connectorStdin {
+		p.partition, p.holds = connectorStdin, true
 		p.start(ctx, p.readStdin)
 		return p, nil
 	}
@@ -90,9 +147,24 @@ func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, erro
 	if err != nil {
 		return nil, s.named(err)
 	}
+	p.partition = filesPartition
 	p.total, p.refreshed = plan.total(), plan.refreshed
 	p.start(ctx, func(ctx context.Context) error { return p.readFiles(ctx, plan.pending) })
 	return p, nil
+}
+
+// Reachable checks that the source still has every record from a position on,
+// and otherwise names what is gone. It consumes nothing.
+func Reachable(ctx context.Context, cfg Config, stored json.RawMessage) error {
+	s, err := newSettings(cfg)
+	if err != nil {
+		return err
+	}
+	start, err := parsePosition(stored, s.connector)
+	if err == nil && s.connector == connectorFiles {
+		_, err = planFiles(ctx, s, start)
+	}
+	return s.named(err)
 }
 
 // named says which source an error is about.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 )
@@ -13,10 +14,15 @@ const (
 	maxBatchAge = 100 * time.Millisecond
 	// pieces is how many reads may be done and not yet used.
 	pieces = 4
+	// stopGrace is how long a stop waits for a read that may never return.
+	stopGrace = 250 * time.Millisecond
 )
 
+// errStopped ends a stream that was stopped before its end.
+var errStopped = errors.New("stopped")
+
 func (p *pipeline) readStdin(ctx context.Context) error {
-	if err := p.readStream(ctx); err != nil {
+	if err := p.readStream(ctx); err != nil && !errors.Is(err, errStopped) {
 		return fmt.Errorf("%s: %w", connectorStdin, withoutPath(err))
 	}
 	return nil
@@ -27,8 +33,9 @@ func (p *pipeline) readStream(ctx context.Context) error {
 		return errors.New("there is no standard input")
 	}
 	var read atomic.Int64
-	stream := newPacedReader(ctx)
-	go stream.pump(func() (*text, error) { return openText(countingReader{p.Stdin, &read}, p.encoding) })
+	stream := newPacedReader(ctx, p)
+	stored := &stoppableReader{Reader: countingReader{p.Stdin, &read}, stopping: p.stopping}
+	go stream.pump(func() (*text, error) { return openText(stored, p.encoding) })
 
 	earlier := p.position.Lines // no batch exists yet that could move it
 	in := &textInput{cutter: cutter{text: stream, size: p.BatchBytes}, earlier: earlier}
@@ -53,6 +60,7 @@ func (p *pipeline) readStream(ctx context.Context) error {
 // context's error when that ends.
 type pacedReader struct {
 	ctx        context.Context
+	pipeline   *pipeline
 	filled     chan piece
 	empty      chan []byte
 	current    piece
@@ -65,8 +73,8 @@ type piece struct {
 	err            error
 }
 
-func newPacedReader(ctx context.Context) *pacedReader {
-	r := &pacedReader{ctx: ctx, filled: make(chan piece, pieces), empty: make(chan []byte, pieces)}
+func newPacedReader(ctx context.Context, p *pipeline) *pacedReader {
+	r := &pacedReader{ctx: ctx, pipeline: p, filled: make(chan piece, pieces), empty: make(chan []byte, pieces)}
 	for range pieces {
 		r.empty <- make([]byte, peekSize)
 	}
@@ -93,6 +101,29 @@ func (r *pacedReader) pump(open func() (*text, error)) {
 	}
 }
 
+// A stoppableReader ends a stream at the first line break after a stop, so that
+// no record is cut in two and whoever reads the pipe next starts at a record.
+// The buffers above it are then read to their end.
+type stoppableReader struct {
+	io.Reader
+	stopping context.Context
+	midLine  bool
+}
+
+func (r *stoppableReader) Read(p []byte) (int, error) {
+	if r.stopping.Err() != nil {
+		if !r.midLine {
+			return 0, errStopped
+		}
+		p = p[:min(len(p), 1)]
+	}
+	n, err := r.Reader.Read(p)
+	if n > 0 {
+		r.midLine = p[n-1] != '\n'
+	}
+	return n, err
+}
+
 func (r *pacedReader) Read(p []byte) (int, error) {
 	for len(r.current.unread) == 0 {
 		if r.current.err != nil {
@@ -102,13 +133,8 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 			r.empty <- r.current.memory
 			r.current.memory = nil
 		}
-		select {
-		case r.current = <-r.filled:
-		case <-r.deadline:
-			r.deadline = nil
-			return 0, errPause
-		case <-r.ctx.Done():
-			return 0, r.ctx.Err()
+		if err := r.wait(); err != nil {
+			return 0, err
 		}
 	}
 	if r.deadline == nil {
@@ -117,4 +143,29 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	n := copy(p, r.current.unread)
 	r.current.unread = r.current.unread[n:]
 	return n, nil
+}
+
+// wait takes the next piece.
+func (r *pacedReader) wait() error {
+	r.pipeline.setDrained(r.deadline == nil && len(r.filled) == 0)
+	defer r.pipeline.setDrained(false)
+	var silence <-chan time.Time
+	for stopping := r.pipeline.stopping.Done(); ; {
+		select {
+		case r.current = <-r.filled:
+			return nil
+		case <-r.deadline:
+			r.deadline = nil
+			return errPause
+		case <-stopping:
+			stopping, silence = nil, time.After(stopGrace)
+		case <-silence:
+			if len(r.filled) == 0 {
+				return errStopped
+			}
+			stopping = r.pipeline.stopping.Done()
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
+	}
 }
