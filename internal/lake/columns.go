@@ -121,8 +121,9 @@ func (a *Alteration) DropColumn(path []string) error {
 		if len(fields) == 1 {
 			return nil, fmt.Errorf("%s is the only column there, so it cannot be dropped", dotted(path))
 		}
-		a.dropped = append(a.dropped, fields[i])
-		return slices.Delete(fields, i, i+1), nil
+		column := fields[i]
+		a.dropped = append(a.dropped, column)
+		return slices.Delete(fields, i, i+1), a.checkUnused(column)
 	})
 }
 
@@ -194,29 +195,35 @@ func (a *Alteration) CommentColumn(path []string, comment string) error {
 	})
 }
 
-// checkDropped refuses to drop a column that partitions or orders rows. iceberg-go
+// checkUnused refuses to drop a column that partitions or orders rows. iceberg-go
 // allows it, and other engines then cannot read the table.
+func (a *Alteration) checkUnused(column iceberg.NestedField) error {
+	gone := iceberg.NewSchema(0, column)
+	for _, p := range a.partitions {
+		if name, ok := gone.FindColumnName(p.SourceID()); ok {
+			return fmt.Errorf("the table is partitioned by column %s; run DROP PARTITION FIELD %s first", name, p.Name)
+		}
+	}
+	for _, key := range a.order.Fields() {
+		if name, ok := gone.FindColumnName(key.SourceID()); ok {
+			return fmt.Errorf("the table is sorted by column %s; run WRITE UNORDERED or WRITE ORDERED BY first", name)
+		}
+	}
+	for _, id := range a.identifiers {
+		if name, ok := gone.FindColumnName(id); ok {
+			return fmt.Errorf("column %s identifies the table's rows, so it cannot be dropped", name)
+		}
+	}
+	return nil
+}
+
+// checkDropped is checkUnused for the partitioning of older files.
 func (a *Alteration) checkDropped(ctx context.Context) error {
 	if len(a.dropped) == 0 {
 		return nil
 	}
 	t := a.table
 	gone := iceberg.NewSchema(0, a.dropped...)
-	for _, p := range a.partitions {
-		if name, ok := gone.FindColumnName(p.SourceID()); ok {
-			return fmt.Errorf("table %s is partitioned by column %s; run DROP PARTITION FIELD %s first", t.id, name, p.Name)
-		}
-	}
-	for _, key := range a.order.Fields() {
-		if name, ok := gone.FindColumnName(key.SourceID()); ok {
-			return fmt.Errorf("table %s is sorted by column %s; run WRITE UNORDERED or WRITE ORDERED BY first", t.id, name)
-		}
-	}
-	for _, id := range a.identifiers {
-		if name, ok := gone.FindColumnName(id); ok {
-			return fmt.Errorf("column %s identifies the rows of table %s, so it cannot be dropped", name, t.id)
-		}
-	}
 	manifests, err := t.manifests(ctx, t.meta.CurrentSnapshot())
 	for _, m := range manifests {
 		spec := t.meta.PartitionSpecByID(int(m.PartitionSpecID()))

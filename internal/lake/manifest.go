@@ -30,6 +30,16 @@ func (t *Table) manifests(ctx context.Context, s *table.Snapshot) ([]iceberg.Man
 	return manifests, nil
 }
 
+// withContentHeader mends a delete manifest whose header does not say that it is
+// one. Java reads those, and iceberg-go refuses them.
+func withContentHeader(m iceberg.ManifestFile, data []byte) []byte {
+	const magic, block = "Obj\x01", "\x02\x0econtent\x0edeletes" // Avro for {"content": "deletes"}
+	if rest, ok := bytes.CutPrefix(data, []byte(magic)); ok && m.ManifestContent() == iceberg.ManifestContentDeletes {
+		return append([]byte(magic+block), rest...)
+	}
+	return data
+}
+
 // entries returns the files that a manifest lists as live.
 func (t *Table) entries(ctx context.Context, m iceberg.ManifestFile) ([]iceberg.ManifestEntry, error) {
 	if !hasLiveFiles(m) {
@@ -39,11 +49,7 @@ func (t *Table) entries(ctx context.Context, m iceberg.ManifestFile) ([]iceberg.
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
-	if m.ManifestContent() == iceberg.ManifestContentDeletes {
-		// Older Java writers label a delete manifest "data" in its header, which iceberg-go refuses.
-		data = bytes.Replace(data, []byte("\x0econtent\x08data"), []byte("\x0econtent\x0edeletes"), 1)
-	}
-	entries, err := iceberg.ReadManifest(m, bytes.NewReader(data), true)
+	entries, err := iceberg.ReadManifest(m, bytes.NewReader(withContentHeader(m, data)), true)
 	// Avro cut off between two blocks still reads, as fewer files.
 	if want, known := liveFiles(m); err == nil && known && len(entries) < want {
 		err = fmt.Errorf("it lists %d of its %d files", len(entries), want)

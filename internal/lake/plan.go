@@ -136,6 +136,11 @@ func (t *Table) Unpartitioned(f DataFile) bool {
 	return spec == nil || spec.IsUnpartitioned()
 }
 
+// CurrentlyPartitioned reports whether a file is partitioned as new ones are.
+func (t *Table) CurrentlyPartitioned(f DataFile) bool {
+	return int(f.file.SpecID()) == t.meta.DefaultPartitionSpec()
+}
+
 // The reserved field ids of a position delete file's columns.
 const (
 	deletePathID     = 2147483546

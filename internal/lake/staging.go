@@ -26,7 +26,7 @@ func (t *Table) NewStaging() (*Staging, error) {
 	if !local {
 		parent = os.TempDir()
 	}
-	s := &Staging{Dir: filepath.Join(parent, "staging-"+uuid.NewString()), table: t}
+	s := &Staging{Dir: filepath.Join(parent, stagingPrefix+uuid.NewString()), table: t}
 	err := makeFolder(parent)
 	if err == nil {
 		err = os.Mkdir(s.Dir, 0o777)

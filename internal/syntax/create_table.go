@@ -13,6 +13,7 @@ type CreateTable struct {
 	Start
 	Name                              Name
 	OrReplace, IfNotExists, Temporary bool
+	MustExist                         bool // REPLACE TABLE, without CREATE OR
 	Columns                           []Column
 	Watermark                         *Watermark
 	Partitions                        []PartitionField

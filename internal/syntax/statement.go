@@ -131,5 +131,16 @@ func (p *parser) query() Text {
 	if !p.seesQuery() {
 		p.expected("SELECT")
 	}
-	return p.translate(func() bool { return false })
+	// DuckDB's tree gives no place for the name in these two short forms.
+	at, prefix := p.pos(), ""
+	if p.accept("SUMMARIZE") {
+		prefix = "SUMMARIZE "
+	}
+	if p.accept("TABLE") || !p.seesQuery() {
+		prefix += "FROM "
+	}
+	if prefix == "" {
+		return p.translate(func() bool { return false })
+	}
+	return Join(Generated(at, prefix), p.expression(func() bool { return false }))
 }

@@ -74,7 +74,7 @@ func (c conversion) impossible() error {
 	if len(c.from.Children) > 0 && c.to.Type.ID() == arrow.STRING {
 		mend = "convert it with to_json()"
 	}
-	return fmt.Errorf("column %s is %s and cannot take a value of type %s; %s", c.label, TypeName(c.to), userTypeName(c.from), mend)
+	return fmt.Errorf("column %s is %s and cannot take a value of type %s; %s", c.label, TypeName(c.to), UserTypeName(c.from), mend)
 }
 
 func (c conversion) child(value string, from duck.Type, to arrow.Field) (string, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -25,14 +26,28 @@ func PlanDelete(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQ
 		return c, 0, err
 	}
 	defer target.Close()
-	return target.Remove(ctx, conn, t, "SELECT "+RowID+" FROM ("+target.SQL+")"+where, false)
+	return target.Plan(ctx, conn, t, Edit{Remove: "SELECT " + RowID + " FROM (" + target.SQL + ")" + where})
 }
 
-// Remove returns the change that takes rows out of the table that r scans. idsSQL
-// selects their RowID and runs once. Copy-on-write writes the other rows of their
-// files again; merge-on-read writes delete files. Nothing is committed.
-func (r *Relation) Remove(ctx context.Context, conn *duck.Conn, t *lake.Table, idsSQL string, mergeOnRead bool) (c lake.Change, rows int64, err error) {
-	hits, err := r.positions(ctx, conn, idsSQL)
+// Edit is a change to some of a table's rows. Each of its queries runs once.
+type Edit struct {
+	Remove string // selects the RowID of the rows to take out
+	Add    string // selects the rows to put in, by position; empty for none
+	// MergeOnRead writes delete files. Otherwise the other rows of each file that
+	// loses one are written again.
+	MergeOnRead bool
+}
+
+// Plan writes the files for an edit of the table that r scans, and returns the
+// change with how many rows it takes out. Nothing is committed.
+func (r *Relation) Plan(ctx context.Context, conn *duck.Conn, t *lake.Table, e Edit) (c lake.Change, rows int64, err error) {
+	if e.Add != "" {
+		// Before the UNION with the rewritten rows, which would round to a common type.
+		if e.Add, err = conformed(ctx, conn, t, e.Add); err != nil {
+			return c, 0, err
+		}
+	}
+	hits, err := r.positions(ctx, conn, e.Remove)
 	if err != nil {
 		return c, 0, err
 	}
@@ -48,13 +63,15 @@ func (r *Relation) Remove(ctx context.Context, conn *duck.Conn, t *lake.Table, i
 			partly = append(partly, source{task: task, deleted: hits[i]})
 		}
 	}
-	var rest lake.Change
-	if mergeOnRead {
-		rest, err = writeDeletes(ctx, t, partly)
-	} else {
-		rest, err = rewriteWithout(ctx, conn, t, partly)
+	var deletes lake.Change
+	if e.MergeOnRead {
+		if deletes, err = writeDeletes(ctx, t, partly); err != nil {
+			return c, 0, err
+		}
+		partly = nil
 	}
-	c.Add, c.Remove = rest.Add, append(c.Remove, rest.Remove...)
+	rewritten, err := rewrite(ctx, conn, t, partly, e.Add)
+	c.Add, c.Remove = slices.Concat(rewritten.Add, deletes.Add), slices.Concat(c.Remove, rewritten.Remove, deletes.Remove)
 	return c, rows, err
 }
 
@@ -62,7 +79,7 @@ func (r *Relation) Remove(ctx context.Context, conn *duck.Conn, t *lake.Table, i
 func (r *Relation) positions(ctx context.Context, conn *duck.Conn, idsSQL string) ([]lake.Positions, error) {
 	ids, err := conn.Query(ctx, idsSQL)
 	if err != nil {
-		return nil, err
+		return nil, withoutOffset(err)
 	}
 	defer ids.Close()
 	hits := make([]lake.Positions, len(r.Tasks))
@@ -93,7 +110,12 @@ func writeDeletes(ctx context.Context, t *lake.Table, files []source) (c lake.Ch
 	return c, nil
 }
 
-func rewriteWithout(ctx context.Context, conn *duck.Conn, t *lake.Table, files []source) (c lake.Change, err error) {
+// rewrite writes the rows of files that are not deleted, and the added ones with them.
+func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, files []source, added string) (c lake.Change, err error) {
+	queries := map[string][]string{} // by the prefix of their files' names
+	if added != "" {
+		queries[""] = []string{added}
+	}
 	for _, group := range groupBy(files, func(f source) string { return provisionalPrefix(f.task.File) }) {
 		tasks, deleted := make([]lake.Task, len(group)), make([]lake.Positions, len(group))
 		for i, f := range group {
@@ -103,14 +125,77 @@ func rewriteWithout(ctx context.Context, conn *duck.Conn, t *lake.Table, files [
 		if err != nil {
 			return c, err
 		}
-		written, err := Write(ctx, conn, t, survivors.SQL, WriteOptions{NamePrefix: provisionalPrefix(tasks[0].File)})
-		survivors.Close()
+		defer survivors.Close()
+		prefix := provisionalPrefix(tasks[0].File)
+		queries[prefix] = append([]string{survivors.SQL}, queries[prefix]...)
+		c.Remove = append(c.Remove, lake.FilesOf(tasks)...)
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(queries)) {
+		written, err := Write(ctx, conn, t, strings.Join(queries[prefix], " UNION ALL "), WriteOptions{NamePrefix: prefix})
 		if err != nil {
 			return c, err
 		}
-		c.Add, c.Remove = append(c.Add, written...), slices.Concat(c.Remove, lake.FilesOf(tasks))
+		c.Add = append(c.Add, written...)
 	}
 	return c, nil
+}
+
+// PlanReplacePartitions returns the change that puts new files in place of all the
+// rows of a snapshot that are in their partitions, with how many rows that is.
+func PlanReplacePartitions(ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.Snapshot, files []lake.DataFile) (c lake.Change, rows int64, err error) {
+	plan, err := t.Plan(ctx, s, lake.Filter{})
+	if err != nil || len(files) == 0 {
+		return c, 0, err
+	}
+	partitions := map[string]bool{}
+	written := make([]lake.Task, len(files))
+	for i, f := range files {
+		partitions[f.Partition()], written[i].File = true, f
+	}
+	var whole, older []lake.Task
+	for _, task := range plan.Tasks {
+		if len(t.Partitions()) == 0 || partitions[task.File.Partition()] {
+			whole = append(whole, task)
+		} else if !t.CurrentlyPartitioned(task.File) {
+			older = append(older, task)
+		}
+	}
+	if len(older) > 0 {
+		if c, rows, err = removeByPartition(ctx, conn, t, older, written); err != nil {
+			return c, 0, err
+		}
+	}
+	n, err := CountRows(ctx, conn, t, whole)
+	return lake.Change{Add: slices.Concat(files, c.Add), Remove: append(c.Remove, lake.FilesOf(whole)...)}, rows + n, err
+}
+
+// removeByPartition judges row by row the files of an earlier partitioning, which
+// can hold rows of a replaced partition among others.
+func removeByPartition(ctx context.Context, conn *duck.Conn, t *lake.Table, older, written []lake.Task) (c lake.Change, rows int64, err error) {
+	var keys []string
+	for _, p := range t.Partitions() {
+		key, _, err := transformSQL(t.Schema(), p)
+		if err != nil {
+			return c, 0, err
+		}
+		keys = append(keys, key)
+	}
+	if err := registerHashes(ctx, conn); err != nil {
+		return c, 0, err
+	}
+	old, err := Read(ctx, conn, t, older, ScanOptions{RowIDs: true})
+	if err != nil {
+		return c, 0, err
+	}
+	defer old.Close()
+	replacing, err := Read(ctx, conn, t, written, ScanOptions{})
+	if err != nil {
+		return c, 0, err
+	}
+	defer replacing.Close()
+	return old.Plan(ctx, conn, t, Edit{Remove: fmt.Sprintf(
+		"SELECT o.%s FROM (SELECT %[1]s, row(%s) AS k FROM (%s)) o SEMI JOIN (SELECT DISTINCT row(%[2]s) AS k FROM (%[4]s)) n ON o.k IS NOT DISTINCT FROM n.k",
+		RowID, strings.Join(keys, ", "), old.SQL, replacing.SQL)})
 }
 
 // provisionalPrefix returns the NamePrefix that a provisional file was written with, and "" for any other.

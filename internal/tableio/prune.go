@@ -29,7 +29,7 @@ const standInRows = 1_000_003
 func StandIn(schema *arrow.Schema, number int, rowIDs bool) string {
 	var values, names []string
 	for _, f := range schema.Fields() {
-		values, names = append(values, "CAST(NULL AS "+sqlType(f.Type)+")"), append(names, f.Name)
+		values, names = append(values, NullSQL(f)), append(names, f.Name)
 	}
 	if rowIDs {
 		values, names = append(values, "CAST(NULL AS BIGINT)"), append(names, RowID)
@@ -90,10 +90,11 @@ func Filters(ctx context.Context, conn *duck.Conn, query string, schemas ...*arr
 	if err != nil || json.Unmarshal([]byte(text), &root) != nil {
 		return filters
 	}
+	zone, _ := conn.Text(ctx, "SELECT current_setting('TimeZone')") // any other only prunes less
 	uses := make([][]lake.Filter, len(schemas))
 	var visit func(planNode)
 	visit = func(n planNode) {
-		if use, ok := standInUse(n, schemas); ok {
+		if use, ok := standInUse(n, schemas, zone == "UTC"); ok {
 			uses[use.number] = append(uses[use.number], use.filter)
 			return
 		}
@@ -115,9 +116,11 @@ type use struct {
 	number  int
 	columns []arrow.Field // what the operator passes on; the zero Field for a column that is none of the table's
 	filter  lake.Filter
+	utc     bool // the session's zone is UTC
 }
 
-func standInUse(n planNode, schemas []*arrow.Schema) (u use, ok bool) {
+func standInUse(n planNode, schemas []*arrow.Schema, utc bool) (u use, ok bool) {
+	u.utc = utc
 	keep := n.ProjectionMap
 	switch {
 	case n.Type == "LOGICAL_GET" && n.name() == "repeat_row" && len(n.Parameters) == 1:
@@ -132,14 +135,14 @@ func standInUse(n planNode, schemas []*arrow.Schema) (u use, ok bool) {
 			}
 		}
 	case n.Type == "LOGICAL_FILTER" && len(n.Children) == 1:
-		if u, ok = standInUse(n.Children[0], schemas); !ok {
+		if u, ok = standInUse(n.Children[0], schemas, utc); !ok {
 			return u, false
 		}
 		for _, condition := range n.Expressions {
 			u.filter.Operands = append(u.filter.Operands, u.condition(condition))
 		}
 	case n.Type == "LOGICAL_PROJECTION" && len(n.Children) == 1:
-		if u, ok = standInUse(n.Children[0], schemas); !ok {
+		if u, ok = standInUse(n.Children[0], schemas, utc); !ok {
 			return u, false
 		}
 		columns := make([]arrow.Field, len(n.Expressions))
@@ -243,7 +246,7 @@ func (u use) compare(left planNode, op lake.FilterOp, right planNode) lake.Filte
 	if left.Type == "OPERATOR_CAST" && len(left.Children) == 1 {
 		if column, ok := u.column(left.Children[0]); ok {
 			if n, whole := value.(int64); whole {
-				return compareCast(column, left.ReturnType.ID, op, n)
+				return u.compareCast(column, left.ReturnType.ID, op, n)
 			}
 		}
 	}

@@ -10,12 +10,12 @@ const microsPerDay = 86_400_000_000
 
 // compareCast reads "CAST(column AS to) op n" for the casts that keep order: the
 // constant stands for a range of the column's values.
-func compareCast(column arrow.Field, to string, op lake.FilterOp, n int64) lake.Filter {
+func (u use) compareCast(column arrow.Field, to string, op lake.FilterOp, n int64) lake.Filter {
 	const instant = "TIMESTAMP WITH TIME ZONE"
 	from := sqlType(column.Type)
 	// A zone moves a time by less than a day.
 	var slack int64
-	if from == "TIMESTAMPTZ" || to == instant {
+	if !u.utc && (from == "TIMESTAMPTZ" || to == instant) {
 		slack = microsPerDay
 	}
 	var first, last int64

@@ -150,7 +150,7 @@ func (s *scanner) build(ctx context.Context, tasks []lake.Task, deleted []lake.P
 func (s *scanner) emptyColumns() string {
 	items := []string{"CAST(NULL AS BIGINT) AS " + RowID}
 	for _, f := range readable(s.columns) {
-		items = append(items, "CAST(NULL AS "+sqlType(f.Type)+") AS "+columnOf(f))
+		items = append(items, NullSQL(f)+" AS "+columnOf(f))
 	}
 	return strings.Join(items, ", ")
 }

@@ -89,7 +89,7 @@ func TestFiltersSkipFilesButNoRow(t *testing.T) {
 		"true": 4, "id = 30": 1, "30 > id": 2, "id IN (1, 95)": 2, "id BETWEEN 24 AND 47": 1, "id < 0": 0, "id + 1 = 25": 1, "id % 2 = 0": 4,
 		"id IN (1, 3, 5, 7, 9, 11, 13, 15)": 1, "NOT id >= 24": 1, "id = 1 OR id % 50 = 0": 4, "id <> 3": 4, "id = 1.0": -1, "id = NULL": -1,
 		"ts >= '1970-01-01' AND ts < '1970-01-02'": 1, "ts < '1969-12-31'": 1, "ts <= '1969-12-31'": 2, "ts > now() - INTERVAL 2 DAYS": 0,
-		"ts::DATE = '1969-12-30'": 2, "ts >= DATE '1970-01-02'": 1, "day = '2026-01-02'": 1, "day > TIMESTAMPTZ '2026-01-04 12:00:00+00'": -1,
+		"ts::DATE = '1969-12-31'": 1, "date_trunc('day', ts) = '1970-01-01'": -1, "ts >= DATE '1970-01-02'": 1, "day = '2026-01-02'": 1, "day > TIMESTAMPTZ '2026-01-04 12:00:00+00'": -1,
 		"s IS NULL": 1, "s IS NOT NULL": 3, "s = 'name of some length 1'": 3, "s LIKE 'name%'": 3, "s LIKE 'z%'": 0, "s < 'm'": 0,
 		"s COLLATE NOCASE = 'NAME OF SOME LENGTH 1'": 4, "s IS NOT DISTINCT FROM NULL": -1,
 		"d > 90": 4, "d < 30": 2, "d = 'nan'::DOUBLE": 4, "price = 6.25": 1, "price > 17.999": -1, "st.a = 50": 1, "st IS NULL": 4,

@@ -104,6 +104,8 @@ func orderSQL(schema *arrow.Schema, order []lake.SortField) (string, error) {
 	return strings.Join(keys, ", "), nil
 }
 
+const hashPrefix = "serac_hash_"
+
 var registering sync.Mutex
 
 // registerHashes gives DuckDB the hash that Iceberg's bucket transform is defined by.

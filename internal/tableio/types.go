@@ -1,6 +1,7 @@
 package tableio
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"math/big"
@@ -57,7 +58,7 @@ func TypeName(f arrow.Field) string {
 	case *arrow.NullType:
 		return "UNKNOWN"
 	}
-	return userTypeName(duckType(f.Type))
+	return UserTypeName(duckType(f.Type))
 }
 
 func notNull(f arrow.Field) string {
@@ -67,13 +68,24 @@ func notNull(f arrow.Field) string {
 	return " NOT NULL"
 }
 
-var userTypeNames = map[string]string{"INTEGER": "INT", "VARCHAR": "STRING", "BLOB": "BINARY", "TIMESTAMPTZ": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP_NTZ"}
+var userTypeNames = map[string]string{"LIST": "ARRAY", "INTEGER": "INT", "VARCHAR": "STRING", "BLOB": "BINARY", "TIMESTAMPTZ": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP_NTZ"}
 
-func userTypeName(t duck.Type) string {
-	if name, ok := userTypeNames[t.Name]; ok {
-		return name
+// UserTypeName is TypeName for the type of a query's column.
+func UserTypeName(t duck.Type) string {
+	children := make([]string, len(t.Children))
+	for i, child := range t.Children {
+		if children[i] = UserTypeName(child.Type); t.Name == "STRUCT" && child.Name != "" {
+			children[i] = QuoteIfNeeded(child.Name) + ": " + children[i]
+		}
 	}
-	return t.SQL()
+	name := cmp.Or(userTypeNames[t.Name], t.Name)
+	switch {
+	case len(children) > 0:
+		return name + "<" + strings.Join(children, ", ") + ">"
+	case name == "DECIMAL":
+		return t.SQL()
+	}
+	return name
 }
 
 // QuoteIfNeeded spells a name for people to read and paste.
@@ -190,6 +202,9 @@ func defaultText(f arrow.Field, key string) (string, error) {
 	}
 	return duck.Literal(text), nil
 }
+
+// NullSQL is a NULL of a column's type.
+func NullSQL(f arrow.Field) string { return "CAST(NULL AS " + sqlType(f.Type) + ")" }
 
 // DefaultSQL is the value that a column gets when an insert leaves it out.
 func DefaultSQL(f arrow.Field) (string, error) {

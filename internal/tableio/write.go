@@ -38,15 +38,15 @@ func Write(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string
 	if err != nil {
 		return nil, err
 	}
-	if err := registerHashes(ctx, conn); err != nil {
-		return nil, err
-	}
 	staging, err := t.NewStaging()
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, staging.Close()) }()
 	statement, err := copyStatement(t, rows, staging.Dir, opts)
+	if err == nil && strings.Contains(statement, hashPrefix) {
+		err = registerHashes(ctx, conn)
+	}
 	if err == nil {
 		err = withoutOffset(conn.Exec(ctx, statement))
 	}
@@ -152,4 +152,12 @@ func stagedFiles(dir string) (paths []string, err error) {
 		return cmp.Or(cmp.Compare(filepath.Dir(a), filepath.Dir(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 	})
 	return paths, err
+}
+
+// RowsIn adds up the rows of files.
+func RowsIn(files []lake.DataFile) (rows int64) {
+	for _, f := range files {
+		rows += f.Rows()
+	}
+	return rows
 }

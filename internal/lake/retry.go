@@ -1,0 +1,55 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// Retry runs attempt again for as long as it ends in ErrConflict, within reason.
+// Each attempt must start from a version that it loads itself.
+func Retry(ctx context.Context, attempt func() error) error {
+	const attempts = 200
+	for n := 1; ; n++ {
+		err := attempt()
+		if !errors.Is(err, ErrConflict) {
+			return err
+		}
+		if n == attempts {
+			return fmt.Errorf("%w, %d times in a row; nothing was changed, so try again when it is less busy", err, n)
+		}
+		// At random, so that writers who met once do not meet again.
+		select {
+		case <-time.After(rand.N(2 * time.Millisecond << min(n, 7))):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Land is Commit for a caller with no way of its own to recover: after an error
+// that leaves the outcome open, it reloads and looks for the snapshot.
+func (t *Table) Land(ctx context.Context, c Change) (*Table, error) {
+	var proposed *Snapshot
+	properties := c.Properties
+	c.Properties = func(s Snapshot) map[string]string {
+		if proposed = &s; properties == nil {
+			return nil
+		}
+		return properties(s)
+	}
+	after, err := t.Commit(ctx, c)
+	if err == nil || proposed == nil || t.catalog == nil || errors.Is(err, context.Canceled) {
+		return after, err
+	}
+	// Even after a conflict: a client that sends a request twice can lose to itself.
+	if now, loadErr := t.Reload(context.WithoutCancel(ctx)); loadErr == nil && now.Snapshot(proposed.ID) != nil {
+		return now, nil
+	}
+	if errors.Is(err, ErrConflict) || errors.Is(err, ErrTableExists) {
+		return nil, err
+	}
+	return nil, fmt.Errorf("%w; the change may still land, so look for snapshot %d in %s.snapshots before repeating it", err, proposed.ID, t.id)
+}
