@@ -1,0 +1,6 @@
+package servers
+
+import "syscall"
+
+// dieWithParent does nothing, since macOS has no such signal.
+func dieWithParent(*syscall.SysProcAttr) {}
