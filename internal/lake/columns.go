@@ -21,7 +21,7 @@ type siblings = []iceberg.NestedField
 func editInside(t iceberg.Type, path []string, edit func(fields siblings, fixed bool) (siblings, error)) (iceberg.Type, error) {
 	nested, ok := t.(iceberg.NestedType)
 	if !ok {
-		return nil, fmt.Errorf("a column of type %s has no fields", t)
+		return nil, fmt.Errorf("a column of type %s has no fields", typeName(t))
 	}
 	fields := slices.Clone(nested.Fields())
 	var err error
@@ -172,7 +172,7 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 			return nil
 		}
 		return fmt.Errorf("column %s cannot change from %s to %s: only INT to BIGINT, FLOAT to DOUBLE and more digits of a DECIMAL need no rewrite; add a new column and UPDATE it",
-			dotted(path), f.Type, wider)
+			dotted(path), typeName(f.Type), typeName(wider))
 	})
 }
 

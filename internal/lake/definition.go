@@ -112,7 +112,7 @@ func (p PartitionField) source(schema *iceberg.Schema) (iceberg.NestedField, ice
 		return column, nil, noColumn(schema.Fields(), p.Column)
 	}
 	if _, primitive := column.Type.(iceberg.PrimitiveType); !primitive || !transform.CanTransform(column.Type) {
-		return column, nil, fmt.Errorf("%s cannot be used on a column of type %s; choose another column or transform", p, column.Type)
+		return column, nil, fmt.Errorf("%s cannot be used on a column of type %s; choose another column or transform", p, typeName(column.Type))
 	}
 	return column, transform, nil
 }

@@ -2,10 +2,13 @@ package lake
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 )
 
@@ -53,9 +56,14 @@ func (t *Table) FilesDroppedSince(ctx context.Context, earlier *Table) ([]Stored
 		return nil, nil
 	}
 	dropped, kept := fileSet{}, fileSet{}
-	droppedManifests, err := earlier.listsOf(ctx, expired, dropped)
-	if err != nil {
-		return nil, err
+	droppedManifests := map[string]iceberg.ManifestFile{}
+	for i := range expired {
+		// Expiry is how a table gets rid of a snapshot whose files are lost.
+		manifests, err := earlier.listsOf(ctx, expired[i:i+1], dropped)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		maps.Copy(droppedManifests, manifests)
 	}
 	keptManifests, err := t.listsOf(ctx, t.meta.Snapshots(), kept)
 	if err != nil {
@@ -64,10 +72,12 @@ func (t *Table) FilesDroppedSince(ctx context.Context, earlier *Table) ([]Stored
 	for path := range keptManifests {
 		delete(droppedManifests, path)
 	}
-	if len(droppedManifests) > 0 {
-		if err := earlier.contentOf(ctx, droppedManifests, dropped); err != nil {
+	for path, m := range droppedManifests {
+		if err := earlier.contentOf(ctx, map[string]iceberg.ManifestFile{path: m}, dropped); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+	}
+	if len(droppedManifests) > 0 {
 		if err := t.contentOf(ctx, keptManifests, kept); err != nil {
 			return nil, err
 		}

@@ -24,6 +24,10 @@ func (t *Table) manifests(ctx context.Context, s *table.Snapshot) ([]iceberg.Man
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
 	manifests, err := iceberg.ReadManifestList(bytes.NewReader(data))
+	// Avro cut off after its header still reads, as an empty table.
+	if files, _ := totalOf(s, "total-data-files"); err == nil && len(manifests) == 0 && files > 0 {
+		err = fmt.Errorf("it lists nothing, though its snapshot has %d files", files)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: manifest list %s is damaged: %w", t.id, s.ManifestList, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"time"
 )
@@ -41,14 +42,17 @@ func (t *Table) Land(ctx context.Context, c Change) (*Table, error) {
 		return properties(s)
 	}
 	after, err := t.Commit(ctx, c)
-	if err == nil || proposed == nil || t.catalog == nil || errors.Is(err, context.Canceled) {
+	if err == nil || t.catalog == nil || errors.Is(err, context.Canceled) {
 		return after, err
 	}
 	// Even after a conflict: a client that sends a request twice can lose to itself.
-	if now, loadErr := t.Reload(context.WithoutCancel(ctx)); loadErr == nil && now.Snapshot(proposed.ID) != nil {
+	now, loadErr := t.Reload(context.WithoutCancel(ctx))
+	switch {
+	case loadErr == nil && proposed != nil && now.Snapshot(proposed.ID) != nil:
 		return now, nil
-	}
-	if errors.Is(err, ErrConflict) || errors.Is(err, ErrTableExists) {
+	case loadErr == nil && proposed == nil && errors.Is(err, fs.ErrNotExist) && now.MetadataLocation() != t.MetadataLocation():
+		return nil, fmt.Errorf("commit table %s: %w", t.id, ErrConflict) // and the head that it built on has expired
+	case proposed == nil, errors.Is(err, ErrConflict), errors.Is(err, ErrTableExists):
 		return nil, err
 	}
 	return nil, fmt.Errorf("%w; the change may still land, so look for snapshot %d in %s.snapshots before repeating it", err, proposed.ID, t.id)

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -228,6 +229,15 @@ func toPrimitive(t arrow.DataType) (iceberg.Type, error) {
 		return iceberg.FixedTypeOf(t.ByteWidth), nil
 	}
 	return nil, fmt.Errorf("an Iceberg table cannot hold the type %s; cast it to another", t)
+}
+
+// typeName spells a type for a message, as CREATE TABLE does.
+func typeName(t iceberg.Type) string {
+	name := t.String()
+	if _, nested := t.(iceberg.NestedType); nested {
+		name = t.Type()
+	}
+	return cmp.Or(map[string]string{"long": "BIGINT", "timestamptz": "TIMESTAMP", "timestamp": "TIMESTAMP_NTZ", "list": "ARRAY"}[name], strings.ToUpper(name))
 }
 
 // indexOfName finds a field without regard to case, preferring the exact spelling.

@@ -40,6 +40,9 @@ func (t *Table) NewStaging() (*Staging, error) {
 // Close removes the folder and the files that were not stored.
 func (s *Staging) Close() error { return os.RemoveAll(s.Dir) }
 
+// ErrNoRows is Store's answer to an empty file.
+var ErrNoRows = errors.New("it has no rows")
+
 // StoreOptions describe a staged file.
 type StoreOptions struct {
 	NamePrefix string
@@ -99,7 +102,7 @@ func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, valu
 		return r, nil, err
 	}
 	if r.Rows == 0 {
-		return r, nil, errors.New("it has no rows")
+		return r, nil, ErrNoRows
 	}
 	values = make([]Value, len(p.fields))
 	for i, field := range p.fields {

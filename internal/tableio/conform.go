@@ -22,8 +22,8 @@ func Conform(from []duck.Column, to *arrow.Schema) ([]string, error) {
 		for i, f := range to.Fields() {
 			names[i] = f.Name
 		}
-		return nil, fmt.Errorf("the query gives %d columns, but the table has %d (%s); give a value for each, or list the columns after the table's name",
-			len(from), len(names), strings.Join(names, ", "))
+		return nil, fmt.Errorf("the table has %d columns (%s), but the query gives %d; give a value for each, or list the columns after the table's name",
+			len(names), strings.Join(names, ", "), len(from))
 	}
 	exprs := make([]string, len(from))
 	for i, column := range from {

@@ -60,6 +60,9 @@ func Write(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string
 	sorted := len(t.Order()) > 0 && (opts.Cluster == nil || slices.Equal(opts.Cluster, t.Order()))
 	for _, path := range staged {
 		f, err := staging.Store(ctx, path, lake.StoreOptions{NamePrefix: opts.NamePrefix, Sorted: sorted})
+		if errors.Is(err, lake.ErrNoRows) {
+			continue // DuckDB cannot sort and also leave out an empty file
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -119,8 +122,6 @@ func copyStatement(t *lake.Table, rows, dir string, opts WriteOptions) (string, 
 	query := "SELECT " + strings.Join(items, ", ") + " FROM (" + rows + ")"
 	if len(keys) > 0 {
 		options = append(options, "PARTITION_BY ("+strings.Join(keys, ", ")+")")
-	} else {
-		options = append(options, "WRITE_EMPTY_FILE false")
 	}
 	order := opts.Cluster
 	if order == nil {
