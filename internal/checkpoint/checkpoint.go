@@ -11,7 +11,6 @@ package checkpoint
 
 import (
 	"encoding/json"
-	"math"
 	"time"
 
 	"serac/internal/eventtime"
@@ -40,6 +39,16 @@ type Checkpoint struct {
 	Held map[string]string `json:"held,omitempty"`
 	// Ended says that the input had ended, and the sinks hold the open windows as provisional rows.
 	Ended bool `json:"ended,omitempty"`
+	// Running says that the instance meant to go on after this epoch.
+	Running bool `json:"running,omitempty"`
+	// Operation is fold, rewind or erase, in an epoch that did one.
+	Operation string `json:"operation,omitempty"`
+	// Erased is the epoch of the last erase. The job cannot go back before it.
+	Erased int64 `json:"erased,omitempty"`
+	// Scrub lists the tables whose old snapshots and files that erase has yet to destroy.
+	Scrub []string `json:"scrub,omitempty"`
+	// Scrubbing says that the checkpoint table's are still there too.
+	Scrubbing bool `json:"scrubbing,omitempty"`
 }
 
 // Source is a source's definition and how far it has been read.
@@ -52,9 +61,17 @@ type Source struct {
 	Delay     int64             `json:"delay"`
 	History   *History          `json:"history,omitempty"`
 
+	// Start is the position at which the job first began, and Position where it is.
+	Start      json.RawMessage                 `json:"start,omitempty"`
 	Position   json.RawMessage                 `json:"position,omitempty"`
 	Partitions map[string]*eventtime.Partition `json:"partitions"`
 	Counts
+	// UnfoldedTimes covers the event times of the late rows since the last fold.
+	UnfoldedTimes []eventtime.Range `json:"unfolded_times,omitempty"`
+	// LastOffset is the highest read, for a source that cannot be read again.
+	LastOffset int64 `json:"last_offset,omitempty"`
+	// Replay names a file of such a source's records that a rewind took back. The next run takes them in first.
+	Replay string `json:"replay,omitempty"`
 	// Unfinished counts last lines that may be half written. They are rejected
 	// provisionally and read again by each run; Digest tells whether they changed.
 	Unfinished int64  `json:"unfinished,omitempty"`
@@ -66,6 +83,9 @@ type History struct {
 	Sink string `json:"sink"`
 	// After is the greatest event time that was read before the table was kept, or Never.
 	After int64 `json:"after"`
+	// Days counts the rows written for each day of event time since 1970, in UTC.
+	// A fold compares them with the table, to notice rows that someone deleted.
+	Days map[int64]int64 `json:"days,omitempty"`
 }
 
 // Counts accounts for every record read.
@@ -101,6 +121,12 @@ type Sink struct {
 	Pending  *Pending `json:"pending,omitempty"`
 	// Provisional is the rows that more input will replace.
 	Provisional *Rows `json:"provisional,omitempty"`
+	// Empty says that a rewind left the table with no row, so that it may be dropped or defined anew.
+	Empty bool `json:"empty,omitempty"`
+	// Base is the snapshot that the job first wrote on top of, or 0.
+	Base int64 `json:"base,omitempty"`
+	// Foreign is the sequence number of the last snapshot in which the job saw someone else change rows.
+	Foreign int64 `json:"foreign,omitempty"`
 	// Fields maps, for each writer, its columns to the table's field ids, so that
 	// renaming or moving a column of the table changes nothing.
 	Fields map[string]map[string]int `json:"fields,omitempty"`
@@ -111,6 +137,17 @@ type Pending struct {
 	Add             [][]byte `json:"add,omitempty"` // as lake encodes data files
 	Remove          []Rows   `json:"remove,omitempty"`
 	CompleteThrough string   `json:"complete_through"`
+	Reset           *Reset   `json:"reset,omitempty"`
+	// Clean has the commit leave no trace of the files that it removes.
+	Clean bool `json:"clean,omitempty"`
+}
+
+// Reset is a rewind's work on a table, which it publishes even if the table was rolled back.
+type Reset struct {
+	// Snapshot is the one to go back to; 0 is no rows at all. Nil keeps the table as it is.
+	Snapshot *int64 `json:"snapshot,omitempty"`
+	// Seen is the table's highest sequence number when the rewind was planned.
+	Seen int64 `json:"seen"`
 }
 
 // Rows names rows of a table in two ways. The files are quick to remove; the
@@ -118,20 +155,11 @@ type Pending struct {
 type Rows struct {
 	Files []string `json:"files,omitempty"`
 	// Field is the id of a timestamp column, or 0 if only the files tell.
-	Field  int     `json:"field,omitempty"`
-	Ranges []Range `json:"ranges,omitempty"`
+	Field  int               `json:"field,omitempty"`
+	Ranges []eventtime.Range `json:"ranges,omitempty"`
 	// Optional rows may stay if they cannot be found.
 	Optional bool `json:"optional,omitempty"`
 }
-
-// Range is the times from From up to, but without, To.
-type Range struct {
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
-}
-
-// Forever is the To of a range with no end.
-const Forever int64 = math.MaxInt64
 
 // Totals adds up the sources. Unfinished lines count as rejected.
 func (c *Checkpoint) Totals() (total Counts) {
@@ -142,10 +170,15 @@ func (c *Checkpoint) Totals() (total Counts) {
 	return total
 }
 
-// StateFiles names the files of all open windows.
+// StateFiles names the files that are stored with the checkpoint.
 func (c *Checkpoint) StateFiles() (names []string) {
 	for _, query := range c.Queries {
 		names = append(names, query.Windows.Names()...)
+	}
+	for _, source := range c.Sources {
+		if source.Replay != "" {
+			names = append(names, source.Replay)
+		}
 	}
 	return names
 }

@@ -69,6 +69,8 @@ func Decide(found Found, sink Sink, epoch int64, nonce string) (decision Decisio
 		return Publish, false
 	case marker == nil:
 		return Unknown, false
+	case sink.Pending != nil && sink.Pending.Reset != nil && sink.Previous != nil && *marker == *sink.Previous:
+		return Publish, false
 	}
 	if decision, unverified = descent(found); decision != Done {
 		return decision, false

@@ -3,16 +3,15 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"serac/internal/duck"
-	"serac/internal/eventtime"
 	"serac/internal/lake"
 	"serac/internal/tableio"
+	"serac/internal/window"
 )
 
 // Publisher brings tables level with a committed checkpoint.
@@ -53,9 +52,17 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 	if owed, err := p.Check(ctx, c, sink, table); err != nil || !owed {
 		return table, err
 	}
-	change, err := p.Removal(ctx, table, sink.Pending.Remove)
+	change, err := p.removal(ctx, c, table, sink.Pending.Remove)
 	if err != nil {
 		return nil, err
+	}
+	if change.Clean = sink.Pending.Clean; sink.Pending.Reset != nil {
+		if change.From = sink.Pending.Reset.Snapshot; change.From != nil && *change.From != 0 && table.Snapshot(*change.From) == nil {
+			return nil, Broken(table.Ident().String(), "has lost the snapshot that a rewind was taking it back to")
+		}
+		if change.From != nil && ForeignSince(table, c.Job, sink.Pending.Reset.Seen) > 0 {
+			return nil, Broken(table.Ident().String(), "was written by someone else during a rewind")
+		}
 	}
 	for _, encoded := range sink.Pending.Add {
 		file, err := table.DecodeFile(encoded)
@@ -87,13 +94,13 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 		return files, nil
 	}
 	if _, ok := fieldByID(table, rows.Field); !ok {
-		return nil, Broken(table.Ident().String(), "had its provisional rows rewritten by someone else, and no window_end column tells them from the rest")
+		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, and no window_end column tells them from the rest")
 	}
 	return nil, nil
 }
 
-// Removal plans, against this version of a table, the change that removes rows.
-func (p Publisher) Removal(ctx context.Context, table *lake.Table, remove []Rows) (lake.Change, error) {
+// removal plans, against this version of a table, the change that removes rows.
+func (p Publisher) removal(ctx context.Context, c *Checkpoint, table *lake.Table, remove []Rows) (lake.Change, error) {
 	var whole []lake.DataFile
 	var conditions []string
 	for _, rows := range remove {
@@ -117,6 +124,10 @@ func (p Publisher) Removal(ctx context.Context, table *lake.Table, remove []Rows
 	if err != nil {
 		return change, err
 	}
+	// The provisional rows all go, also those that the conditions left in a rewritten file.
+	change.Add = slices.DeleteFunc(change.Add, func(f lake.DataFile) bool {
+		return len(whole) > 0 && strings.HasPrefix(f.Name(), tableio.ProvisionalPrefix) && len(OtherJobs(table, c.Job)) == 0
+	})
 	for _, file := range whole {
 		if !slices.ContainsFunc(change.Remove, func(f lake.DataFile) bool { return f.Path() == file.Path() }) {
 			change.Remove = append(change.Remove, file)
@@ -135,22 +146,7 @@ func Condition(table *lake.Table, rows Rows) (string, error) {
 	if err != nil || field.Type.ID() != arrow.TIMESTAMP {
 		return "", errors.Join(err, Stopf("%s: %s is not a timestamp", table.Ident(), field.Name))
 	}
-	return Within(duck.Ident(field.Name), t.Name, rows.Ranges), nil
-}
-
-// Within spells that a column of DuckDB's type TIMESTAMP or TIMESTAMPTZ is in one of some ranges.
-func Within(column, typeName string, ranges []Range) string {
-	if len(ranges) > 1 { // halves, since DuckDB limits an expression's depth
-		return "(" + Within(column, typeName, ranges[:len(ranges)/2]) + " OR " + Within(column, typeName, ranges[len(ranges)/2:]) + ")"
-	}
-	condition := column + " IS NOT NULL"
-	if from := ranges[0].From; from > eventtime.Never+1 {
-		condition = fmt.Sprintf("%s >= make_%s(%d)", column, typeName, from)
-	}
-	if to := ranges[0].To; to != Forever {
-		condition += fmt.Sprintf(" AND %s < make_%s(%d)", column, typeName, to)
-	}
-	return "(" + condition + ")"
+	return window.Within(duck.Ident(field.Name), t.Name, rows.Ranges), nil
 }
 
 func fieldByID(table *lake.Table, id int) (arrow.Field, bool) {
@@ -160,4 +156,12 @@ func fieldByID(table *lake.Table, id int) (arrow.Field, bool) {
 		}
 	}
 	return arrow.Field{}, false
+}
+
+// Lenient names rows so that removing them cannot fail, for a table whose files are not the job's any more.
+func Lenient(table *lake.Table, rows Rows) Rows {
+	if field, ok := fieldByID(table, rows.Field); ok && field.Type.ID() == arrow.TIMESTAMP {
+		return Rows{Field: rows.Field, Ranges: rows.Ranges}
+	}
+	return Rows{Files: rows.Files, Optional: true}
 }

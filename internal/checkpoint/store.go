@@ -172,7 +172,10 @@ func (s *Store) Overtaken(ctx context.Context) (bool, error) {
 // stamp adds an epoch's summary and marker to a change.
 func stamp(change lake.Change, c *Checkpoint, completeThrough string) lake.Change {
 	change.Summary = map[string]string{
-		"serac.job": c.Job, "serac.epoch": strconv.FormatInt(c.Epoch, 10), "serac.complete-through": completeThrough,
+		JobKey: c.Job, EpochKey: strconv.FormatInt(c.Epoch, 10), CompleteThroughKey: completeThrough,
+	}
+	if c.Operation != "" {
+		change.Summary[OperationKey] = c.Operation
 	}
 	key, epoch, nonce := MarkerKey(c.Job), c.Epoch, c.Nonce
 	change.Properties = func(snapshot lake.Snapshot) map[string]string {

@@ -3,18 +3,23 @@ package cli
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
 
+	"serac/internal/checkpoint"
 	"serac/internal/job"
 )
 
 // meter shows a run's progress: one line redrawn on a terminal, and otherwise a
 // log line now and then.
 type meter struct {
+	mu       sync.Mutex
+	logger   *slog.Logger // nil for text
 	out      io.Writer
 	terminal *os.File // nil if out is none
 	drawn    bool
@@ -29,9 +34,9 @@ const (
 	logEvery    = 5 * time.Second
 )
 
-func newMeter(out io.Writer) *meter {
-	m := &meter{out: out, at: time.Now()}
-	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+func newMeter(out io.Writer, logger *slog.Logger) *meter {
+	m := &meter{out: out, logger: logger, at: time.Now()}
+	if f, ok := out.(*os.File); ok && logger == nil && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 		m.terminal = f
 	}
 	return m
@@ -39,14 +44,18 @@ func newMeter(out io.Writer) *meter {
 
 func (m *meter) update(p job.Progress) {
 	elapsed := time.Since(m.at)
-	if elapsed < redrawEvery || m.terminal == nil && (elapsed < logEvery || p == m.last) {
+	if elapsed < redrawEvery || m.terminal == nil && (elapsed < logEvery || p.Counts == m.last.Counts) {
 		return
 	}
 	rate := max(float64(p.Counts.Read()-m.last.Counts.Read())/elapsed.Seconds(), 0)
-	if m.drawn { // batches come in bursts
+	if m.terminal != nil && m.rate > 0 { // batches come in bursts
 		rate = 0.3*rate + 0.7*m.rate
 	}
 	m.at, m.last, m.rate = time.Now(), p, rate
+	if m.logger != nil {
+		m.logger.Info("progress", append(logFields(p.Epoch, p.Counts, p.Watermark), "rows_per_second", int64(rate))...)
+		return
+	}
 	if m.terminal == nil {
 		m.log(fmt.Sprintf("epoch %d: %s", p.Epoch, progressLine(p, rate, 0)))
 		return
@@ -56,6 +65,8 @@ func (m *meter) update(p job.Progress) {
 		columns = 80
 	}
 	line := progressLine(p, rate, columns-1)
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.write("\r" + line[:min(len(line), columns-1)] + "\x1b[K")
 	m.drawn = true
 }
@@ -91,17 +102,29 @@ func short(n float64) string {
 	return fmt.Sprintf("%.0f", n)
 }
 
-// log prints a line that stays.
-func (m *meter) log(message string) {
-	m.clear()
-	m.write(time.Now().UTC().Format(time.RFC3339) + " " + harmless(message) + "\n")
+func logFields(epoch int64, c checkpoint.Counts, watermark string) []any {
+	return []any{"epoch", epoch, "read", c.Read(), "on_time", c.OnTime, "late", c.Late, "rejected", c.Rejected, "watermark", watermark}
 }
 
-func (m *meter) clear() {
-	if m.drawn {
-		m.write("\r\x1b[K")
-		m.drawn = false
+// log prints a line that stays. Any goroutine may call it.
+func (m *meter) log(message string) {
+	if m.logger != nil {
+		m.logger.Info(message)
+		return
 	}
+	m.print(time.Now().UTC().Format(time.RFC3339) + " " + harmless(message) + "\n")
+}
+
+func (m *meter) clear() { m.print("") }
+
+// print writes text in place of the progress line.
+func (m *meter) print(text string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.drawn {
+		text, m.drawn = "\r\x1b[K"+text, false
+	}
+	m.write(text)
 }
 
 func (m *meter) write(text string) { _, _ = io.WriteString(m.out, text) } // a closed log must not stop a job

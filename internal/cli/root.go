@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"unicode"
@@ -32,6 +33,7 @@ const (
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	logger         *slog.Logger // set when standard error is JSON
 
 	warehouse, initFile string
 	settings, mapPaths  []string
@@ -48,10 +50,14 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	running := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { running = true }
+	root.PersistentPreRun = func(command *cobra.Command, _ []string) { running = command.ValidateFlagGroups() == nil }
 	command, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return exitDone
+	}
+	if a.logger != nil {
+		a.logger.Error(err.Error(), "exit_status", exitStatus(err))
+		return exitStatus(err)
 	}
 	a.say("error: %v", err)
 	if !running { // cobra refused the flags or arguments
@@ -74,7 +80,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.initFile, "init", "", "a `file` of statements to run first, such as CREATE CATALOG")
 	flags.StringArrayVar(&a.settings, "set", nil, "a setting as `KEY=VALUE`; it wins over SET in a file")
 	flags.StringArrayVar(&a.mapPaths, "map-path", nil, "read a table that was copied elsewhere, as `OLD=NEW`")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.sqlCommand())
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.rewindCommand(), a.sqlCommand())
 	return root
 }
 

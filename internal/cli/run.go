@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,30 +13,65 @@ import (
 
 	"serac/internal/checkpoint"
 	"serac/internal/job"
+	"serac/internal/web"
 )
 
+type runFlags struct {
+	keepOpen          bool
+	listen, logFormat string
+}
+
 func (a *app) runCommand() *cobra.Command {
-	var keepOpen bool
+	var flags runFlags
 	command := &cobra.Command{
 		Use:     "run JOB.sql",
 		Short:   "Run a job, or resume it where it stopped",
-		Example: "  serac run examples/clicks/clicks.sql\n  tail -f app.log | serac run logs.sql",
+		Example: "  serac run examples/clicks/clicks.sql\n  serac run orders.sql --listen 127.0.0.1:9090 --log-format json",
 		Args:    oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
+			if flags.logFormat != "text" && flags.logFormat != "json" {
+				return usageError("--log-format is text or json, not %q", flags.logFormat)
+			}
+			if flags.logFormat == "json" {
+				a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+			}
 			ctx, stop := untilSignal(command.Context())
 			defer stop()
-			meter := newMeter(a.stderr)
-			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
-				summary, err := j.Run(ctx, job.RunOptions{KeepOpen: keepOpen, Progress: meter.update})
-				if meter.clear(); err == nil {
-					a.summarize(summary)
-				}
-				return err
-			})
+			meter := newMeter(a.stderr, a.logger)
+			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return a.run(ctx, j, flags, meter) })
 		},
 	}
-	command.Flags().BoolVar(&keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
+	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
+	command.Flags().StringVar(&flags.listen, "listen", "", "serve /metrics and /healthz at `HOST:PORT`")
+	command.Flags().StringVar(&flags.logFormat, "log-format", "text", "text, or json for one object a line")
 	return command
+}
+
+func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
+	opts := job.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
+	if flags.listen != "" {
+		monitor, err := web.Listen(flags.listen, j.Name)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = monitor.Close() }()
+		meter.log("serving http://" + monitor.Address() + "/metrics")
+		opts.Progress = func(p job.Progress) {
+			meter.update(p)
+			monitor.Update(p)
+		}
+	}
+	summary, err := j.Run(ctx, opts)
+	meter.clear()
+	switch {
+	case err != nil:
+		return err
+	case a.logger != nil:
+		a.logger.Info("done", append(logFields(summary.Epoch, summary.Counts, summary.Watermark), "job", summary.Job, "stopped", summary.Stopped)...)
+	default:
+		a.summarize(summary)
+	}
+	return nil
 }
 
 // untilSignal ends at the first SIGINT or SIGTERM. A second one kills the process.
@@ -83,7 +119,7 @@ func (a *app) summarize(s *job.Summary) {
 		}
 		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
 	}
-	if s.Epoch > 0 {
+	if s.Epoch > 1 {
 		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[0].Table+" ORDER BY ALL LIMIT 100"))
 	}
 }

@@ -18,6 +18,9 @@ import (
 // identityOptions say which records a source's position counts.
 var identityOptions = []string{"connector", "path", "topic", "topic-pattern", "format"}
 
+// startOptions say where a source begins, and so matter only until it has had a row.
+var startOptions = []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"}
+
 func (j *Job) changed(what string, args ...any) error {
 	return checkpoint.Stopf("job %s has committed rows, and its file has changed in a way that its stored state does not fit: %s. "+
 		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, fmt.Sprintf(what, args...), j.opts.Path)
@@ -30,6 +33,7 @@ func (j *Job) adopt(last *checkpoint.Checkpoint) error {
 	if last != nil {
 		j.state = last.Clone()
 	}
+	j.state.Operation, j.state.Running = "", false
 	stored := *j.state
 	zone := j.session.Zone().String()
 	if total := stored.Totals(); total.OnTime+total.Late > 0 && stored.Zone != zone {
@@ -42,7 +46,7 @@ func (j *Job) adopt(last *checkpoint.Checkpoint) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Sources)) {
-		if old := stored.Sources[name]; j.state.Sources[name] == nil && old.OnTime+old.Late > 0 {
+		if old := stored.Sources[name]; j.state.Sources[name] == nil && (old.OnTime+old.Late > 0 || old.Replay != "") {
 			return j.changed("the source %s is gone", name)
 		}
 	}
@@ -57,6 +61,7 @@ func (j *Job) adopt(last *checkpoint.Checkpoint) error {
 			j.state.Sinks[s.key()] = &checkpoint.Sink{Name: s.parts()}
 		}
 		s.state = j.state.Sinks[s.key()]
+		s.forgetIfEmpty()
 	}
 	return nil
 }
@@ -78,7 +83,7 @@ func (j *Job) fitSinks() error {
 
 func (s *stream) describe() *checkpoint.Source {
 	d := &checkpoint.Source{Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.policy.Delay, Partitions: map[string]*eventtime.Partition{}}
-	for _, key := range identityOptions {
+	for _, key := range slices.Concat(identityOptions, startOptions) {
 		if value, ok := s.config.Shown[key]; ok {
 			d.Identity[key] = value
 		}
@@ -104,9 +109,10 @@ func (j *Job) adoptStream(s *stream, old *checkpoint.Source) error {
 			if what := s.difference(old); what != "" {
 				return j.changed("in the source %s, %s", s.name, what)
 			}
-			now.Partitions, now.History = old.Partitions, old.History
+			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
 		}
-		if old.OnTime+old.Late > 0 || maps.Equal(old.Identity, now.Identity) {
+		if old.OnTime+old.Late > 0 || old.Replay != "" || maps.Equal(old.Identity, now.Identity) {
+			now.Start, now.LastOffset, now.Replay = old.Start, old.LastOffset, old.Replay
 			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
 		}
 	}

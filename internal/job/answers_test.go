@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/duck"
+	"serac/internal/job"
 )
 
 func testdata(t *testing.T, path string) string {
@@ -95,9 +95,7 @@ func TestKnownAnswers(t *testing.T) {
 			if folder == "random" {
 				require.Equal(t, w.expected("windows/random/expected_late_ids.csv", "id"), w.rows("job_test.s_late", "id"))
 			}
-			// The answers with no row late are those of a delay that catches every row.
-			w = newWorld(t, regexp.MustCompile(`- INTERVAL '\d+' \w+`).ReplaceAllString(sql, "- INTERVAL '1' DAY"))
-			w.run(attempt{})
+			w.fold(attempt{})
 			for i, a := range known.answers {
 				compare(i, a.folded)
 			}
@@ -113,6 +111,8 @@ func TestQuarantineExample(t *testing.T) {
 	w.run(attempt{})
 	require.Equal(t, w.expected("windows/quarantine/expected.csv", "*"), w.rows("db.sink", seconds+"count, sum"))
 	require.Equal(t, []string{"5,99"}, w.rows("job_test.s_late", "epoch(t)::INT, v"))
+	require.Equal(t, []job.Folded{{Sink: "db.sink", Windows: 1, Removed: 1, Added: 1, FilesRead: 1}}, w.fold(attempt{}))
+	require.Equal(t, []string{"0,10,4,159", "10,20,3,150", "20,30,1,70"}, w.rows("db.sink", seconds+"count, sum"))
 }
 
 func TestLateCountsOfRealStreams(t *testing.T) {

@@ -173,7 +173,7 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	return columns[:len(c.columns)], columns[len(c.columns)].(*array.String), nil
 }
 
-// collect gives each column of a result that has rows as one array.
+// collect gives each column of a result as one array, or nil if it has no rows.
 func collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, error) {
 	rows, err := conn.Query(ctx, sql)
 	if err != nil {
@@ -191,6 +191,9 @@ func collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, e
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
+	}
+	if len(chunks[0]) == 0 {
+		return nil, nil
 	}
 	columns := make([]arrow.Array, len(chunks))
 	for i := range chunks {

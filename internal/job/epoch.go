@@ -9,8 +9,10 @@ import (
 
 	"serac/internal/checkpoint"
 	"serac/internal/duck"
+	"serac/internal/eventtime"
 	"serac/internal/lake"
 	"serac/internal/tableio"
+	"serac/internal/window"
 )
 
 // ensureTables creates what the job declares. A new job does this only when it
@@ -65,14 +67,18 @@ func (j *Job) flush(ctx context.Context, s *sink, prefix string) (files []lake.D
 // retract has the epoch in hand take back the provisional rows.
 func (j *Job) retract() {
 	for _, s := range j.sinks {
-		if s.state != nil && s.state.Provisional != nil {
-			s.remove, s.state.Provisional = append(s.remove, *s.state.Provisional), nil
-		}
+		s.retract()
 	}
 	for _, s := range j.streams {
 		s.state.Unfinished, s.state.Digest = 0, ""
 	}
 	j.state.Ended = false
+}
+
+func (s *sink) retract() {
+	if s.state != nil && s.state.Provisional != nil {
+		s.remove, s.state.Provisional = append(s.remove, *s.state.Provisional), nil
+	}
 }
 
 // writeProvisional writes the open windows, and last lines that may be half
@@ -86,18 +92,35 @@ func (j *Job) writeProvisional(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, q := range j.queries {
-		if err := q.failed(q.Provisional(work, q.emit)); err != nil {
-			return err
-		}
-	}
 	for _, s := range j.sinks {
-		if err := j.flushProvisional(ctx, s); err != nil {
+		if _, err := j.redoProvisional(ctx, s, nil); err != nil {
 			return err
 		}
 	}
 	j.state.Ended = true
 	return nil
+}
+
+// redoProvisional replaces a sink's provisional rows with its queries' open
+// windows, and counts those of the new rows that are within some bounds.
+func (j *Job) redoProvisional(ctx context.Context, s *sink, within *checkpoint.Rows) (rows int64, err error) {
+	work := context.WithoutCancel(ctx)
+	s.retract()
+	for _, w := range s.writers {
+		if w.query == nil {
+			continue
+		}
+		if err := w.query.failed(w.query.Provisional(work, w.query.emit)); err != nil {
+			return 0, err
+		}
+		if within != nil {
+			bound := w.query.Bound()
+			if rows, err = j.conn.Int(work, "SELECT count(*) FROM "+w.table+" WHERE "+window.Within(stagedName(bound), w.columns[bound].Type.Name, within.Ranges)); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return rows, j.flushProvisional(ctx, s)
 }
 
 func (j *Job) flushProvisional(ctx context.Context, s *sink) error {
@@ -122,10 +145,10 @@ func (j *Job) openRows(s *sink) *checkpoint.Rows {
 			return &checkpoint.Rows{Optional: true}
 		}
 		column, from := w.query.OpenRows(w.query.Closed)
-		if column < 0 || !w.query.Windowed() || !w.storesUnchanged(column) || len(j.otherWriters(s.table)) > 0 {
+		if column < 0 || !w.query.Windowed() || !j.storesUnchanged(w, column) || len(checkpoint.OtherJobs(s.table, j.Name)) > 0 {
 			return &checkpoint.Rows{}
 		}
-		own := &checkpoint.Rows{Field: w.field(column), Ranges: []checkpoint.Range{{From: from, To: checkpoint.Forever}}}
+		own := &checkpoint.Rows{Field: w.field(column), Ranges: []eventtime.Range{{From: from, To: eventtime.Forever}}}
 		if rows != nil && (rows.Field != own.Field || !slices.Equal(rows.Ranges, own.Ranges)) {
 			return &checkpoint.Rows{}
 		}
@@ -135,14 +158,13 @@ func (j *Job) openRows(s *sink) *checkpoint.Rows {
 }
 
 // storesUnchanged tells whether the sink keeps one of the writer's columns in its own type.
-func (w *writer) storesUnchanged(column int) bool {
-	for _, field := range w.sink.table.Schema().Fields() {
-		if lake.FieldID(field) == w.field(column) {
-			t, err := duck.TypeOf(field.Type)
-			return err == nil && t.SQL() == w.columns[column].Type.SQL()
-		}
+func (j *Job) storesUnchanged(w *writer, column int) bool {
+	places, _, err := j.fit(w)
+	if err != nil || places[column] < 0 {
+		return false
 	}
-	return false
+	t, err := duck.TypeOf(j.schema(w.sink).Field(places[column]).Type)
+	return err == nil && t.SQL() == w.columns[column].Type.SQL()
 }
 
 func (s *stream) unfinishedDigest() string {
@@ -185,23 +207,19 @@ func (j *Job) commit(ctx context.Context, provisional bool) error {
 			return err
 		}
 	}
-	for _, s := range j.streams {
-		if s.reader != nil {
-			s.state.Position = s.reader.Position()
-		}
-	}
 	if err := j.commitCheckpoint(ctx, j.state.Clone()); err != nil {
 		return err
 	}
+	j.state.Operation = ""
 	return j.publish(ctx, false)
 }
 
 // owe records in the checkpoint's draft what the epoch owes a sink.
 func (j *Job) owe(ctx context.Context, s *sink) error {
-	if len(s.files) == 0 && len(s.remove) == 0 {
+	if len(s.files) == 0 && len(s.remove) == 0 && !s.clean {
 		return nil
 	}
-	pending := &checkpoint.Pending{Remove: s.remove, CompleteThrough: s.completeThrough()}
+	pending := &checkpoint.Pending{Remove: s.remove, CompleteThrough: s.completeThrough(), Clean: s.clean}
 	for _, rows := range s.remove { // an epoch that could never be published must not be committed
 		if _, err := checkpoint.Locate(ctx, s.table, rows); err != nil {
 			return j.unlessOvertaken(ctx, err)
@@ -215,6 +233,6 @@ func (j *Job) owe(ctx context.Context, s *sink) error {
 		pending.Add = append(pending.Add, encoded)
 		s.added += file.Rows()
 	}
-	s.state.Pending, s.files, s.remove = pending, nil, nil
+	s.state.Pending, s.files, s.remove, s.clean = pending, nil, nil, false
 	return nil
 }

@@ -27,13 +27,23 @@ func (j *Job) Check(ctx context.Context) (plan, warnings []string, err error) {
 	}
 	plan = []string{fmt.Sprintf("job %s (%s), time zone %s, checkpoints in %s", j.Name, state, j.session.Zone(), j.store.Ident())}
 	for _, s := range j.streams {
-		if err := source.Probe(ctx, s.config); err != nil {
+		if s.hasRows() {
+			err = source.Reachable(ctx, s.config, s.state.Position, s.state.Position)
+		} else {
+			err = source.Probe(ctx, s.config)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 		plan, warnings = append(plan, s.explain()...), append(warnings, s.warnings()...)
 	}
 	for i, q := range j.queries {
 		plan = append(plan, q.explain()...)
+		if err := j.foldable([]*query{q}); err != nil && j.foldInterval() > 0 {
+			return nil, nil, err
+		} else if err != nil {
+			warnings = append(warnings, err.Error())
+		}
 		if after := j.state.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
 			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.writer.sink, q.streams[0].formatTime(after)))
 		}

@@ -22,8 +22,9 @@ type world struct {
 	t       *testing.T
 	dir     string
 	sql     string
-	note    string           // for failures
-	session *session.Session // for looking at the tables
+	step    func(*world, attempt) error // what a sweep disturbs
+	note    string                      // for failures
+	session *session.Session            // for looking at the tables
 }
 
 func newWorld(t *testing.T, sql string) *world { return &world{t: t, dir: t.TempDir(), sql: sql} }
@@ -154,4 +155,29 @@ func (w *world) close() {
 		require.NoError(w.t, w.session.Close())
 		w.session = nil
 	}
+}
+
+func agree([]string, bool) error { return nil }
+
+func (w *world) tryFold(a attempt) error {
+	return w.with(a, func(j *job.Job) error {
+		_, _, err := j.Fold(context.Background(), agree)
+		return err
+	})
+}
+
+func (w *world) fold(a attempt) (folded []job.Folded) {
+	w.t.Helper()
+	require.NoError(w.t, w.with(a, func(j *job.Job) (err error) {
+		_, folded, err = j.Fold(context.Background(), agree)
+		return err
+	}), w.sql)
+	return folded
+}
+
+func (w *world) rewind(a attempt, target job.Target) error {
+	return w.with(a, func(j *job.Job) error {
+		_, err := j.Rewind(context.Background(), target, agree)
+		return err
+	})
 }

@@ -5,6 +5,7 @@ package job
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"path/filepath"
 	"strings"
@@ -14,7 +15,9 @@ import (
 	"serac/internal/duck"
 	"serac/internal/lake"
 	"serac/internal/session"
+	"serac/internal/source"
 	"serac/internal/syntax"
+	"serac/internal/upkeep"
 	"serac/internal/window"
 )
 
@@ -23,7 +26,7 @@ type Options struct {
 	// Path is the job file's. It gives the default name, and where relative paths start.
 	Path  string
 	Stdin io.Reader
-	// Log receives warnings and news, a sentence at a time.
+	// Log receives warnings and news, a sentence at a time, from any goroutine.
 	Log func(string)
 
 	// The rest are for tests. Their zero values are the product's behaviour.
@@ -34,7 +37,11 @@ type Options struct {
 	// EpochBatches commits after so many batches, whatever the time.
 	EpochBatches int
 	// Attempts is how often a failed storage or catalog call is tried, with no pause between.
-	Attempts int
+	Attempts  int
+	StateRows int64
+	Upkeep    upkeep.Policy
+	// Open stands in for source.Open.
+	Open func(context.Context, source.Config, json.RawMessage) (source.Reader, error)
 }
 
 // Job is a checked and planned job file. Loading it writes nothing.
@@ -57,6 +64,10 @@ type Job struct {
 
 	// last is the newest committed checkpoint, or nil. state is the next, as it grows.
 	last, state *checkpoint.Checkpoint
+	// patient has the job wait out an outage of any length.
+	patient bool
+	// onWait, if set, is told what the job waits to do, and "" when it could.
+	onWait func(what string)
 }
 
 type namespace struct {
@@ -69,6 +80,9 @@ type namespace struct {
 func Load(ctx context.Context, s *session.Session, statements []syntax.Statement, opts Options) (*Job, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
+	}
+	if opts.Open == nil {
+		opts.Open = source.Open
 	}
 	if opts.Log == nil {
 		opts.Log = func(string) {}

@@ -52,25 +52,35 @@ type rejection struct {
 	origin, where string
 }
 
-func rejections(b *source.Batch) []rejection {
-	list := make([]rejection, len(b.Rejects))
-	for i, reject := range b.Rejects {
-		list[i] = rejection{reject, b.Origin, b.Where(reject.Offset)}
-	}
-	return list
+// input is a run of one partition's records, from a reader or from the job's own tables.
+type input struct {
+	partition, origin string
+	rows              arrow.RecordBatch
+	offsets           []int64
+	rejected          []rejection
+	raw               func(row int) []byte
+	where             func(offset int64) string
 }
 
-// absorb takes in one batch: it judges the rows, and hands each to the queries
-// and tables that it belongs in. The batch's owner then calls Done.
-func (j *Job) absorb(ctx context.Context, s *stream, b *source.Batch) error {
-	rejected, counts := rejections(b), checkpoint.Counts{}
-	if rows := int(b.Rows.NumRows()); rows > 0 {
-		columns := slices.Clone(b.Rows.Columns())
+func inputOf(b *source.Batch) input {
+	in := input{partition: b.Partition, origin: b.Origin, rows: b.Rows, offsets: b.Offsets, raw: b.Raw, where: b.Where}
+	for _, reject := range b.Rejects {
+		in.rejected = append(in.rejected, rejection{reject, b.Origin, b.Where(reject.Offset)})
+	}
+	return in
+}
+
+// absorb judges the rows, and hands each to the queries and tables that it
+// belongs in. It returns those that were rejected.
+func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, error) {
+	rejected, counts := slices.Clone(b.rejected), checkpoint.Counts{}
+	if rows := int(b.rows.NumRows()); rows > 0 {
+		columns := slices.Clone(b.rows.Columns())
 		var faults *array.String
 		if s.computed != nil {
-			computed, failed, err := s.computed.compute(ctx, j.conn, b.Rows)
+			computed, failed, err := s.computed.compute(ctx, j.conn, b.rows)
 			if err != nil {
-				return fmt.Errorf("source %s: %w", s.name, err)
+				return nil, fmt.Errorf("source %s: %w", s.name, err)
 			}
 			columns, faults = append(columns, computed...), failed
 		}
@@ -79,27 +89,40 @@ func (j *Job) absorb(ctx context.Context, s *stream, b *source.Batch) error {
 		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
 
 		columns = append(columns, wrap(arrow.PrimitiveTypes.Int8, rows, arrow.GetBytes(s.judged.verdicts)),
-			wrap(timestampType(s.instants()), rows, arrow.GetBytes(s.judged.missed)), wrap(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(b.Offsets)))
+			wrap(timestampType(s.instants()), rows, arrow.GetBytes(s.judged.missed)), wrap(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(b.offsets)))
 		s.batch.Set(array.NewRecordBatch(s.schema, columns, int64(rows)))
 		defer s.batch.Set()
 	}
 	slices.SortFunc(rejected, func(a, b rejection) int { return cmp.Compare(a.Offset, b.Offset) })
 	counts.Rejected = int64(len(rejected))
 	if err := s.checkProbation(b, rejected); err != nil {
-		return err
+		return nil, err
 	}
 	s.state.Counts = s.state.Plus(counts)
 	if counts.OnTime+counts.Late > 0 {
 		if err := j.deliver(ctx, s, b, counts); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return j.reject(ctx, s, rejected)
+	if !s.traits.Replayable {
+		s.state.LastOffset = max(s.state.LastOffset, b.lastOffset())
+	}
+	return rejected, j.reject(ctx, s, rejected)
+}
+
+func (in input) lastOffset() (last int64) {
+	if n := len(in.offsets); n > 0 {
+		last = in.offsets[n-1]
+	}
+	if n := len(in.rejected); n > 0 {
+		last = max(last, in.rejected[n-1].Offset)
+	}
+	return last
 }
 
 // judge fills in s.judged, moves the partition's watermark, and returns the rows that it rejects.
-func (j *Job) judge(s *stream, b *source.Batch, columns []arrow.Array, faults *array.String) (late int, rejected []rejection) {
-	rows := int(b.Rows.NumRows())
+func (j *Job) judge(s *stream, b input, columns []arrow.Array, faults *array.String) (late int, rejected []rejection) {
+	rows := int(b.rows.NumRows())
 	verdicts := slices.Grow(s.judged.verdicts[:0], rows)[:rows]
 	clear(verdicts)
 	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows]}
@@ -122,7 +145,8 @@ func (j *Job) judge(s *stream, b *source.Batch, columns []arrow.Array, faults *a
 			horizon = eventtime.Wall(horizon, j.session.Zone())
 		}
 		values := arrow.GetData[int64](arrow.GetBytes(times.TimestampValues()))
-		late, refused = j.wake(s, b.Partition).Judge(s.policy, horizon, values, verdicts, s.judged.missed)
+		late, refused = j.wake(s, b.partition).Judge(s.policy, horizon, values, verdicts, s.judged.missed)
+		s.remember(values, late)
 	}
 	for i := 0; len(rejected) < refused; i++ {
 		if verdicts[i] != eventtime.Rejected {
@@ -134,7 +158,7 @@ func (j *Job) judge(s *stream, b *source.Batch, columns []arrow.Array, faults *a
 		} else {
 			reason = j.timeFault(s, times, i)
 		}
-		rejected = append(rejected, rejection{source.Reject{Offset: b.Offsets[i], Raw: bytes.Clone(b.Raw(i)), Reason: reason}, b.Origin, b.Where(b.Offsets[i])})
+		rejected = append(rejected, rejection{source.Reject{Offset: b.offsets[i], Raw: bytes.Clone(b.raw(i)), Reason: reason}, b.origin, b.where(b.offsets[i])})
 	}
 	return late, rejected
 }
@@ -167,9 +191,9 @@ func (s *stream) formatTime(t int64) string {
 }
 
 // deliver gives the batch's rows to the queries, and the history and late tables.
-func (j *Job) deliver(ctx context.Context, s *stream, b *source.Batch, counts checkpoint.Counts) error {
-	place := ", " + duck.Literal(b.Origin) + ", serac_offset"
-	width := rowWidth(b.Rows)
+func (j *Job) deliver(ctx context.Context, s *stream, b input, counts checkpoint.Counts) error {
+	place := ", " + duck.Literal(b.origin) + ", serac_offset"
+	width := rowWidth(b.rows)
 	if s.history != nil {
 		sql := s.batchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
 		if err := s.history.stage(ctx, sql, width); err != nil {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"serac/internal/eventtime"
-	"serac/internal/source"
 )
 
 // A source whose first records are all rejected is misconfigured, not dirty. The
@@ -22,14 +21,14 @@ type probation struct {
 func (s *stream) hasRows() bool { return s.state.OnTime+s.state.Late > 0 }
 
 // checkProbation sees a batch before it is counted. rejected is in order.
-func (s *stream) checkProbation(b *source.Batch, rejected []rejection) error {
-	if s.hasRows() {
+func (s *stream) checkProbation(b input, rejected []rejection) error {
+	if s.hasRows() || s.traits.Answers {
 		return nil
 	}
-	verdicts := s.judged.verdicts[:b.Rows.NumRows()]
+	verdicts := s.judged.verdicts[:b.rows.NumRows()]
 	good := slices.IndexFunc(verdicts, func(v eventtime.Verdict) bool { return v != eventtime.Rejected })
 	for _, r := range rejected {
-		if good >= 0 && r.Offset > b.Offsets[good] {
+		if good >= 0 && r.Offset > b.offsets[good] {
 			break
 		}
 		if s.probation.note(r); s.probation.rejected == probationRecords {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"serac/internal/duck"
+	"serac/internal/eventtime"
 	"serac/internal/session"
 	"serac/internal/sqltree"
 	"serac/internal/syntax"
@@ -22,6 +23,7 @@ type query struct {
 	pos     syntax.Pos
 	streams []*stream
 	writer  *writer
+	reached int64 // its watermark; windows close up to it at the next commit
 	width   int64 // about how many bytes a row of its input has
 }
 
@@ -107,7 +109,7 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 }
 
 func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *query, err error) {
-	q = &query{pos: at}
+	q = &query{pos: at, reached: eventtime.Never}
 	if q.resolved, err = j.resolve(ctx, text); err != nil {
 		return nil, err
 	}
@@ -126,6 +128,9 @@ func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *
 func (j *Job) addTable(ctx context.Context, st *syntax.CreateTable) (err error) {
 	if _, hasPath := st.Option("path"); hasPath || st.Watermark != nil {
 		return syntax.Errorf(st.Name.Pos, "%s looks like a source, and has no 'connector'; add WITH ('connector' = 'filesystem', …)", st.Name)
+	}
+	if st.MustExist {
+		return syntax.Errorf(st.Pos, "a job is run again and again, so it replaces no table; write CREATE TABLE")
 	}
 	if err := j.checkNewName(st.Name); err != nil {
 		return err
@@ -156,6 +161,8 @@ func (j *Job) addInsert(ctx context.Context, st *syntax.Insert) error {
 	switch {
 	case st.Overwrite:
 		return syntax.Errorf(st.Pos, "a job only adds to its tables; write INSERT INTO")
+	case len(st.Partition) > 0:
+		return syntax.Errorf(st.Pos, "a job takes no PARTITION clause; select those values as columns")
 	case j.checkNewName(st.Table) != nil:
 		return syntax.Errorf(st.Table.Pos, "%s is a source or view; a job writes only to Iceberg tables, which have no 'connector'", st.Table)
 	}

@@ -66,26 +66,29 @@ func (j *Job) publish(ctx context.Context, all bool) error {
 		if err != nil {
 			return err
 		}
-		err = j.retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
-			if err := s.reload(ctx); err != nil {
-				return err
-			}
-			if s.table == nil {
-				_, err := j.check(ctx, s.String(), state, nil)
-				return err
-			}
-			table, err := j.publisher().Publish(ctx, j.last, state, s.table)
-			if err == nil {
-				s.table = table
-			}
-			return err
-		})
-		if err != nil {
+		if err := j.publishTo(ctx, s, state); err != nil {
 			return err
 		}
-		state.Previous, state.Pending = checkpoint.Look(s.table, j.Name).Marker, nil
 	}
 	return nil
+}
+
+func (j *Job) publishTo(ctx context.Context, s *sink, state *checkpoint.Sink) error {
+	return j.retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
+		if err := s.reload(ctx); err != nil {
+			return err
+		}
+		if s.table == nil {
+			_, err := j.check(ctx, s.String(), state, nil)
+			return err
+		}
+		table, err := j.publisher().Publish(ctx, j.last, state, s.table)
+		if err == nil {
+			s.table = table
+			state.Settle(table, j.Name)
+		}
+		return err
+	})
 }
 
 // storedSink finds a checkpoint's table, which the job file may no longer write.
@@ -107,8 +110,10 @@ func (j *Job) takeOver(ctx context.Context) error {
 	if j.last != nil {
 		next = j.last.Clone()
 	}
-	for key, sink := range next.Sinks {
-		sink.Previous, sink.Pending = j.state.Sinks[key].Previous, nil
+	next.Operation, next.Running = "", false
+	for key := range next.Sinks {
+		settled := *j.state.Sinks[key]
+		next.Sinks[key] = &settled
 	}
 	return j.commitCheckpoint(ctx, next)
 }
@@ -116,7 +121,7 @@ func (j *Job) takeOver(ctx context.Context) error {
 // commitCheckpoint is the commit point of an epoch.
 func (j *Job) commitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
 	next.Epoch, next.Nonce, next.Time = j.epoch()+1, rand.Text(), j.opts.Now().UTC()
-	err := j.retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.store.Commit(ctx, next, j.watermark()) })
+	err := j.retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.store.Commit(ctx, next, watermarkOf(next)) })
 	if err == nil {
 		j.last = next
 	}
@@ -130,6 +135,8 @@ func (j *Job) epoch() int64 {
 	return j.last.Epoch
 }
 
+const seizeAttempts = 50
+
 // seize recovers the job and takes it over, if wanted then says so. It goes round
 // again while a running instance commits in between.
 func (j *Job) seize(ctx context.Context, wanted func() (bool, error)) (seized bool, err error) {
@@ -139,7 +146,7 @@ func (j *Job) seize(ctx context.Context, wanted func() (bool, error)) (seized bo
 				err = j.takeOver(ctx)
 			}
 		}
-		if !errors.Is(err, checkpoint.ErrFenced) || attempt == 50 {
+		if !errors.Is(err, checkpoint.ErrFenced) || attempt == seizeAttempts {
 			return seized, err
 		}
 		if err := j.store.Discard(); err != nil {
@@ -162,12 +169,6 @@ func (j *Job) restore(ctx context.Context) error {
 			q.After = state.After
 		} else if err := q.Restore(context.WithoutCancel(ctx), state, j.store.Dir()); err != nil {
 			return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.writer.sink, err, j.opts.Path)
-		}
-	}
-	// Every partition holds its queries back again until it is seen to be idle.
-	for _, s := range j.streams {
-		for name := range s.state.Partitions {
-			j.wake(s, name)
 		}
 	}
 	return j.refreshLookups(ctx)

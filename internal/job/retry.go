@@ -35,6 +35,7 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 		case err == nil:
 			if attempts > 0 {
 				j.opts.Log("able to " + what + " again")
+				j.waiting("")
 			}
 			return nil
 		case diskFull(err):
@@ -46,19 +47,26 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 			time.Sleep(jitter(time.Duration(conflicts) * time.Millisecond))
 			continue
 		}
-		if attempts++; attempts == j.opts.Attempts || j.opts.Attempts == 0 && attempts == boundedAttempts {
+		if attempts++; attempts == j.opts.Attempts || j.opts.Attempts == 0 && !j.patient && attempts == boundedAttempts {
 			return fmt.Errorf("cannot %s: %w", what, err)
 		}
 		if j.opts.Attempts > 0 {
 			continue
 		}
 		j.opts.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
+		j.waiting(what)
 		select {
 		case <-time.After(jitter(pause)):
 			pause = min(2*pause, longestPause)
 		case <-ctx.Done():
 			return fmt.Errorf("stopped while unable to %s; the next run goes on from the last checkpoint: %w", what, err)
 		}
+	}
+}
+
+func (j *Job) waiting(what string) {
+	if j.onWait != nil {
+		j.onWait(what)
 	}
 }
 
@@ -75,7 +83,8 @@ func permanent(err error) bool {
 		stop    *checkpoint.Stop
 		invalid *syntax.Error
 		failure *duck.Error
+		refusal *Refusal
 	)
-	return errors.As(err, &stop) || errors.As(err, &invalid) || errors.As(err, &failure) ||
+	return errors.As(err, &stop) || errors.As(err, &invalid) || errors.As(err, &failure) || errors.As(err, &refusal) ||
 		errors.Is(err, checkpoint.ErrFenced) || errors.Is(err, fs.ErrPermission) || errors.Is(err, lake.ErrNoTable)
 }

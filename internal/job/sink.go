@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"serac/internal/checkpoint"
 	"serac/internal/lake"
 	"serac/internal/session"
@@ -57,6 +59,7 @@ type sink struct {
 	// What the epoch in hand will publish.
 	files  []lake.DataFile
 	remove []checkpoint.Rows
+	clean  bool
 	// What this run has published.
 	added, provisional int64
 }
@@ -110,23 +113,44 @@ func (j *Job) created(table *lake.Table) bool {
 	return strings.EqualFold(table.Properties()[checkpoint.CreatedBy], j.Name)
 }
 
-// outdated tells a table that this job created from an earlier definition and
-// that never held a row. A job file is free to change until it commits one.
+// outdated tells a table that this job created from an earlier definition, and
+// that has no rows: a job file is free to change until it commits one, and again
+// after a rewind to the start.
 func (j *Job) outdated(s *sink) bool {
-	return s.table != nil && s.definition != nil && len(s.table.Snapshots()) == 0 && j.created(s.table) &&
-		s.table.Properties()[definedAs] != s.digest() && (s.state == nil || s.state.Previous == nil && s.state.Pending == nil)
+	if s.table == nil || s.definition == nil || !j.created(s.table) || s.table.Properties()[definedAs] == s.digest() {
+		return false
+	}
+	if s.state != nil && s.state.Empty && s.state.Previous != nil && s.state.Pending == nil {
+		return s.table.Head() != nil && s.table.Head().ID == s.state.Previous.Snapshot && len(s.files) == 0
+	}
+	return len(s.table.Snapshots()) == 0 && (s.state == nil || s.state.Previous == nil && s.state.Pending == nil)
 }
 
-// otherWriters names the other jobs that write a table.
-func (j *Job) otherWriters(table *lake.Table) []string {
-	var jobs []string
-	for key := range table.Properties() {
-		if job, ok := strings.CutPrefix(key, lake.MarkerPrefix); ok && key != checkpoint.MarkerKey(j.Name) {
-			jobs = append(jobs, job)
-		}
+// forgetIfEmpty lets go of a table that a rewind emptied, once it has been dropped or made anew.
+func (s *sink) forgetIfEmpty() {
+	if s.state != nil && s.state.Empty && s.state.Pending == nil && (s.table == nil || s.table.UUID() != s.state.UUID) {
+		*s.state = checkpoint.Sink{Name: s.state.Name}
 	}
-	slices.Sort(jobs)
-	return jobs
+}
+
+// schema is the sink's columns as they are, or will be created.
+func (j *Job) schema(s *sink) *arrow.Schema {
+	if s.definition != nil && (s.table == nil || j.outdated(s)) {
+		return s.definition.Schema
+	}
+	return s.table.Schema()
+}
+
+// count is how many of a table's rows meet a condition.
+func (j *Job) count(ctx context.Context, table *lake.Table, condition string) (int64, error) {
+	where := " WHERE (" + condition + "\n)"
+	filters := tableio.Filters(ctx, j.conn, "SELECT 1 FROM ("+tableio.StandIn(table.Schema(), 0, false)+")"+where, table.Schema())
+	relation, err := tableio.Scan(ctx, j.conn, table, tableio.ScanOptions{Filter: filters[0]})
+	if err != nil {
+		return 0, err
+	}
+	defer relation.Close()
+	return j.conn.Int(ctx, "SELECT count(*) FROM ("+relation.SQL+")"+where)
 }
 
 // admit checks a table that the job has not written yet.
@@ -138,7 +162,7 @@ func (j *Job) admit(s *sink) error {
 		return checkpoint.Stopf("%s holds rows of job %s that %s knows nothing of: its checkpoints were lost, and going on would repeat rows. "+
 			"Restore that table, or drop the job's tables to start over", s, j.Name, j.store.Ident())
 	}
-	if others := j.otherWriters(s.table); len(others) > 0 && s.state.UUID != s.table.UUID() && !j.session.Bool(session.SinkShared) {
+	if others := checkpoint.OtherJobs(s.table, j.Name); len(others) > 0 && s.state.UUID != s.table.UUID() && !j.session.Bool(session.SinkShared) {
 		return checkpoint.Stopf("%s is written by the job %s, and %s would load the same rows again. If the job file was renamed, add SET 'pipeline.name' = '%[2]s'; "+
 			"if both jobs are to write it, add SET 'sink.shared' = 'true'", s, others[0], j.Name)
 	}
@@ -153,7 +177,7 @@ func (j *Job) ensure(ctx context.Context, s *sink) error {
 	if err := s.reload(ctx); err != nil {
 		return err
 	}
-	if s.state != nil && s.state.Previous != nil {
+	if s.forgetIfEmpty(); s.state != nil && s.state.Previous != nil {
 		if _, err := j.check(ctx, s.String(), s.state, s.table); err != nil {
 			return err
 		}
@@ -163,6 +187,7 @@ func (j *Job) ensure(ctx context.Context, s *sink) error {
 			return err
 		}
 		s.table = nil
+		s.forgetIfEmpty()
 	}
 	if s.table == nil {
 		if err := j.create(ctx, s); err != nil {

@@ -19,15 +19,23 @@ type Status struct {
 	Job   string `json:"job"`
 	Epoch int64  `json:"epoch"`
 	Tally
-	// Watermark is the lowest of any partition that is not idle.
+	// Watermark is the lowest of the partitions that are not idle, or else of all.
 	Watermark *string    `json:"watermark"`
 	Committed *time.Time `json:"committed_at"`
 	// Provisional says that the input had ended, and the open windows are written provisionally.
 	Provisional bool           `json:"provisional"`
 	Sources     []SourceStatus `json:"sources"`
 	Queries     []QueryStatus  `json:"queries"`
+	// Oldest is the earliest epoch that a rewind can reach, other than 0.
+	Oldest *Epoch `json:"oldest_epoch"`
 	// Problem is what would stop the next run.
 	Problem string `json:"problem,omitempty"`
+}
+
+// Epoch is an epoch and when it was committed.
+type Epoch struct {
+	Epoch     int64     `json:"epoch"`
+	Committed time.Time `json:"committed_at"`
 }
 
 // Tally accounts for every record: read = on time + late + rejected.
@@ -95,6 +103,10 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 		return status
 	}
 	status.Epoch, status.Tally, status.Committed, status.Provisional = c.Epoch, tally(c.Totals()), &c.Time, c.Ended
+	if epochs := j.epochs(); len(epochs) > 0 {
+		oldest := epochs[len(epochs)-1]
+		status.Oldest = &Epoch{checkpoint.EpochOf(oldest, j.Name), oldest.Time.UTC()}
+	}
 	streams := map[string]*stream{}
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
 		state := c.Sources[name]
@@ -108,9 +120,7 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 		}
 		streams[name], status.Sources = s, append(status.Sources, source)
 	}
-	if h, ok := lowest(slices.Collect(maps.Values(streams))); ok {
-		status.Watermark = optional(h.stream.formatTime(h.watermark))
-	}
+	status.Watermark = optional(watermarkOf(c))
 	for _, q := range c.Queries {
 		if len(q.Windows.Slots) == 0 {
 			continue

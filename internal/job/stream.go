@@ -28,6 +28,7 @@ type stream struct {
 	name      string
 	statement *syntax.CreateTable
 	config    source.Config
+	traits    source.Traits
 	columns   []duck.Column // in the order declared, computed ones included
 	fields    []arrow.Field // the same, as tables store them
 	computed  *computer     // nil if no column is computed
@@ -50,6 +51,10 @@ type stream struct {
 	ended      bool
 	unfinished []rejection
 	probation  probation
+	seen       []source.PartitionState
+	quiet      map[string]time.Time // since when each partition has had no record
+	paused     []string
+	counted    map[int64]bool // the days of history that the correction in hand has found whole
 }
 
 // The options that the job owns. Package source owns the rest.
@@ -118,7 +123,7 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if !st.Query.Empty() || len(st.Partitions) > 0 {
 		return syntax.Errorf(st.Pos, "a table with a 'connector' is a source, and takes no AS or PARTITIONED BY; for an Iceberg table, leave 'connector' out")
 	}
-	s := &stream{name: st.Name.String(), statement: st, eventTime: -1, policy: eventtime.Policy{Confirm: 1}, maxAhead: time.Hour, idleTimeout: time.Minute}
+	s := &stream{name: st.Name.String(), statement: st, eventTime: -1, policy: eventtime.Policy{Confirm: 1}, maxAhead: time.Hour, idleTimeout: time.Minute, quiet: map[string]time.Time{}}
 	j.streams = append(j.streams, s)
 	if err := j.configure(s); err != nil {
 		return err
@@ -140,7 +145,7 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 func (j *Job) configure(s *stream) error {
 	s.config = source.Config{
 		Name: s.name, Options: map[string]string{}, Shown: map[string]string{}, Dir: filepath.Dir(j.opts.Path),
-		Zone: j.session.Zone(), Stdin: j.opts.Stdin, BatchBytes: j.opts.BatchBytes,
+		Zone: j.session.Zone(), Stdin: j.opts.Stdin, BatchBytes: j.opts.BatchBytes, Metadata: map[string]string{}, Log: j.opts.Log,
 	}
 	var physical []arrow.Field
 	for _, column := range s.statement.Columns {
@@ -148,8 +153,9 @@ func (j *Job) configure(s *stream) error {
 		switch {
 		case strings.HasPrefix(name, "serac_") || slices.Contains([]string{"_late", "_watermark", "_partition", "_offset"}, name):
 			return syntax.Errorf(column.Pos, "Serac uses the name %s for a column of its own; choose another", column.Name)
-		case column.Metadata != "":
-			return syntax.Errorf(column.Pos, "this connector has no METADATA columns")
+		case column.Metadata != "" && column.Computed.Empty():
+			s.config.Metadata[column.Name] = column.Metadata
+			fallthrough
 		case column.Computed.Empty():
 			physical = append(physical, column.Field())
 		}
@@ -167,6 +173,7 @@ func (j *Job) configure(s *stream) error {
 	}
 	err := source.Validate(s.config)
 	if err == nil {
+		s.traits = source.TraitsOf(s.config)
 		return nil
 	}
 	at := s.statement.Name.Pos
@@ -232,8 +239,15 @@ func (s *stream) createViews(ctx context.Context, conn *duck.Conn) error {
 	}
 	s.schema = arrow.NewSchema(append(fields, judgedFields(s.instants())...), nil)
 	s.batch = conn.DB().Register(s.schema)
-	return conn.Exec(ctx, fmt.Sprintf("CREATE VIEW %s AS %s; CREATE VIEW %s AS %s",
-		duck.Ident(s.view()), s.batchSQL("", "<=", eventtime.Late), duck.Ident(s.onTime()), s.batchSQL("", "=", eventtime.OnTime)))
+	if err := conn.Exec(ctx, "CREATE VIEW "+duck.Ident(s.view())+" AS "+s.batchSQL("", "<=", eventtime.Late)); err != nil {
+		return err
+	}
+	return s.showBatch(ctx, conn)
+}
+
+// showBatch makes windows read the current batch. A correction shows them history instead.
+func (s *stream) showBatch(ctx context.Context, conn *duck.Conn) error {
+	return conn.Exec(ctx, "CREATE OR REPLACE VIEW "+duck.Ident(s.onTime())+" AS "+s.batchSQL("", "=", eventtime.OnTime))
 }
 
 // batchSQL selects the declared columns, then more, of the batch's rows whose verdict compares so.

@@ -53,12 +53,12 @@ var disturbances = map[string]disturbance{
 	"retry after":             {"create commit write", 3, failsAfter},
 	"lands after second look": {"create commit", 3, landsLate(2)},
 	"second instance": {"create commit load", 1, func(w *world, call func() error, _ func(int, func())) error {
-		w.run(attempt{})
+		require.NoError(w.t, w.step(w, attempt{}))
 		return call()
 	}},
 	"second instance crashes": {"commit", 1, func(w *world, call func() error, _ func(int, func())) error {
 		commits := 0
-		_ = w.try(attempt{Options: job.Options{Attempts: 1}, hook: func(op, _ string, call func() error) error {
+		_ = w.step(w, attempt{Options: job.Options{Attempts: 1}, hook: func(op, _ string, call func() error) error {
 			if op == "commit" {
 				if commits++; commits == 3 {
 					return errInjected
@@ -102,11 +102,15 @@ func (d disturbance) disturb(w *world, n int) (hook lake.Hook, struck func() boo
 // sweep repeats a step on what prepare leaves, with each disturbance at each call.
 // The step returns the error of one process. verify runs once it has succeeded.
 func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, attempt) error, verify func(*world)) {
+	if testing.Short() {
+		t.Skip("the sweep is long, and does little at once")
+	}
 	for name, d := range disturbances {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// Tables record absolute paths, so each round restores one folder from a copy.
 			w, saved := newWorld(t, sql), t.TempDir()
+			w.step = step
 			prepare(w)
 			w.close()
 			require.NoError(t, os.CopyFS(saved, os.DirFS(w.dir)))
@@ -163,4 +167,25 @@ func TestFaultSweep(t *testing.T) {
 			}, (*world).try, func(w *world) { s.verify(w, events) })
 		})
 	}
+}
+
+func TestFaultSweepOfFold(t *testing.T) {
+	s, events := sweepScenario()
+	sweep(t, s.sql(), func(w *world) {
+		w.append("events.jsonl", jsonLines(events)...)
+		w.run(attempt{})
+	}, (*world).tryFold, func(w *world) { s.verifyFolded(w, events, len(events)) })
+}
+
+func TestFaultSweepOfRewind(t *testing.T) {
+	s, events := sweepScenario()
+	sweep(t, s.sql(), func(w *world) {
+		w.append("events.jsonl", jsonLines(events[:18])...)
+		w.run(attempt{})
+		w.append("events.jsonl", jsonLines(events[18:])...)
+		w.run(attempt{})
+	}, func(w *world, a attempt) error { return w.rewind(a, job.Target{Epoch: new(int64(2))}) }, func(w *world) {
+		w.run(attempt{})
+		s.verify(w, events)
+	})
 }

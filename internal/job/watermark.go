@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"serac/internal/checkpoint"
 	"serac/internal/eventtime"
 )
 
@@ -13,9 +14,10 @@ func (j *Job) wake(s *stream, name string) *eventtime.Partition {
 	p := s.partition(name)
 	reached := eventtime.Never
 	for _, q := range j.readers(s) {
-		reached = max(reached, q.Closed)
+		reached = max(reached, q.Closed, q.reached)
 	}
 	p.Wake(reached)
+	s.quiet[name] = j.opts.Now()
 	return p
 }
 
@@ -74,8 +76,15 @@ func (q *query) advance(ctx context.Context) error {
 	if !q.Windowed() {
 		return nil
 	}
-	h, _ := lowest(q.streams)
-	return q.failed(q.Advance(ctx, h.watermark, q.emit))
+	return q.failed(q.Advance(ctx, q.reach(), q.emit))
+}
+
+// reach returns the query's watermark, which never goes back.
+func (q *query) reach() int64 {
+	if h, _ := lowest(q.streams); q.Windowed() {
+		q.reached = max(q.reached, h.watermark)
+	}
+	return q.reached
 }
 
 // completeThrough spells the time before which a sink has all on-time rows.
@@ -96,10 +105,23 @@ func (s *sink) completeThrough() string {
 	return earliest.stream.formatTime(earliest.watermark)
 }
 
-// watermark spells the lowest watermark of the job.
-func (j *Job) watermark() string {
-	if h, ok := lowest(j.streams); ok {
+// watermarkOf spells the lowest watermark of a job's partitions that are not idle, or else of all.
+func watermarkOf(c *checkpoint.Checkpoint) string {
+	var streams []*stream
+	var idlest holder
+	for name, state := range c.Sources {
+		s := storedStream(name, state, c.Ended)
+		streams = append(streams, s)
+		for _, p := range state.Partitions {
+			if p.Highest != eventtime.Never && (idlest.stream == nil || p.Watermark < idlest.watermark) {
+				idlest = holder{stream: s, watermark: p.Watermark}
+			}
+		}
+	}
+	if h, ok := lowest(streams); ok {
 		return h.stream.formatTime(h.watermark)
+	} else if idlest.stream != nil {
+		return idlest.stream.formatTime(idlest.watermark)
 	}
 	return ""
 }

@@ -139,6 +139,9 @@ func (w *writer) match(schema *arrow.Schema, stored map[string]int) ([]int, erro
 // the columns that the sink must gain first.
 func (j *Job) fit(w *writer) (places []int, missing []duck.Column, err error) {
 	s := w.sink
+	if s.table == nil && s.definition == nil {
+		return nil, nil, checkpoint.Stopf("%s was dropped; create it again", s)
+	}
 	if s.table == nil || j.outdated(s) {
 		places, err = w.match(s.definition.Schema, nil)
 		if i := slices.Index(places, -1); err == nil && i >= 0 {

@@ -26,6 +26,12 @@ type Change struct {
 	Branch string
 	// Rewrite says that the table's rows stay the same, as in a compaction.
 	Rewrite bool
+	// From, if set, is the snapshot to build on instead of the head, or 0 for an
+	// empty table: a rollback and a change in one commit.
+	From *int64
+	// Clean leaves nothing about any removed file, now or earlier, in the new
+	// snapshot's manifests, whose bounds hold values of the rows. It may move a tag.
+	Clean bool
 }
 
 // Commit makes one attempt to add exactly one snapshot, even for a change with no
@@ -45,7 +51,7 @@ func (t *Table) Commit(ctx context.Context, c Change) (*Table, error) {
 func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *table.Snapshot) ([]iceberg.ManifestFile, error)) (*Table, error) {
 	branch := cmp.Or(c.Branch, MainBranch)
 	ref, exists := t.Ref(branch)
-	if ref.Tag || !exists && branch != MainBranch {
+	if ref.Tag && !c.Clean || !exists && branch != MainBranch {
 		return nil, fmt.Errorf("table %s has no branch %s; make it with ALTER TABLE … CREATE BRANCH", t.id, branch)
 	}
 	var head *int64
@@ -57,7 +63,15 @@ func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *tabl
 			parent = t.meta.SnapshotByID(*head)
 		}
 	}
+	if c.From != nil {
+		if parent = t.meta.SnapshotByID(*c.From); parent == nil && *c.From != 0 {
+			return nil, t.noSnapshot(*c.From)
+		}
+	}
 	s := t.newSnapshot(parent)
+	if ref.Tag && len(c.Add) == 0 && parent != nil && parent.SchemaID != nil {
+		s.SchemaID = parent.SchemaID // a tag is read with the columns of its time
+	}
 	manifests, err := build(parent, s)
 	if err == nil {
 		err = t.writeManifestList(ctx, s, manifests)
@@ -101,7 +115,7 @@ func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, sna
 		return nil, nil, err
 	}
 	old = slices.DeleteFunc(old, func(m iceberg.ManifestFile) bool { return !hasLiveFiles(m) })
-	remove, err := t.withDanglingDeletes(ctx, old, c.Remove)
+	remove, err := t.withDanglingDeletes(ctx, old, c)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -115,18 +129,21 @@ func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, sna
 	var kept []iceberg.ManifestFile
 	for _, m := range old {
 		var part manifestDraft
-		if len(remove) > 0 || merge[m.FilePath()] {
+		rewrite := merge[m.FilePath()] || c.Clean && listsRemovedFiles(m)
+		if len(remove) > 0 || rewrite {
 			if part, err = t.withoutFiles(ctx, m, remove); err != nil {
 				return nil, nil, err
 			}
 		}
-		if len(part.deleted) == 0 && !merge[m.FilePath()] {
+		if len(part.deleted) == 0 && !rewrite {
 			kept = append(kept, m)
 			continue
 		}
 		d := drafts[kindOfManifest(m)]
 		// The list has the newest manifest first; entries go oldest first.
-		d.existing, d.deleted = append(part.existing, d.existing...), append(d.deleted, part.deleted...)
+		if d.existing = append(part.existing, d.existing...); !c.Clean {
+			d.deleted = append(d.deleted, part.deleted...)
+		}
 		drafts[kindOfManifest(m)] = d
 		for _, e := range part.deleted {
 			removed = append(removed, fileOf(e))
@@ -191,13 +208,13 @@ func (t *Table) manifestsToMerge(manifests []iceberg.ManifestFile) map[string]bo
 }
 
 // withDanglingDeletes indexes the files to remove, and adds the delete files that apply to no other data file.
-func (t *Table) withDanglingDeletes(ctx context.Context, manifests []iceberg.ManifestFile, files []DataFile) (map[string]DataFile, error) {
+func (t *Table) withDanglingDeletes(ctx context.Context, manifests []iceberg.ManifestFile, c Change) (map[string]DataFile, error) {
 	remove := map[string]DataFile{}
-	for _, f := range files {
+	for _, f := range c.Remove {
 		remove[f.identity()] = f
 	}
 	isDeletes := func(m iceberg.ManifestFile) bool { return m.ManifestContent() == iceberg.ManifestContentDeletes }
-	if !slices.ContainsFunc(files, DataFile.isData) || !slices.ContainsFunc(manifests, isDeletes) {
+	if !c.Clean && !slices.ContainsFunc(c.Remove, DataFile.isData) || !slices.ContainsFunc(manifests, isDeletes) {
 		return remove, nil
 	}
 	plan, deletes, err := t.plan(ctx, manifests, Filter{})

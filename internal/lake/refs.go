@@ -10,6 +10,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
+// RestorePrefix starts the names of the tags that jobs keep as restore points: then come the job, a dash and the epoch.
+const RestorePrefix = "serac-restore-"
+
 // Ref is a branch or a tag. A zero limit means the table's default.
 type Ref struct {
 	Name       string
@@ -114,22 +117,41 @@ func (t *Table) Ancestry(id int64) []Snapshot {
 	return chain
 }
 
-// SnapshotAsOf returns the snapshot that was the head of main at a time.
-func (t *Table) SnapshotAsOf(at time.Time) (*Snapshot, error) {
-	log := slices.Collect(t.meta.SnapshotLogs())
-	if len(log) == 0 {
-		return nil, fmt.Errorf("table %s has no history yet", t.id)
-	}
-	for _, entry := range slices.Backward(log) {
-		if entry.TimestampMs > at.UnixMilli() {
+// IsRestorePoint reports whether a job made the ref.
+func (r Ref) IsRestorePoint() bool { return r.Tag && strings.HasPrefix(r.Name, RestorePrefix) }
+
+// SnapshotAsOf returns the snapshot that was the head of main at a time. Expiry
+// erases the log of heads; before it starts, the answer is the newest restore
+// point that is not later, whose name is returned too.
+func (t *Table) SnapshotAsOf(at time.Time) (s *Snapshot, restorePoint string, err error) {
+	var start time.Time
+	for _, entry := range slices.Backward(slices.Collect(t.meta.SnapshotLogs())) {
+		if start = time.UnixMilli(entry.TimestampMs); start.After(at) {
 			continue
 		}
-		if s := t.Snapshot(entry.SnapshotID); s != nil {
-			return s, nil
+		if s = t.Snapshot(entry.SnapshotID); s == nil {
+			return nil, "", t.noSnapshot(entry.SnapshotID)
 		}
-		return nil, t.noSnapshot(entry.SnapshotID)
+		return s, "", nil
+	}
+	for _, ref := range t.Refs() {
+		point := t.Snapshot(ref.SnapshotID)
+		switch {
+		case !ref.IsRestorePoint() || point == nil:
+		case point.Time.After(at):
+			if point.Time.Before(start) {
+				start = point.Time
+			}
+		case s == nil || point.Time.After(s.Time):
+			s, restorePoint = point, ref.Name
+		}
 	}
 	const layout = "2006-01-02 15:04:05.000Z07:00"
-	return nil, fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s",
-		t.id, at.Format(layout), time.UnixMilli(log[0].TimestampMs).In(at.Location()).Format(layout))
+	switch {
+	case s != nil:
+		return s, restorePoint, nil
+	case start.IsZero():
+		return nil, "", fmt.Errorf("table %s has no history yet", t.id)
+	}
+	return nil, "", fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s", t.id, at.Format(layout), start.In(at.Location()).Format(layout))
 }

@@ -15,6 +15,7 @@ type call struct {
 	input   sqltree.Node // SELECT *, ts AS serac_time, row(0, k…) AS serac_key FROM t
 	window  eventtime.Window
 	streams []string
+	keys    int // a session's PARTITION BY columns that the analysis follows
 }
 
 const inputName = "serac_input"
@@ -49,6 +50,12 @@ func (a *analysis) windowCall(node sqltree.Node) relation {
 		a.refuse(descriptor, "DESCRIPTOR must name the source's event time, unchanged: the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND")
 	}
 	columns := slices.DeleteFunc(input.columns, func(c column) bool { return isBound(c.name) })
+	for _, key := range c.input.List("select_list")[2].Arguments() {
+		if found, ok := (relation{columns: columns}).resolve(key); ok && slices.Contains(columns, found) {
+			c.keys++
+			columns[slices.Index(columns, found)].key = c.keys
+		}
+	}
 	return relation{windows, append(columns,
 		column{name: "window_start", role: windowStart, window: c.window},
 		column{name: "window_end", role: windowEnd, window: c.window})}

@@ -76,6 +76,11 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		return q, nil
 	}
 	q.findBounds(output)
+	keys := map[int]bool{0: true}
+	for _, c := range output.columns {
+		keys[c.key] = true
+	}
+	q.outputsKeys = !slices.ContainsFunc(a.calls, func(c *call) bool { return c.keys >= len(keys) })
 	if err := c.plan(ctx, q, tree, a); err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,9 +11,6 @@ import (
 	"serac/internal/duck"
 	"serac/internal/eventtime"
 )
-
-// End is a watermark past every window.
-const End int64 = math.MaxInt64
 
 // Query is a planned query on streams, with its open windows.
 type Query struct {
@@ -33,6 +29,7 @@ type Query struct {
 	sql            string
 	slots          []*slot
 	startOf, endOf eventtime.Window
+	outputsKeys    bool // of its sessions
 }
 
 // Emit receives a SELECT that gives result rows. It is valid only during the call.
@@ -89,6 +86,10 @@ func (q *Query) Advance(ctx context.Context, watermark int64, emit Emit) error {
 	if watermark <= q.Closed {
 		return nil
 	}
+	return q.settle(ctx, watermark, emit)
+}
+
+func (q *Query) settle(ctx context.Context, watermark int64, emit Emit) error {
 	closed, err := q.close(ctx, watermark, emit)
 	if err != nil {
 		return err
@@ -107,7 +108,7 @@ func (q *Query) Advance(ctx context.Context, watermark int64, emit Emit) error {
 
 // Provisional emits the windows that are still open, and keeps them.
 func (q *Query) Provisional(ctx context.Context, emit Emit) error {
-	_, err := q.close(ctx, End, emit)
+	_, err := q.close(ctx, eventtime.Forever, emit)
 	for _, s := range q.slots {
 		err = errors.Join(err, s.release(ctx))
 	}

@@ -33,6 +33,8 @@ type column struct {
 	table, name string
 	role        role
 	window      eventtime.Window
+	// key counts from 1 among the PARTITION BY columns of a session.
+	key int
 	// side is 1 or 2 for a bound that a FULL JOIN leaves NULL in some rows.
 	side int
 	// unknown stands for any number of columns whose names are not known.

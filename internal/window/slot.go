@@ -142,6 +142,11 @@ func (s *slot) merge(ctx context.Context) error {
 	if s.session() {
 		sql = s.sessionPartials(s.table, columns, "")
 	}
+	return s.rewrite(ctx, sql)
+}
+
+// rewrite replaces the state with rows that no saved file holds.
+func (s *slot) rewrite(ctx context.Context, sql string) error {
 	return s.replace(ctx, fmt.Sprintf("SELECT *, %d::BIGINT AS serac_segment FROM (%s)", s.segment, sql))
 }
 
@@ -155,7 +160,7 @@ func (s *slot) windowsSQL(table string, lo, hi int64) string {
 		return fmt.Sprintf("WITH serac_closed AS (SELECT * FROM %s WHERE serac_end < %d) SELECT * FROM serac_session_bounds('serac_closed')", table, hi)
 	}
 	bound := func(watermark int64) string {
-		if watermark == eventtime.Never || watermark == End {
+		if watermark == eventtime.Never || watermark == eventtime.Forever {
 			return "NULL"
 		}
 		return strconv.FormatInt(watermark, 10)
@@ -166,9 +171,9 @@ func (s *slot) windowsSQL(table string, lo, hi int64) string {
 // closable tells whether moving the watermark from lo to hi may close a window that has rows.
 func (s *slot) closable(ctx context.Context, lo, hi int64) (bool, error) {
 	switch {
-	case s.rows == 0 || hi <= lo:
+	case s.rows == 0:
 		return false, nil
-	case hi == End:
+	case hi == eventtime.Forever:
 		return true, nil
 	case !s.session():
 		return s.window.EndsBetween(lo, hi, s.zone), nil

@@ -1,0 +1,54 @@
+package eventtime
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Range is the times from From up to, but without, To.
+type Range struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// Forever is the To of a range with no end, and a watermark past every window.
+const Forever int64 = math.MaxInt64
+
+// Merge sorts ranges and joins those that are at most a gap apart.
+func Merge(ranges []Range, gap int64) []Range {
+	ranges = slices.SortedFunc(slices.Values(ranges), func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+	var merged []Range
+	for _, r := range ranges {
+		switch last := len(merged) - 1; {
+		case r.From >= r.To:
+		case last >= 0 && (r.From <= merged[last].To || r.From-gap <= merged[last].To):
+			merged[last].To = max(merged[last].To, r.To)
+		default:
+			merged = append(merged, r)
+		}
+	}
+	return merged
+}
+
+// Coarsen covers ranges with at most so many, by closing the narrowest gaps.
+func Coarsen(ranges []Range, most int) []Range {
+	if ranges = Merge(ranges, 0); len(ranges) <= most {
+		return ranges
+	}
+	gaps := make([]int64, len(ranges)-1)
+	for i := range gaps {
+		gaps[i] = ranges[i+1].From - ranges[i].To
+	}
+	slices.Sort(gaps)
+	return Merge(ranges, gaps[len(ranges)-most-1])
+}
+
+// Covers tells whether one of some merged ranges holds all of r.
+func Covers(ranges []Range, r Range) bool {
+	i, found := slices.BinarySearchFunc(ranges, r.From, func(a Range, from int64) int { return cmp.Compare(a.From, from) })
+	if !found {
+		i--
+	}
+	return i >= 0 && r.To <= ranges[i].To
+}

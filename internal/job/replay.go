@@ -1,0 +1,207 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"serac/internal/checkpoint"
+	"serac/internal/duck"
+	"serac/internal/lake"
+	"serac/internal/source"
+	"serac/internal/tableio"
+)
+
+// Of HTTP and stdin, the only copy is ours. Before a rewind takes records out of
+// the history and rejected tables, it saves them with its checkpoint as one
+// Parquet file, and the next run takes them in again before anything new.
+
+// replayPlan says where the records after a checkpoint's are.
+type replayPlan struct {
+	name   string
+	then   *checkpoint.Source
+	tables map[string]*sink
+	rows   int64
+}
+
+// planReplay checks that every record since then is still held.
+func (j *Job) planReplay(ctx context.Context, name string, then *checkpoint.Source, tables map[string]*sink) (replayPlan, error) {
+	plan := replayPlan{name: name, then: then, tables: tables}
+	now := j.state.Sources[name]
+	var waiting int64
+	err := j.withRecords(ctx, plan, func(sql, earlier string) (err error) {
+		if plan.rows, err = j.conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err == nil && earlier != "" {
+			waiting, err = j.conn.Int(ctx, "SELECT count(*) FROM "+earlier)
+		}
+		return err
+	})
+	if want := now.Read() + waiting - then.Read(); err == nil && plan.rows != want {
+		mend := "its history or rejected table has lost rows"
+		if now.History == nil {
+			mend = "it has no 'history.table'"
+		}
+		err = refuse("source %s cannot be read again, and the job holds only %d of the %d records that it would have to replay: %s", name, plan.rows, want, mend)
+	}
+	return plan, err
+}
+
+// withRecords gives a query of the records to replay, and the file of an earlier rewind that it includes.
+func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, earlier string) error) error {
+	parts := []string{"SELECT NULL::BLOB AS _raw, NULL::VARCHAR AS _reason, NULL::VARCHAR AS _partition, NULL::BIGINT AS _offset"}
+	now, earlier := j.state.Sources[plan.name], ""
+	for key, state := range j.state.Sinks {
+		fields := state.Fields["rejected "+plan.name]
+		if now.History != nil && now.History.Sink == key {
+			fields = state.Fields["history "+plan.name]
+		}
+		table := plan.tables[key].table
+		if fields == nil || table == nil || state.Previous == nil {
+			continue
+		}
+		// The job's own last snapshot has the rows even if someone has rolled the table back.
+		relation, err := tableio.Scan(ctx, j.conn, table, tableio.ScanOptions{Snapshot: table.Snapshot(state.Previous.Snapshot)})
+		if err != nil {
+			return err
+		}
+		defer relation.Close()
+		var items []string
+		for _, column := range slices.Sorted(maps.Keys(fields)) {
+			for _, field := range table.Schema().Fields() {
+				if lake.FieldID(field) == fields[column] {
+					items = append(items, duck.Ident(field.Name)+" AS "+duck.Ident(column))
+				}
+			}
+		}
+		parts = append(parts, "SELECT "+strings.Join(items, ", ")+" FROM ("+relation.SQL+")")
+	}
+	if now.Replay != "" {
+		if err := j.store.Fetch(ctx, j.store.Table().Head(), []string{now.Replay}); err != nil {
+			return err
+		}
+		earlier = j.replayFile(now.Replay)
+		parts = append(parts, "SELECT * FROM "+earlier)
+	}
+	return use(fmt.Sprintf("SELECT * FROM (%s) WHERE _offset > %d", strings.Join(parts, " UNION ALL BY NAME "), plan.then.LastOffset), earlier)
+}
+
+func (j *Job) replayFile(name string) string {
+	return "read_parquet(" + duck.Literal(filepath.Join(j.store.Dir(), name)) + ", hive_partitioning = false)"
+}
+
+func (j *Job) saveReplay(ctx context.Context, plan replayPlan) error {
+	if plan.rows == 0 {
+		return nil
+	}
+	plan.then.Replay = "replay-" + rand.Text()
+	return j.withRecords(ctx, plan, func(sql, _ string) error {
+		return j.conn.Exec(ctx, fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", sql, duck.Literal(filepath.Join(j.store.Dir(), plan.then.Replay))))
+	})
+}
+
+// replay takes in the records that a rewind has saved.
+func (r *run) replay(ctx context.Context) error {
+	for _, s := range r.streams {
+		if s.state.Replay == "" {
+			continue
+		}
+		if err := r.replayStream(ctx, s); err != nil {
+			return fmt.Errorf("cannot replay the records of %s that a rewind took back: %w", s.name, err)
+		}
+		s.state.Replay, r.dirty = "", true
+	}
+	return nil
+}
+
+// replayStream merges the saved rows with the rejected records that now decode,
+// and reads them back in order through the Parquet decoder, which fits them to the declared columns.
+func (r *run) replayStream(ctx context.Context, s *stream) error {
+	work, saved := context.WithoutCancel(ctx), r.replayFile(s.state.Replay)
+	origin, err := r.conn.Text(work, "SELECT min(_partition) FROM "+saved)
+	if err != nil {
+		return err
+	}
+	mended, raws, err := r.redecode(ctx, s, saved, origin)
+	if err != nil {
+		return err
+	}
+	defer mended.Close()
+	all := fmt.Sprintf("(SELECT * FROM %s WHERE _raw IS NULL UNION ALL BY NAME SELECT * FROM %s) ORDER BY _offset", saved, mended.SQL())
+	offsets, err := collect(work, r.conn, "SELECT _offset FROM "+all)
+	if err != nil || offsets == nil {
+		return err
+	}
+	path := filepath.Join(r.store.Dir(), "rows.parquet")
+	if err := r.conn.Exec(work, "COPY (SELECT * FROM "+all+") TO "+duck.Literal(path)); err != nil {
+		return err
+	}
+	options := map[string]string{"connector": "filesystem", "path": filepath.Base(path)}
+	reader, err := source.Open(work, source.Config{Name: s.name, Columns: s.config.Columns, Options: options, Shown: options, Dir: r.store.Dir(), Zone: s.config.Zone}, nil)
+	if err != nil {
+		return err
+	}
+	original := offsets[0].(*array.Int64).Int64Values()
+	for b := range reader.Batches() {
+		in := input{partition: origin, origin: origin, rows: b.Rows, where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) }}
+		for _, row := range b.Offsets {
+			in.offsets = append(in.offsets, original[row-1])
+		}
+		in.raw = func(row int) []byte {
+			if raw, ok := raws[in.offsets[row]]; ok {
+				return raw
+			}
+			return b.Raw(row)
+		}
+		for _, reject := range b.Rejects {
+			reject.Offset = original[reject.Offset-1]
+			in.rejected = append(in.rejected, rejection{reject, origin, in.where(reject.Offset)})
+		}
+		if _, err := r.takeIn(ctx, s, in); err != nil {
+			return errors.Join(err, reader.Close())
+		}
+		b.Done()
+	}
+	return errors.Join(reader.Err(), reader.Close())
+}
+
+// redecode tries the saved rejected records under the present options. It rejects
+// again those that still fail, and returns the rest with their bytes by offset.
+func (r *run) redecode(ctx context.Context, s *stream, saved, origin string) (*duck.Relation, map[int64][]byte, error) {
+	schema := arrow.NewSchema(append(s.config.Columns.Fields(), arrow.Field{Name: "_offset", Type: arrow.PrimitiveTypes.Int64}), nil)
+	columns, err := collect(context.WithoutCancel(ctx), r.conn, "SELECT _raw, _offset, _reason FROM "+saved+" WHERE _raw IS NOT NULL ORDER BY _offset")
+	if err != nil || columns == nil {
+		return r.conn.DB().Register(schema), nil, err
+	}
+	offsets, raws := columns[1].(*array.Int64).Int64Values(), map[int64][]byte{}
+	records := make([][]byte, len(offsets))
+	for i, offset := range offsets {
+		records[i] = columns[0].(*array.Binary).Value(i)
+		raws[offset] = records[i]
+	}
+	b, err := source.Redecode(s.config, records, offsets)
+	if err != nil {
+		return nil, nil, err
+	}
+	still := input{partition: origin, origin: origin, rows: b.Rows.NewSlice(0, 0)}
+	for _, reject := range b.Rejects {
+		if i, _ := slices.BinarySearch(offsets, reject.Offset); reject.Reason == "" {
+			reject.Reason = columns[2].(*array.String).Value(i)
+		}
+		still.rejected = append(still.rejected, rejection{reject, origin, fmt.Sprint(origin, " record ", reject.Offset)})
+	}
+	// They are taken out of their order, so they say nothing of how the source starts.
+	traits := s.traits
+	s.traits.Answers = true
+	_, err = r.takeIn(ctx, s, still)
+	s.traits = traits
+	rows := int(b.Rows.NumRows())
+	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), wrap(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(b.Offsets))), int64(rows))
+	return r.conn.DB().Register(schema, batch), raws, err
+}
