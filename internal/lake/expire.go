@@ -48,9 +48,20 @@ func (t *Table) RemoveSnapshots(ctx context.Context, ids []int64, refs []string)
 	return t.apply(ctx, requirements, updates)
 }
 
-// FilesDroppedSince returns the files in the table's own folders that only
-// snapshots of an earlier version needed.
-func (t *Table) FilesDroppedSince(ctx context.Context, earlier *Table) ([]StoredFile, error) {
+// FilesDroppedSince returns the files that only snapshots of an earlier version
+// needed: those in the table's own folders, and the paths of the adopted ones.
+func (t *Table) FilesDroppedSince(ctx context.Context, earlier *Table) (own []StoredFile, adopted []string, err error) {
+	dropped, err := t.droppedSince(ctx, earlier)
+	for _, f := range dropped {
+		if !t.Owns(f.Path) {
+			adopted = append(adopted, f.Path)
+		}
+	}
+	slices.Sort(adopted)
+	return t.owned(dropped), adopted, err
+}
+
+func (t *Table) droppedSince(ctx context.Context, earlier *Table) (fileSet, error) {
 	expired := slices.DeleteFunc(earlier.meta.Snapshots(), func(s table.Snapshot) bool { return t.meta.SnapshotByID(s.SnapshotID) != nil })
 	if len(expired) == 0 || t.UUID() != earlier.UUID() {
 		return nil, nil
@@ -83,5 +94,5 @@ func (t *Table) FilesDroppedSince(ctx context.Context, earlier *Table) ([]Stored
 		}
 	}
 	maps.DeleteFunc(dropped, func(key string, _ StoredFile) bool { return kept[key].Path != "" })
-	return t.owned(dropped), nil
+	return dropped, nil
 }

@@ -283,3 +283,19 @@ func TestAFileThatIsNotParquetIsRefusedByName(t *testing.T) {
 	_, err = table.Layouts(t.Context(), []DataFile{{file: b.Build()}}, nil)
 	require.ErrorContains(t, err, "/rows.orc is an ORC file")
 }
+
+func TestACommitCanBuildOnAnEarlierSnapshot(t *testing.T) {
+	table := createParts(t, openWarehouse(t, t.TempDir(), nil))
+	table = commit(t, table, Change{Add: writeParts(t, table, `[{"n": 1}]`)})
+	first := table.Head().ID
+	table = commit(t, table, Change{Add: writeParts(t, table, `[{"n": 2}]`)})
+	for from, want := range map[int64]int{first: 1, 0: 0} {
+		table = commit(t, table, Change{From: &from})
+		files, err := table.Files(t.Context())
+		require.NoError(t, err)
+		require.Len(t, files, want)
+		require.Len(t, table.Ancestry(table.Head().ID), want+1)
+	}
+	_, err := table.Commit(t.Context(), Change{From: new(int64(7))})
+	require.ErrorContains(t, err, "no snapshot 7")
+}

@@ -74,6 +74,9 @@ func hasLiveFiles(m iceberg.ManifestFile) bool {
 	return n > 0 || !known
 }
 
+// listsRemovedFiles is also true when format 1 leaves it unknown.
+func listsRemovedFiles(m iceberg.ManifestFile) bool { return m.DeletedDataFiles() != 0 }
+
 func fileOf(e iceberg.ManifestEntry) DataFile {
 	return DataFile{file: e.DataFile(), sequence: max(e.SequenceNum(), 0)}
 }

@@ -105,18 +105,26 @@ func (t *Table) reachable(ctx context.Context) (fileSet, error) {
 	return set, t.contentOf(ctx, manifests, set)
 }
 
-// owned keeps the files inside the table's own folders, in order of path. The others
-// were adopted, and are never ours to delete; iceberg-go deletes them.
+// Owns reports whether a file is inside the table's own folders. Any other was
+// adopted, and is never ours to delete; iceberg-go deletes those too.
+func (t *Table) Owns(path string) bool { return t.ownership()(path) }
+
+func (t *Table) ownership() func(path string) bool {
+	folders := []string{dataFolder(t.meta), metadataFolder(t.meta)}
+	return func(path string) bool {
+		return slices.ContainsFunc(folders, func(folder string) bool {
+			// A key leaves out the bucket.
+			return strings.HasPrefix(t.files.paths.key(path), t.files.paths.key(folder)+"/") && t.files.host(path) == t.files.host(folder)
+		})
+	}
+}
+
+// owned keeps the files that the table Owns, in order of path.
 func (t *Table) owned(set fileSet) (files []StoredFile) {
-	folders := []string{t.files.paths.key(dataFolder(t.meta)) + "/", t.files.paths.key(metadataFolder(t.meta)) + "/"}
-	// Unlike a key, a folder's address includes its bucket.
-	hosts := []string{t.files.host(dataFolder(t.meta)), t.files.host(metadataFolder(t.meta))}
+	owns := t.ownership()
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		for i, folder := range folders {
-			if strings.HasPrefix(key, folder) && t.files.host(set[key].Path) == hosts[i] {
-				files = append(files, set[key])
-				break
-			}
+		if owns(set[key].Path) {
+			files = append(files, set[key])
 		}
 	}
 	return files
@@ -176,11 +184,18 @@ func (t *Table) Purge(ctx context.Context) (deleted int, err error) {
 		return 0, err
 	}
 	if root, ok := t.files.local(t.Location()); ok {
-		removeEmptyFolders(filepath.Join(root, "data"))
-		removeEmptyFolders(filepath.Join(root, "metadata"))
+		t.RemoveEmptyFolders()
 		_ = os.Remove(root) // unless something else is in it
 	}
 	return len(files), nil
+}
+
+// RemoveEmptyFolders clears a local table of folders with no file, whose names can hold partition values.
+func (t *Table) RemoveEmptyFolders() {
+	if root, ok := t.files.local(t.Location()); ok {
+		removeEmptyFolders(filepath.Join(root, "data"))
+		removeEmptyFolders(filepath.Join(root, "metadata"))
+	}
 }
 
 func removeEmptyFolders(dir string) {

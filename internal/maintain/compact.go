@@ -32,7 +32,7 @@ type CompactOptions struct {
 
 // Compaction is files that are written and not yet committed.
 type Compaction struct {
-	uuid string
+	base *lake.Table
 	// Old are the files to replace, with the deletes that were applied.
 	Old []lake.Task
 	New []lake.DataFile
@@ -47,7 +47,7 @@ func Compact(ctx context.Context, conn *duck.Conn, t *lake.Table, opts CompactOp
 	if err != nil {
 		return nil, err
 	}
-	c := &Compaction{uuid: t.UUID()}
+	c := &Compaction{base: t}
 	for _, group := range groupsToRewrite(t, plan.Tasks, opts) {
 		files, err := rewrite(ctx, conn, t, group, opts)
 		if err != nil {
@@ -87,7 +87,7 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, group []lake.T
 		return nil, err
 	}
 	defer rows.Close()
-	files, err := tableio.Write(ctx, conn, t, rows.SQL, tableio.WriteOptions{FileSize: opts.TargetSize, Cluster: opts.Order})
+	files, err := tableio.Write(ctx, conn, t, rows.SQL, tableio.WriteOptions{FileSize: opts.TargetSize, Order: opts.Order})
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *Compaction) Commit(ctx context.Context, t *lake.Table, summary map[stri
 	for _, task := range plan.Tasks {
 		live[task.Key()] = true
 	}
-	if t.UUID() != c.uuid || slices.ContainsFunc(c.Old, func(task lake.Task) bool { return !live[task.Key()] }) {
+	if !t.KeepsFilesWrittenFor(c.base) || slices.ContainsFunc(c.Old, func(task lake.Task) bool { return !live[task.Key()] }) {
 		return nil, true, fmt.Errorf("compact table %s: %w", t.Ident(), lake.ErrConflict)
 	}
 	after, err = t.Land(ctx, lake.Change{Add: c.New, Remove: lake.FilesOf(c.Old), Summary: summary, Rewrite: true})

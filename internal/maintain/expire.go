@@ -105,7 +105,7 @@ func (e *Expiry) Commit(ctx context.Context) (*lake.Table, error) {
 // DeleteFiles deletes what only the expired snapshots needed, given the version
 // that Commit returned. Files that it does not get to are left as orphans.
 func (e *Expiry) DeleteFiles(ctx context.Context, after *lake.Table) ([]lake.StoredFile, error) {
-	files, err := after.FilesDroppedSince(ctx, e.table)
+	files, _, err := after.FilesDroppedSince(ctx, e.table)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ var procedures = map[string]procedure{
 	"ancestors_of":          {signature{[]string{"table", "snapshot_id"}, 1}, (*invocation).ancestorsOf},
 	"register_table":        {signature{[]string{"table", "metadata_file"}, 2}, (*invocation).registerTable},
 	"rewrite_data_files":    {signature{[]string{"table", "strategy", "sort_order", "options", "where"}, 1}, (*invocation).rewriteDataFiles},
+	"erase":                 {signature{[]string{"table", "where", "dry_run", "force"}, 2}, (*invocation).erase},
 	"rewrite_manifests":     {signature{[]string{"table", "use_caching"}, 1}, (*invocation).rewriteManifests},
 	"expire_snapshots": {signature{[]string{"table", "older_than", "retain_last", "max_concurrent_deletes", "stream_results", "snapshot_ids"}, 1},
 		(*invocation).expireSnapshots},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"serac/internal/lake"
 	"serac/internal/syntax"
@@ -55,10 +54,10 @@ func (in *invocation) moveMain(ctx context.Context, choose func(*lake.Table) (*l
 func (in *invocation) rollbackToSnapshot(ctx context.Context) (*result, error) {
 	return in.moveMain(ctx, func(t *lake.Table) (*lake.Snapshot, error) {
 		s, err := in.snapshot(t, "snapshot_id")
-		if err == nil && !holds(mainHistory(t), s.ID) {
-			err = fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(), callText(t, "set_current_snapshot", s.ID))
+		if err != nil {
+			return nil, err
 		}
-		return s, err
+		return s, checkRollback(t, s)
 	})
 }
 
@@ -72,12 +71,21 @@ func (in *invocation) rollbackToTimestamp(ctx context.Context) (*result, error) 
 		if i := slices.IndexFunc(history, func(s lake.Snapshot) bool { return !s.Time.After(moment) }); i >= 0 {
 			return &history[i], nil
 		}
-		if len(history) == 0 {
-			return nil, fmt.Errorf("table %s has no history yet", t.Ident())
+		past := &scan{table: t}
+		if err := in.useTime(past, moment); err != nil {
+			return nil, err
 		}
-		return nil, fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s", t.Ident(),
-			moment.Format(time.RFC3339Nano), history[len(history)-1].Time.In(moment.Location()).Format(time.RFC3339Nano))
+		return past.snapshot, checkRollback(t, past.snapshot)
 	})
+}
+
+// checkRollback accepts an ancestor of the head, and a restore point from which expiry has cut it off.
+func checkRollback(t *lake.Table, s *lake.Snapshot) error {
+	isRestorePoint := slices.ContainsFunc(t.Refs(), func(r lake.Ref) bool { return r.IsRestorePoint() && r.SnapshotID == s.ID })
+	if holds(mainHistory(t), s.ID) || isRestorePoint {
+		return nil
+	}
+	return fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(), callText(t, "set_current_snapshot", s.ID))
 }
 
 func (in *invocation) setCurrentSnapshot(ctx context.Context) (*result, error) {

@@ -211,10 +211,33 @@ func (in *invocation) removeOrphanFiles(ctx context.Context) (*result, error) {
 			return nil, syntax.Errorf(c.at, "files less than 24 hours old may belong to a write that is under way, which removing them would corrupt; give an earlier time, or add force => true if nothing is writing the table")
 		}
 	}
-	t, err := in.table(ctx)
-	if err != nil {
-		return nil, err
-	}
+	return in.retry(ctx, func(t *lake.Table) (*result, error) {
+		orphans, err := in.orphans(ctx, t, olderThan)
+		if err != nil {
+			return nil, err
+		}
+		out := newResult("orphan_file_location")
+		for _, f := range orphans {
+			out.add(f.Path)
+		}
+		if dryRun {
+			in.note("%s: %s would be removed", t.Ident(), render.Count(len(orphans), "orphan file"))
+			return out, nil
+		}
+		if force && len(orphans) > 0 {
+			if t, err = t.FenceWriters(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if err := t.DeleteFiles(ctx, orphans); err != nil {
+			return nil, err
+		}
+		in.note("%s: %s removed", t.Ident(), render.Count(len(orphans), "orphan file"))
+		return out, nil
+	})
+}
+
+func (in *invocation) orphans(ctx context.Context, t *lake.Table, olderThan time.Time) ([]lake.StoredFile, error) {
 	folder := strings.TrimRight(t.Location(), "/") + "/"
 	if c, given := in.values["location"]; given {
 		within := strings.TrimRight(c.text, "/") + "/"
@@ -224,20 +247,5 @@ func (in *invocation) removeOrphanFiles(ctx context.Context) (*result, error) {
 		folder = within
 	}
 	orphans, err := maintain.Orphans(ctx, t, olderThan)
-	if err != nil {
-		return nil, err
-	}
-	orphans = slices.DeleteFunc(orphans, func(f lake.StoredFile) bool { return !strings.HasPrefix(f.Path, folder) })
-	if dryRun {
-		in.note("%s: %s would be removed", t.Ident(), render.Count(len(orphans), "orphan file"))
-	} else if err := t.DeleteFiles(ctx, orphans); err != nil {
-		return nil, err
-	} else {
-		in.note("%s: %s removed", t.Ident(), render.Count(len(orphans), "orphan file"))
-	}
-	out := newResult("orphan_file_location")
-	for _, f := range orphans {
-		out.add(f.Path)
-	}
-	return out, nil
+	return slices.DeleteFunc(orphans, func(f lake.StoredFile) bool { return !strings.HasPrefix(f.Path, folder) }), err
 }

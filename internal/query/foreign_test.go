@@ -67,6 +67,11 @@ func TestChangingTablesOfOtherEngines(t *testing.T) {
 				c.run(fmt.Sprintf("CALL system.rollback_to_snapshot('db.t', %d)", start))
 			}
 
+			if strings.Contains(cells[5], "equality") {
+				// Erasing nothing must still get rid of the keys in the delete files.
+				c.run("CALL system.expire_snapshots('db.t', now()); CALL system.erase('db.t', 'false', force => true)")
+				c.want("SELECT count(*) FROM db.t.all_delete_files WHERE content = 2", "0")
+			}
 			c.run("CALL system.rewrite_data_files('db.t', options => map('rewrite-all', 'true')); CALL system.expire_snapshots('db.t', now())")
 			c.want("FROM db.t", rows...)
 			c.want("SELECT count(*) FROM db.t.delete_files", "0")

@@ -75,7 +75,7 @@ func (b *binding) versionOf(ctx context.Context, t *lake.Table, args arguments, 
 	if _, err := strconv.ParseInt(c.text, 10, 64); !isRef && err != nil {
 		moment, err := b.timeOf(ctx, c)
 		if err == nil {
-			return s, s.useTime(moment)
+			return s, b.useTime(s, moment)
 		} else if c.isTime() {
 			return nil, err
 		}

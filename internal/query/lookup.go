@@ -136,7 +136,7 @@ func (b *binding) bindTable(ctx context.Context, name syntax.Name, at *travel) (
 	case selector != "" && !metadata && at != nil:
 		err = syntax.Errorf(name.Pos, "%s already chooses a version; remove it or the AS OF", selector)
 	case selector != "" && !metadata:
-		err = s.selectVersion(selector, name.Pos)
+		err = b.selectVersion(s, selector, name.Pos)
 	case at != nil:
 		err = b.travel(ctx, s, *at)
 	}
@@ -197,14 +197,14 @@ func (b *binding) travel(ctx context.Context, s *scan, at travel) error {
 	if err != nil {
 		return err
 	}
-	return s.useTime(moment)
+	return b.useTime(s, moment)
 }
 
-func (s *scan) selectVersion(selector string, at syntax.Pos) error {
+func (b *binding) selectVersion(s *scan, selector string, at syntax.Pos) error {
 	prefix := selectorPrefixes[slices.IndexFunc(selectorPrefixes, func(p string) bool { return hasPrefixFold(selector, p) })]
 	version := selector[len(prefix):]
 	if millis, err := strconv.ParseInt(version, 10, 64); err == nil && prefix == "at_timestamp_" {
-		return s.useTime(time.UnixMilli(millis).UTC())
+		return b.useTime(s, time.UnixMilli(millis).UTC())
 	}
 	return s.useVersion(version, at)
 }
@@ -233,11 +233,17 @@ func (s *scan) useVersion(version string, at syntax.Pos) error {
 	return nil
 }
 
-func (s *scan) useTime(moment time.Time) (err error) {
-	if s.snapshot, err = s.table.SnapshotAsOf(moment); err == nil {
-		s.schema = s.table.SchemaAt(s.snapshot.ID)
+func (b *binding) useTime(s *scan, moment time.Time) error {
+	snapshot, restorePoint, err := s.table.SnapshotAsOf(moment)
+	if err != nil {
+		return err
 	}
-	return err
+	if restorePoint != "" {
+		b.note("%s: the snapshots of that time have expired, so this uses restore point %s, of %s",
+			s.table.Ident(), restorePoint, snapshot.Time.In(b.session.Zone()).Format(time.RFC3339))
+	}
+	s.snapshot, s.schema = snapshot, s.table.SchemaAt(snapshot.ID)
+	return nil
 }
 
 func noRef(t *lake.Table, name string, at syntax.Pos) error {

@@ -200,3 +200,19 @@ func TestASortedCompactionGivesFilesSeparateRanges(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, plan.Tasks, 1)
 }
+
+func TestTimeTravelPastTheLogUsesARestorePoint(t *testing.T) {
+	c := newClient(t)
+	c.run(threeRows + `ALTER TABLE db.t CREATE TAG "serac-restore-j-1"`)
+	point := c.table("db.t").Head()
+	c.run("INSERT INTO db.t VALUES (4, 40)")
+	then := "TIMESTAMP " + duck.Literal(c.table("db.t").Head().Time.Format(time.RFC3339Nano))
+	c.run("DELETE FROM db.t WHERE id = 1; CALL system.expire_snapshots('db.t', now() + INTERVAL 1 DAY)")
+	for sql, want := range map[string]string{"SELECT count(*) FROM db.t TIMESTAMP AS OF " + then: "3", "SELECT count(*) FROM changes('db.t', " + then + ")": "2"} {
+		c.want(sql, want)
+		require.Contains(t, c.notes.String(), "uses restore point serac-restore-j-1")
+	}
+	require.ErrorContains(t, c.try("FROM db.t TIMESTAMP AS OF '2001-01-01'"), "its history starts at "+point.Time.Format("2006-01-02 15:04:05.000"))
+	c.run("CALL system.rollback_to_timestamp('db.t', " + then + ")")
+	require.Equal(t, point.ID, c.table("db.t").Head().ID)
+}

@@ -159,7 +159,7 @@ func createStatement(t *lake.Table) string {
 	}
 	all := shownProperties(t)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if !strings.HasPrefix(key, lake.MarkerPrefix) && !syntax.Secret(key) && key != "schema.name-mapping.default" {
+		if !strings.HasPrefix(key, "serac.") && !syntax.Secret(key) && key != "schema.name-mapping.default" {
 			properties = append(properties, "  "+duck.Literal(key)+" = "+duck.Literal(all[key]))
 		}
 	}

@@ -93,7 +93,7 @@ func (r *Runner) write(ctx context.Context, name syntax.Name, plan func(*binding
 }
 
 func (w work) stillHolds(planned, now target, hurried bool) bool {
-	if now.table.UUID() != planned.table.UUID() || !now.table.Schema().Equal(planned.table.Schema()) {
+	if !now.table.KeepsFilesWrittenFor(planned.table) || !now.table.Schema().Equal(planned.table.Schema()) {
 		return false
 	}
 	if w.depends == onNothing || idOrNil(now.head) == idOrNil(planned.head) {

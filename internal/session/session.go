@@ -78,7 +78,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 	s.catalogs = map[string]*lake.Catalog{lake.DefaultCatalog: local}
 	if s.db, err = duck.Open(s.duckConfig()); err == nil {
 		if s.conn, err = s.db.Connect(); err == nil {
-			err = window.Install(ctx, s.conn, s.Zone)
+			err = errors.Join(s.configure(ctx), window.Install(ctx, s.conn, s.Zone))
 		}
 	}
 	if err != nil {
@@ -109,10 +109,10 @@ func (s *Session) Duck() *duck.Conn { return s.conn }
 func (s *Session) DB() *duck.DB { return s.db }
 
 // Apply runs SET, CREATE CATALOG and USE. It leaves other statements unhandled.
-func (s *Session) Apply(_ context.Context, statement syntax.Statement) (handled bool, err error) {
+func (s *Session) Apply(ctx context.Context, statement syntax.Statement) (handled bool, err error) {
 	switch st := statement.(type) {
 	case *syntax.Set:
-		return true, s.applySet(st.Option)
+		return true, s.applySet(ctx, st.Option)
 	case *syntax.CreateCatalog:
 		return true, s.createCatalog(st)
 	case *syntax.Use:

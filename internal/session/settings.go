@@ -1,11 +1,13 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,6 +90,16 @@ func (s *Session) duckConfig() duck.Config {
 	return duck.Config{Zone: s.Zone().String(), MemoryBytes: s.MemoryBytes()}
 }
 
+// configure passes the zone and the memory limit to DuckDB. Each of its threads
+// needs memory that cannot spill, so a low limit also means fewer threads.
+func (s *Session) configure(ctx context.Context) error {
+	const bytesPerThread = 128 << 20
+	if err := s.db.Configure(s.duckConfig()); err != nil || s.MemoryBytes() == 0 {
+		return err
+	}
+	return s.conn.Exec(ctx, fmt.Sprint("SET GLOBAL threads = ", max(1, min(int64(runtime.GOMAXPROCS(0)), s.MemoryBytes()/bytesPerThread))))
+}
+
 func (s *Session) set(name, value string) error {
 	if err := settings[name].check(value); err != nil {
 		return fmt.Errorf("'%s': %w", name, err)
@@ -102,7 +114,7 @@ func (s *Session) set(name, value string) error {
 	return nil
 }
 
-func (s *Session) applySet(o syntax.Option) error {
+func (s *Session) applySet(ctx context.Context, o syntax.Option) error {
 	name, err := settingName(o.Key)
 	if err != nil {
 		return syntax.Errorf(o.KeyPos, "%s", err)
@@ -113,7 +125,7 @@ func (s *Session) applySet(o syntax.Option) error {
 	}
 	before, zone := maps.Clone(s.settings), s.Zone()
 	if err = s.set(name, value); err == nil && (name == TimeZone || name == MemoryLimit) {
-		err = s.db.Configure(s.duckConfig())
+		err = s.configure(ctx)
 	}
 	if err != nil {
 		s.settings = before

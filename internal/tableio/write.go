@@ -24,9 +24,8 @@ type WriteOptions struct {
 	NamePrefix string
 	// FileSize replaces the table's target size for a data file, in bytes.
 	FileSize int64
-	// Cluster sorts all the rows by these keys, so that files cover separate ranges.
-	// Otherwise each file is sorted by itself, if the table has a sort order.
-	Cluster []lake.SortField
+	// Order replaces the table's sort order. Each partition's rows are sorted across its files.
+	Order []lake.SortField
 }
 
 // Write stores the rows of a query, whose columns go by position, as new data files
@@ -43,21 +42,14 @@ func Write(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, staging.Close()) }()
-	statement, err := copyStatement(t, rows, staging.Dir, opts)
-	if err == nil && strings.Contains(statement, hashPrefix) {
-		err = registerHashes(ctx, conn)
-	}
-	if err == nil {
-		err = withoutOffset(conn.Exec(ctx, statement))
-	}
-	if err != nil {
+	if err := copyRows(ctx, conn, t, rows, staging.Dir, opts); err != nil {
 		return nil, fmt.Errorf("write to table %s: %w", t.Ident(), err)
 	}
 	staged, err := stagedFiles(staging.Dir)
 	if err != nil {
 		return nil, err
 	}
-	sorted := len(t.Order()) > 0 && (opts.Cluster == nil || slices.Equal(opts.Cluster, t.Order()))
+	sorted := len(t.Order()) > 0 && (opts.Order == nil || slices.Equal(opts.Order, t.Order()))
 	for _, path := range staged {
 		f, err := staging.Store(ctx, path, lake.StoreOptions{NamePrefix: opts.NamePrefix, Sorted: sorted})
 		if errors.Is(err, lake.ErrNoRows) {
@@ -101,13 +93,35 @@ func conformed(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL st
 	return "SELECT " + strings.Join(items, ", ") + " FROM (" + selectSQL + "\n) q(" + strings.Join(names, ", ") + ")", nil
 }
 
-func copyStatement(t *lake.Table, rows, dir string, opts WriteOptions) (string, error) {
+func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir string, opts WriteOptions) error {
+	rowGroupBytes, err := conn.Int(ctx, "SELECT least(32 << 20, parse_formatted_bytes(current_setting('memory_limit')) // 16)")
+	if err != nil {
+		return err
+	}
+	statement, err := copyStatement(t, rows, dir, rowGroupBytes, opts)
+	if err == nil && strings.Contains(statement, hashPrefix) {
+		err = registerHashes(ctx, conn)
+	}
+	if err != nil {
+		return err
+	}
+	if opts.Order != nil || len(t.Order()) > 0 {
+		// Otherwise DuckDB sorts in runs of this many rows, and starts a file for each.
+		if err := conn.Exec(ctx, "SET SESSION partitioned_write_flush_threshold = 1000000000000"); err != nil {
+			return err
+		}
+		defer func() { _ = conn.Exec(context.WithoutCancel(ctx), "RESET SESSION partitioned_write_flush_threshold") }() // or writes only spill more
+	}
+	return withoutOffset(conn.Exec(ctx, statement))
+}
+
+func copyStatement(t *lake.Table, rows, dir string, rowGroupBytes int64, opts WriteOptions) (string, error) {
 	schema := t.Schema()
 	codec := strings.ToLower(cmp.Or(t.Properties()["write.parquet.compression-codec"], "zstd"))
 	options := []string{
 		"FORMAT parquet", "COMPRESSION " + duck.Literal(codec), "FIELD_IDS {" + fieldIDsOption(schema.Fields()) + "}",
 		fmt.Sprint("FILE_SIZE_BYTES ", cmp.Or(opts.FileSize, t.TargetFileSize())),
-		"ROW_GROUP_SIZE_BYTES 33554432", // wide rows must not fill the memory
+		fmt.Sprint("ROW_GROUP_SIZE_BYTES ", rowGroupBytes), // wide rows must not fill the memory
 	}
 	items := []string{"*"}
 	var keys []string
@@ -123,7 +137,7 @@ func copyStatement(t *lake.Table, rows, dir string, opts WriteOptions) (string, 
 	if len(keys) > 0 {
 		options = append(options, "PARTITION_BY ("+strings.Join(keys, ", ")+")")
 	}
-	order := opts.Cluster
+	order := opts.Order
 	if order == nil {
 		order = t.Order()
 	}
@@ -132,11 +146,8 @@ func copyStatement(t *lake.Table, rows, dir string, opts WriteOptions) (string, 
 		if err != nil {
 			return "", err
 		}
-		// Only the option holds within a file, and only the query's order across files.
+		// An ORDER BY in the query would not hold, since threads write row groups as they finish.
 		options = append(options, "ORDER BY ("+by+")")
-		if opts.Cluster != nil {
-			query += " ORDER BY " + strings.Join(append(keys, by), ", ")
-		}
 	}
 	return "COPY (" + query + ") TO " + duck.Literal(filepath.Join(dir, "rows")) + " (" + strings.Join(options, ", ") + ")", nil
 }
