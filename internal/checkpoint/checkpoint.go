@@ -138,8 +138,15 @@ type Pending struct {
 	Remove          []Rows   `json:"remove,omitempty"`
 	CompleteThrough string   `json:"complete_through"`
 	Reset           *Reset   `json:"reset,omitempty"`
-	// Clean has the commit leave no trace of the files that it removes.
-	Clean bool `json:"clean,omitempty"`
+	Erasure         *Erasure `json:"erasure,omitempty"`
+}
+
+// Erasure replaces files that hold erased rows. It never has the condition, which would keep the erased value.
+type Erasure struct {
+	Remove []string `json:"remove,omitempty"`
+	Add    [][]byte `json:"add,omitempty"`
+	// Seen is the table's highest sequence number when the files were read.
+	Seen int64 `json:"seen"`
 }
 
 // Reset is a rewind's work on a table, which it publishes even if the table was rolled back.

@@ -56,7 +56,19 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 	if err != nil {
 		return nil, err
 	}
-	if change.Clean = sink.Pending.Clean; sink.Pending.Reset != nil {
+	add := sink.Pending.Add
+	if erasure := sink.Pending.Erasure; erasure != nil {
+		erased, current, err := erasedFiles(ctx, table, erasure)
+		if err != nil {
+			return nil, err
+		}
+		if change.Clean = true; current {
+			change.Remove, add = append(change.Remove, erased...), slices.Concat(add, erasure.Add)
+		} else {
+			p.Warn(table.Ident().String() + " was rewritten by someone else during an erase, and still has the rows; run serac erase again")
+		}
+	}
+	if sink.Pending.Reset != nil {
 		if change.From = sink.Pending.Reset.Snapshot; change.From != nil && *change.From != 0 && table.Snapshot(*change.From) == nil {
 			return nil, Broken(table.Ident().String(), "has lost the snapshot that a rewind was taking it back to")
 		}
@@ -64,7 +76,7 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 			return nil, Broken(table.Ident().String(), "was written by someone else during a rewind")
 		}
 	}
-	for _, encoded := range sink.Pending.Add {
+	for _, encoded := range add {
 		file, err := table.DecodeFile(encoded)
 		if err != nil {
 			return nil, Stopf("a pending file of %s cannot be read from the checkpoint: %v", table.Ident(), err)
@@ -79,6 +91,18 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 	return table.Commit(ctx, stamp(change, c, sink.Pending.CompleteThrough))
 }
 
+// erasedFiles finds the files that an erasure replaces. They are not current if
+// someone has since moved or deleted rows, which its copies would bring back.
+func erasedFiles(ctx context.Context, table *lake.Table, erasure *Erasure) (files []lake.DataFile, current bool, err error) {
+	if files, err = Locate(ctx, table, Rows{Files: erasure.Remove, Optional: true}); err != nil {
+		return nil, false, err
+	}
+	changed := slices.ContainsFunc(table.Ancestry(table.Head().ID), func(s lake.Snapshot) bool {
+		return s.Sequence > erasure.Seen && s.Operation != "append" && s.Operation != "replace"
+	})
+	return files, len(files) == len(erasure.Remove) && !changed, nil
+}
+
 // Locate returns the files that hold exactly these rows, or nil if they must be
 // found by their ranges. It stops the job if neither way can find them.
 func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile, error) {
@@ -89,7 +113,11 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 	if err != nil {
 		return nil, err
 	}
-	files := slices.DeleteFunc(live, func(f lake.DataFile) bool { return !slices.Contains(rows.Files, f.Path()) })
+	paths := slices.Sorted(slices.Values(rows.Files))
+	files := slices.DeleteFunc(live, func(f lake.DataFile) bool {
+		_, named := slices.BinarySearch(paths, f.Path())
+		return !named
+	})
 	if len(files) == len(rows.Files) || rows.Optional {
 		return files, nil
 	}

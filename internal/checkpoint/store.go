@@ -125,7 +125,10 @@ func (s *Store) Commit(ctx context.Context, c *Checkpoint, completeThrough strin
 		if err != nil {
 			return err
 		}
-		if table, err = table.Commit(ctx, stamp(change, c, completeThrough)); err != nil {
+		if table, err = table.Commit(ctx, stamp(change, c, completeThrough)); errors.Is(err, lake.ErrConflict) {
+			clear(s.written) // whoever came first may have removed them as orphans
+			return err
+		} else if err != nil {
 			return err
 		}
 	case Superseded:

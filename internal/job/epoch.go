@@ -216,23 +216,20 @@ func (j *Job) commit(ctx context.Context, provisional bool) error {
 
 // owe records in the checkpoint's draft what the epoch owes a sink.
 func (j *Job) owe(ctx context.Context, s *sink) error {
-	if len(s.files) == 0 && len(s.remove) == 0 && !s.clean {
+	if len(s.files) == 0 && len(s.remove) == 0 && s.erasure == nil {
 		return nil
 	}
-	pending := &checkpoint.Pending{Remove: s.remove, CompleteThrough: s.completeThrough(), Clean: s.clean}
+	pending := &checkpoint.Pending{Remove: s.remove, CompleteThrough: s.completeThrough(), Erasure: s.erasure}
 	for _, rows := range s.remove { // an epoch that could never be published must not be committed
 		if _, err := checkpoint.Locate(ctx, s.table, rows); err != nil {
 			return j.unlessOvertaken(ctx, err)
 		}
 	}
-	for _, file := range s.files {
-		encoded, err := s.table.EncodeFile(file)
-		if err != nil {
-			return err
-		}
-		pending.Add = append(pending.Add, encoded)
-		s.added += file.Rows()
+	var err error
+	if pending.Add, err = encode(s.table, s.files); err != nil {
+		return err
 	}
-	s.state.Pending, s.files, s.remove, s.clean = pending, nil, nil, false
+	s.added += tableio.RowsIn(s.files)
+	s.state.Pending, s.files, s.remove, s.erasure = pending, nil, nil, nil
 	return nil
 }

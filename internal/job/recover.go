@@ -103,14 +103,14 @@ func (j *Job) storedSink(state *checkpoint.Sink) (s *sink, inUse bool, err error
 	return &sink{tableName: name}, false, nil
 }
 
-// takeOver commits the last checkpoint again as a new epoch. Any other instance
-// then fails its next commit. It must follow recover.
-func (j *Job) takeOver(ctx context.Context) error {
+// recommit commits the last checkpoint, which must be published, again as a new
+// epoch. That takes the job over: any other instance fails its next commit.
+func (j *Job) recommit(ctx context.Context) error {
 	next := &checkpoint.Checkpoint{Job: j.Name, Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
 	if j.last != nil {
 		next = j.last.Clone()
 	}
-	next.Operation, next.Running = "", false
+	next.Operation, next.Running, next.Scrub, next.Scrubbing = "", false, j.state.Scrub, j.state.Scrubbing
 	for key := range next.Sinks {
 		settled := *j.state.Sinks[key]
 		next.Sinks[key] = &settled
@@ -143,7 +143,9 @@ func (j *Job) seize(ctx context.Context, wanted func() (bool, error)) (seized bo
 	for attempt := 0; ; attempt++ {
 		if err = j.recover(ctx); err == nil {
 			if seized, err = wanted(); err == nil && seized {
-				err = j.takeOver(ctx)
+				if err = j.recommit(ctx); err == nil {
+					err = j.scrub(ctx)
+				}
 			}
 		}
 		if !errors.Is(err, checkpoint.ErrFenced) || attempt == seizeAttempts {

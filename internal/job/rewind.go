@@ -52,7 +52,7 @@ func (j *Job) Rewind(ctx context.Context, target Target, confirm Confirm) ([]str
 		}
 		// A running instance is stopped first, or it might never leave time to gather the state.
 		if err == nil && j.last.Running && !j.owesAnything() {
-			if err = j.takeOver(ctx); err == nil {
+			if err = j.recommit(ctx); err == nil {
 				continue
 			}
 		}
@@ -83,11 +83,8 @@ func (j *Job) prepareRewind(ctx context.Context, target Target, finish bool) (*r
 	}); err != nil {
 		return nil, err
 	}
-	switch {
-	case j.last == nil:
+	if j.last == nil {
 		return nil, refuse("job %s has no checkpoint in this warehouse, so there is nothing to rewind", j.Name)
-	case j.last.Scrubbing:
-		return nil, refuse("an erase of job %s was interrupted; run the job or the erase again to finish it first", j.Name)
 	}
 	j.state = j.last.Clone()
 	tables := map[string]*sink{}
@@ -373,7 +370,7 @@ func (j *Job) commitRewind(ctx context.Context, r *rewinding) error {
 			return err
 		}
 	}
-	r.next.Operation, r.next.Running, r.next.Erased, r.next.Scrub, r.next.Scrubbing = "rewind", false, j.last.Erased, nil, false
+	r.next.Operation, r.next.Running, r.next.Erased, r.next.Scrub, r.next.Scrubbing = "rewind", false, j.last.Erased, j.last.Scrub, j.last.Scrubbing
 	j.state = r.next
 	if err := j.commitCheckpoint(ctx, r.next.Clone()); err != nil {
 		return err

@@ -57,9 +57,9 @@ type sink struct {
 	table *lake.Table      // as last seen; nil while it does not exist
 	state *checkpoint.Sink // nil if nothing writes it
 	// What the epoch in hand will publish.
-	files  []lake.DataFile
-	remove []checkpoint.Rows
-	clean  bool
+	files   []lake.DataFile
+	remove  []checkpoint.Rows
+	erasure *checkpoint.Erasure
 	// What this run has published.
 	added, provisional int64
 }

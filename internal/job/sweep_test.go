@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -69,7 +70,7 @@ var disturbances = map[string]disturbance{
 		return call()
 	}},
 	"another engine compacts": {"commit", 1, func(w *world, call func() error, _ func(int, func())) error {
-		w.rewrite("db.sink0")
+		w.rewrite(regexp.MustCompile(`db.sink\d?`).FindString(w.sql))
 		w.rewrite("job_test.checkpoints")
 		return call()
 	}},

@@ -23,15 +23,7 @@ func Parse(file *File) (statements []Statement, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if r := recover(); r != nil {
-			fault, ok := r.(*Error)
-			if !ok {
-				panic(r)
-			}
-			statements, err = nil, fault
-		}
-	}()
+	defer catch(&err)
 	for len(tokens) > 0 {
 		n := 0
 		for n < len(tokens) && !tokens[n].is(";") {
@@ -48,6 +40,30 @@ func Parse(file *File) (statements []Statement, err error) {
 		}
 	}
 	return statements, nil
+}
+
+// ParseExpression reads a file that is one expression, such as a condition in a flag.
+func ParseExpression(file *File) (expression Text, err error) {
+	tokens, err := lex(file)
+	if err != nil {
+		return Text{}, err
+	}
+	defer catch(&err)
+	p := &parser{file: file, tokens: tokens}
+	if expression = p.expression(func() bool { return p.sees(";") }); !p.done() {
+		p.expected("the end of the expression")
+	}
+	return expression, nil
+}
+
+func catch(err *error) {
+	if r := recover(); r != nil {
+		fault, ok := r.(*Error)
+		if !ok {
+			panic(r)
+		}
+		*err = fault
+	}
 }
 
 // Complete tells whether text ends in a semicolon outside quotes and comments.

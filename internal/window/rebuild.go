@@ -7,8 +7,8 @@ import (
 	"serac/internal/eventtime"
 )
 
-// OpenTimes is the event times of the rows that the open windows hold.
-func (q *Query) OpenTimes(ctx context.Context) (open []eventtime.Range, err error) {
+// openTimes is the event times of the rows that the open windows hold.
+func (q *Query) openTimes(ctx context.Context) (open []eventtime.Range, err error) {
 	for _, s := range q.slots {
 		if s.rows > 0 {
 			from, err := s.conn.Int(ctx, "SELECT min(serac_micros(serac_time)) FROM "+s.table)
@@ -26,8 +26,11 @@ func (q *Query) OpenTimes(ctx context.Context) (open []eventtime.Range, err erro
 // that the watermark has passed.
 func (q *Query) Rebuild(ctx context.Context, past Past, emit Emit) error {
 	defer q.dropScratch(ctx)
-	open, err := q.OpenTimes(ctx)
+	open, err := q.openTimes(ctx)
 	if err != nil || len(open) == 0 {
+		return err
+	}
+	if err := past.Covers(ctx, open); err != nil {
 		return err
 	}
 	if err := past.Show(ctx, open); err != nil {

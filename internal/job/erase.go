@@ -1,0 +1,362 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"serac/internal/checkpoint"
+	"serac/internal/duck"
+	"serac/internal/erase"
+	"serac/internal/lake"
+	"serac/internal/sqltree"
+	"serac/internal/syntax"
+	"serac/internal/tableio"
+)
+
+// Erasure says which rows to erase.
+type Erasure struct {
+	Where syntax.Text
+	// Containing is text by which rejected records match, or "".
+	Containing string
+}
+
+// Erased is one table's line of a receipt.
+type Erased struct {
+	Table string
+	Rows  int64
+	// FilesRead and Left are what reading everything back found.
+	FilesRead int
+	Left      int64
+}
+
+// Receipt is what an erasure did.
+type Receipt struct {
+	Plan   []string
+	Tables []Erased // none if nothing was done
+	// Beyond lists what it could not judge or reach.
+	Beyond []string
+}
+
+// erasing is an erasure in hand.
+type erasing struct {
+	*Job
+	Erasure
+	Receipt
+	targets []*erasedTable
+	due     bool
+}
+
+type erasedTable struct {
+	*sink
+	key, condition string
+	rows           int64
+}
+
+// Erase removes rows from everything that the job has stored. With a nil confirm it only plans.
+func (j *Job) Erase(ctx context.Context, what Erasure, confirm Confirm) (*Receipt, error) {
+	var e *erasing
+	confirmed := false
+	_, err := j.seize(ctx, func() (bool, error) {
+		e = &erasing{Job: j, Erasure: what}
+		if err := j.retry(ctx, "plan the erasure", e.plan); err != nil || confirm == nil {
+			return false, err
+		}
+		if e.due && !confirmed {
+			if err := confirm(e.Plan, j.running()); err != nil {
+				return false, err
+			}
+			confirmed = true
+		}
+		return e.due || j.state.Scrubbing, nil
+	})
+	if err != nil || confirm == nil || !e.due {
+		if err != nil {
+			return nil, err
+		}
+		return &e.Receipt, nil
+	}
+	if err := e.commitErasure(ctx); err != nil {
+		return nil, err
+	}
+	if err := j.scrub(ctx); err != nil {
+		return nil, err
+	}
+	return &e.Receipt, e.verify(ctx)
+}
+
+// judges tells whether rows with some columns can be tested with the condition.
+func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
+	text := e.Where.Wrap("SELECT 1 FROM ("+rowsSQL+") WHERE (", "\n)")
+	_, err := e.conn.Describe(ctx, text.String())
+	return sqltree.Blame(err, text)
+}
+
+func (e *erasing) plan(ctx context.Context) error {
+	if e.last == nil {
+		return refuse("job %s has not run in this warehouse", e.Name)
+	}
+	e.Receipt, e.targets, e.due = Receipt{}, nil, false
+	var invalid error
+	judged := false
+	for _, key := range slices.Sorted(maps.Keys(e.state.Sinks)) {
+		s, _, err := e.storedSink(e.state.Sinks[key])
+		if err == nil {
+			err = s.reload(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if s.state = e.state.Sinks[key]; s.table == nil {
+			continue
+		}
+		target := &erasedTable{sink: s, key: key, condition: e.Where.String()}
+		if s.table.Schema().HasField("_raw") && s.table.Schema().HasField("_reason") {
+			if e.Containing == "" {
+				e.Beyond = append(e.Beyond, s.String()+" holds rejected records as bytes; add --containing TEXT to search them")
+				continue
+			}
+			target.condition = fmt.Sprintf("regexp_matches(hex(_raw), '^(..)*%X') OR contains(_reason, %s)", e.Containing, duck.Literal(e.Containing))
+		} else if err := e.judges(ctx, tableio.StandIn(s.table.Schema(), 0, false)); err != nil {
+			invalid, e.Beyond = err, append(e.Beyond, s.String()+" lacks the condition's columns, so its rows and history stay")
+			continue
+		} else {
+			judged = true
+		}
+		if err := e.preview(ctx, target); err != nil {
+			return err
+		}
+	}
+	if !judged && invalid != nil {
+		return invalid
+	}
+	return e.planState(ctx)
+}
+
+func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
+	outlook, err := erase.Preview(ctx, e.conn, t.table, t.condition)
+	if err != nil {
+		return err
+	}
+	reading, err := erase.Verify(ctx, e.conn, t.table, t.condition) // it also sees orphans
+	if err != nil {
+		return err
+	}
+	e.targets, e.due = append(e.targets, t), e.due || reading.Matches > 0
+	line := fmt.Sprintf("  %s: %d rows match; %d snapshots and %d restore points will be lost", t, outlook.Rows, len(t.table.Snapshots()), len(outlook.RestorePoints))
+	if len(outlook.Refs) > 0 {
+		line += "; " + strings.Join(outlook.Refs, ", ") + " will move to a copy without the rows"
+	}
+	e.Plan = append(e.Plan, line)
+	for _, path := range outlook.Adopted {
+		e.Beyond = append(e.Beyond, path+" has a match, and is outside the table's folder")
+	}
+	if len(outlook.DroppedColumns) > 0 {
+		e.Beyond = append(e.Beyond, fmt.Sprintf("older files of %s still have its dropped columns %s", t, strings.Join(outlook.DroppedColumns, ", ")))
+	}
+	return nil
+}
+
+func (e *erasing) planState(ctx context.Context) error {
+	for _, s := range e.streams {
+		if s.state.Replay != "" {
+			return refuse("source %s has records waiting to be replayed after a rewind; run the job first", s.name)
+		}
+		if s.traits.Replayable {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the source %s itself (%s) still has the records", s.name, s.config.Shown["connector"]))
+		}
+	}
+	for _, q := range e.queries {
+		switch {
+		case !q.Windowed() || e.rebuilds(ctx, q):
+		case q.Judges(ctx, e.Where.String()):
+			e.due = true // with no history, only the state can say
+		default:
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.writer.sink))
+		}
+	}
+	e.Beyond = append(e.Beyond, "backups, copies, and the old versions that a versioned bucket keeps")
+	if !e.due {
+		e.Plan = []string{fmt.Sprintf("No row that job %s has stored matches; nothing is changed.", e.Name)}
+	} else {
+		e.Plan = slices.Insert(e.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, and no rewind can go back before it.", e.Name))
+		e.Plan = append(e.Plan, "  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
+		if e.partlyFolded() {
+			e.Plan = append(e.Plan, "  Late rows are folded in first.")
+		}
+	}
+	e.Plan = append(e.Plan, "Beyond its reach:")
+	for _, line := range e.Beyond {
+		e.Plan = append(e.Plan, "  "+line)
+	}
+	return nil
+}
+
+// judgesStream tells whether the condition applies to a stream's history.
+func (e *erasing) judgesStream(ctx context.Context, s *stream) bool {
+	return s.history != nil && e.judges(ctx, s.batchSQL(", false AS _late, '' AS _partition, 0::BIGINT AS _offset", "=", 0)) == nil
+}
+
+// rebuilds tells whether a query's open windows can be made again without the rows.
+func (e *erasing) rebuilds(ctx context.Context, q *query) bool {
+	return !slices.ContainsFunc(q.streams, func(s *stream) bool { return s.history == nil }) &&
+		slices.ContainsFunc(q.streams, func(s *stream) bool { return e.judgesStream(ctx, s) })
+}
+
+// partlyFolded tells when the history cannot say which late rows the open windows hold.
+func (j *Job) partlyFolded() bool {
+	return slices.ContainsFunc(j.streams, func(s *stream) bool {
+		return s.state.Unfolded > 0 && s.state.Unfolded < s.state.Late && s.history != nil
+	})
+}
+
+// commitErasure is the epoch that takes the rows out of each main and of the open windows.
+func (e *erasing) commitErasure(ctx context.Context) error {
+	if err := e.restore(ctx); err != nil {
+		return err
+	}
+	if e.partlyFolded() {
+		if _, err := e.fold(ctx); err != nil {
+			return err
+		}
+	}
+	ended := e.state.Ended
+	if ended { // so that no file is both provisional and erased from
+		e.retract()
+		if err := e.commit(ctx, false); err != nil {
+			return err
+		}
+	}
+	if err := e.loadHistories(ctx); err != nil {
+		return err
+	}
+	for _, q := range e.queries {
+		if err := e.retry(ctx, "rebuild the open windows", func(ctx context.Context) error { return q.failed(e.cleanState(ctx, q)) }); err != nil {
+			return err
+		}
+	}
+	for _, t := range e.targets {
+		if err := e.retry(ctx, "erase from "+t.String(), func(ctx context.Context) error { return e.cleanTable(ctx, t) }); err != nil {
+			return err
+		}
+		if e.state.Scrub = append(e.state.Scrub, t.key); e.findSink(t.tableName) == nil {
+			e.sinks = append(e.sinks, t.sink) // the job file no longer writes it
+		}
+	}
+	e.state.Operation, e.state.Erased, e.state.Scrubbing = "erase", e.epoch()+1, true
+	return e.commit(ctx, ended)
+}
+
+func (e *erasing) cleanState(ctx context.Context, q *query) (err error) {
+	if !q.Windowed() {
+		return nil
+	}
+	if e.rebuilds(ctx, q) {
+		p := &past{job: e.Job, streams: q.streams, filter: func(s *stream) string {
+			condition := fmt.Sprintf("(NOT _late OR %t)", s.state.Unfolded == 0)
+			if e.judgesStream(ctx, s) {
+				condition += " AND (" + e.Where.String() + "\n) IS NOT TRUE"
+			}
+			return condition
+		}}
+		err = errors.Join(q.Rebuild(ctx, p, q.emit), p.close(ctx))
+		if refusal := (*Refusal)(nil); errors.As(err, &refusal) && q.Judges(ctx, e.Where.String()) {
+			err = q.Remove(ctx, e.Where.String(), q.emit)
+		}
+	} else if q.Judges(ctx, e.Where.String()) {
+		err = q.Remove(ctx, e.Where.String(), q.emit)
+	}
+	if err != nil {
+		return err
+	}
+	return q.Resave(ctx)
+}
+
+// cleanTable cleans a table's tags and branches, and plans the change of its main.
+func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
+	table, err := erase.CleanRefs(ctx, e.conn, t.table, t.condition)
+	if err != nil {
+		return err
+	}
+	if t.table = table; table.Head() == nil {
+		return nil
+	}
+	change, rows, err := erase.PlanMain(ctx, e.conn, table, t.condition)
+	if err != nil {
+		return err
+	}
+	pending := &checkpoint.Erasure{Seen: lastSequence(table)}
+	for _, file := range change.Remove {
+		pending.Remove = append(pending.Remove, file.Path())
+	}
+	if pending.Add, err = encode(table, change.Add); err != nil {
+		return err
+	}
+	t.erasure, t.rows = pending, rows
+	for _, s := range e.streams {
+		if s.history != nil && s.history.sink == t.sink && s.eventTime >= 0 {
+			return e.recount(ctx, s, t.condition)
+		}
+	}
+	return nil
+}
+
+// recount lowers the rows that a fold expects for each day of a history by those erased.
+func (e *erasing) recount(ctx context.Context, s *stream, condition string) error {
+	relation, err := tableio.Scan(ctx, e.conn, s.history.sink.table, tableio.ScanOptions{})
+	if err != nil {
+		return err
+	}
+	defer relation.Close()
+	var counts [2]map[int64]int64
+	for i, where := range []string{"true", condition} {
+		sql, err := s.history.stored(s.history.sink.table, "SELECT * FROM ("+relation.SQL+") WHERE ("+where+"\n)")
+		if err != nil {
+			return err
+		}
+		if counts[i], err = e.countDays(ctx, s, sql); err != nil {
+			return err
+		}
+	}
+	for day, erased := range counts[1] {
+		if s.state.History.Days[day] == counts[0][day] { // a day that was not whole stays so
+			s.state.History.Days[day] -= erased
+		}
+	}
+	return nil
+}
+
+// verify reads everything back.
+func (e *erasing) verify(ctx context.Context) error {
+	var left []string
+	for _, t := range e.targets {
+		var reading erase.Reading
+		if err := e.retry(ctx, "read back "+t.String(), func(ctx context.Context) (err error) {
+			reading, err = erase.Verify(ctx, e.conn, t.table, t.condition)
+			return err
+		}); err != nil {
+			return err
+		}
+		if e.Tables = append(e.Tables, Erased{t.String(), t.rows, reading.Files, reading.Matches}); reading.Matches > 0 {
+			left = append(left, t.String())
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("matching rows are still in %s, which someone else wrote meanwhile; run the erase again", strings.Join(left, ", "))
+	}
+	return nil
+}
+
+func encode(table *lake.Table, files []lake.DataFile) (encoded [][]byte, err error) {
+	for _, file := range files {
+		data, err := table.EncodeFile(file)
+		if err != nil {
+			return nil, err
+		}
+		encoded = append(encoded, data)
+	}
+	return encoded, nil
+}
