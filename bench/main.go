@@ -4,7 +4,7 @@
 //	go run ./bench [-only NAME,…] [-scale 0.1] [-runs 5] [-growth 10]
 //
 // It treats Serac as a user does, through the built command, and must not
-// import the job's packages. Each workload is one file that calls register.
+// import the job's packages. Each workload is one file that registers itself.
 package main
 
 import (
@@ -32,6 +32,17 @@ type workload struct {
 }
 
 var workloads []workload
+
+// A tableWorkload measures statements on a table that it builds. It fails if an
+// answer is wrong, and returns its lines of the report.
+type tableWorkload struct {
+	name string
+	run  func(b *bench) ([]line, error)
+}
+
+var tableWorkloads []tableWorkload
+
+func registerTable(w tableWorkload) { tableWorkloads = append(tableWorkloads, w) }
 
 func register(w workload) { workloads = append(workloads, w) }
 
@@ -75,32 +86,50 @@ func run() error {
 		return err
 	}
 	var results []result
-	for _, w := range chosen {
+	for _, w := range workloads {
+		if !slices.Contains(chosen, w.name) {
+			continue
+		}
 		r, err := b.compare(w)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 		results = append(results, r)
 	}
-	fmt.Print(b.report(results))
+	var lines []line
+	for _, w := range tableWorkloads {
+		if !slices.Contains(chosen, w.name) {
+			continue
+		}
+		more, err := w.run(&b)
+		if err = errors.Join(err, os.RemoveAll(b.warehouse())); err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		for _, l := range more {
+			l.workload = w.name
+			lines = append(lines, l)
+		}
+	}
+	fmt.Print(b.report(results, lines))
 	return nil
 }
 
-func choose(only string) ([]workload, error) {
-	if only == "" {
-		return workloads, nil
-	}
+func choose(only string) ([]string, error) {
 	var names []string
 	for _, w := range workloads {
 		names = append(names, w.name)
 	}
-	var chosen []workload
-	for name := range strings.SplitSeq(only, ",") {
-		i := slices.Index(names, name)
-		if i < 0 {
+	for _, w := range tableWorkloads {
+		names = append(names, w.name)
+	}
+	if only == "" {
+		return names, nil
+	}
+	chosen := strings.Split(only, ",")
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
 			return nil, fmt.Errorf("no workload is called %q; choose among %s", name, strings.Join(names, ", "))
 		}
-		chosen = append(chosen, workloads[i])
 	}
 	return chosen, nil
 }
