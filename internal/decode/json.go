@@ -16,17 +16,6 @@ func (d *Decoder) JSONLines(data []byte, first int64) {
 	}
 }
 
-// JSONMessage decodes one object, which may span lines.
-func (d *Decoder) JSONMessage(message []byte, offset int64) {
-	// A carriage return is space between tokens and an error in a string, as a
-	// line feed would be, but does not end the record.
-	start := d.admit(bytes.ReplaceAll(message, []byte("\n"), []byte("\r")))
-	if start < len(d.text) {
-		d.jsonLine(start, offset)
-		copy(d.text[start:], message)
-	}
-}
-
 // jsonLine decodes the line at d.text[start] and returns the index of its line feed.
 func (d *Decoder) jsonLine(start int, offset int64) int {
 	b := d.text

@@ -112,7 +112,7 @@ func TestJSONMessages(t *testing.T) {
 	for i, message := range []string{pretty, "", "{\"a\":2}\n{\"a\":3}", `{"a":4}`} {
 		d.JSONMessage([]byte(message), int64(10+i))
 	}
-	expect(t, outcomes(t, d), "10: 1", "12! followed by more text", "13: 4")
+	expect(t, outcomes(t, d), "10: 1", "11! is empty", "12! followed by more text", "13: 4")
 	if raw := string(d.Raw(0)); raw != pretty {
 		t.Errorf("the raw message is %q", raw)
 	}

@@ -30,6 +30,7 @@ type cutter struct {
 	buffer   []byte      // read, and not yet consumed
 	spare    []byte      // holds the buffer's rest while its memory is with a batch
 	consumed prefix
+	growing  bool  // the end of the text may be the middle of a write
 	paused   bool  // look at the buffer before waiting for more
 	err      error // what ended the text: io.EOF or a failure
 }
@@ -95,7 +96,7 @@ func (c *cutter) moveTo(memory []byte) { c.buffer = append(memory[:0], c.buffer.
 // up to the first that reaches limit.
 func (c *cutter) boundary(limit int) int {
 	if c.layout != nil {
-		return c.layout.Cut(c.buffer, limit, c.atEnd())
+		return c.layout.Cut(c.buffer, limit, c.atEnd() && !c.growing)
 	}
 	if limit > 0 {
 		if n := bytes.IndexByte(c.buffer[limit-1:], '\n'); n >= 0 {

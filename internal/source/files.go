@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"path"
+	"strings"
 	"sync/atomic"
+	"syscall"
+
+	"serac/internal/decode"
 )
 
 // filesPartition names the one partition that a source's files form.
@@ -16,226 +20,280 @@ const filesPartition = "files"
 // A pendingFile has, or may have, input left.
 type pendingFile struct {
 	entry
-	mark fileMark // Bytes is 0 if the file is new
+	index int      // of its mark, or -1 until it has one
+	mark  fileMark // Bytes is 0 if the file is new
+	// head is the text up to the end of the first record.
+	head []byte
 	// before and share place the file in the run's progress, in stored bytes.
 	before, share int64
 }
 
 func (m fileMark) holdsFor(s stamp) bool { return s == stamp{m.Size, m.Modified} }
 
-func newMark(name string, consumed prefix, s stamp, end bool) fileMark {
-	return fileMark{Name: name, prefix: consumed, Size: s.size, Modified: s.modified, End: end}
-}
-
-// label makes b the batch that ends at mark, with left stored bytes to go.
-func (f *pendingFile) label(b *Batch, mark fileMark, left int64) {
-	if mark.End {
-		left = 0
+func (f *pendingFile) markAt(consumed prefix, s stamp, end bool) fileMark {
+	return fileMark{
+		Name: f.name, Gone: f.held != nil, prefix: consumed, fingerprint: fingerprintOf(f.head[:min(int64(len(f.head)), consumed.Bytes)]),
+		Size: s.size, Modified: s.modified, End: end,
 	}
-	b.Partition, b.Origin = filesPartition, f.name
-	b.progress = f.before + f.share - min(max(left, 0), f.share)
-	b.advance = func(p *position) { p.set(mark) }
 }
 
-type filePlan struct {
-	pending   []pendingFile
-	refreshed []fileMark
+// A fileReader reads what each look at the files finds: once, or for as long as it follows them.
+type fileReader struct {
+	*pipeline
+	files     *tracker
+	submitted int64 // the progress of the last batch
+	// barren has the files that gave no record. They get no mark, and are left alone until they change.
+	barren map[string]stamp
+	// unfinished has the files whose last line has been reported.
+	unfinished map[string]stamp
 }
 
-func (p *filePlan) total() int64 {
-	if len(p.pending) == 0 {
-		return 0
-	}
-	last := p.pending[len(p.pending)-1]
-	return last.before + last.share
-}
-
-func (p *filePlan) add(e entry, mark fileMark) {
-	share := e.size
-	if _, compressed := splitExtension(e.location); !compressed && mark.Bytes < e.size {
-		share -= mark.Bytes
-	}
-	p.pending = append(p.pending, pendingFile{e, mark, p.total(), share})
-}
-
-// planFiles puts the known files first, in their recorded order, and then the
-// new ones. It checks all known files before any is read, so that a run is
-// refused before it has written anything.
-func planFiles(ctx context.Context, s *settings, start position) (*filePlan, error) {
-	entries, err := listFiles(s)
-	if err != nil && (len(start.Files) == 0 || !errors.Is(err, errNoFiles)) {
+func openFiles(ctx context.Context, p *pipeline) (Reader, error) {
+	r := &fileReader{pipeline: p, files: newTracker(p.settings, p.position.Files), barren: map[string]stamp{}, unfinished: map[string]stamp{}}
+	first, err := r.files.look(ctx)
+	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]entry, len(entries))
-	for _, e := range entries {
-		byName[e.name] = e
-	}
-	plan := &filePlan{}
-	for _, mark := range start.Files {
-		e, ok := byName[mark.Name]
-		if !ok {
+	r.files.opened, r.files.stalled = true, func() { p.setDrained(false) }
+	r.measure(first)
+	p.partition = filesPartition
+	p.start(ctx, func(ctx context.Context) error {
+		defer r.files.release(func(witness) bool { return true })
+		return r.produce(ctx, first)
+	})
+	return r, nil
+}
+
+func (r *fileReader) produce(ctx context.Context, sc *scan) (err error) {
+	waiting := outage{settings: r.settings, subject: "its files"}
+	for moves := 0; ; sc, err = r.files.look(ctx) {
+		before := r.submitted
+		if err == nil {
+			err = r.readScan(ctx, sc)
+		}
+		if moves++; err == nil || r.submitted > before {
+			moves = 0
+		}
+		r.setDrained(err == nil)
+		switch cause := passing(err); {
+		case errors.Is(err, errMoved) && moves < maxRelistings:
 			continue
+		case r.monitor == 0, err != nil && cause == "":
+			return err
+		case err == nil:
+			waiting.end()
+		default:
+			waiting.note(cause)
 		}
-		if !mark.holdsFor(e.stamp) {
-			if mark, err = recheck(ctx, s, e, mark); err != nil {
-				return nil, e.explain(err)
-			}
-			plan.refreshed = append(plan.refreshed, mark)
-		}
-		if !mark.End {
-			plan.add(e, mark)
-		}
-	}
-	for _, e := range entries {
-		if _, known := start.index[e.name]; !known && e.size > 0 {
-			plan.add(e, fileMark{})
-		}
-	}
-	return plan, nil
-}
-
-func (e entry) explain(err error) error { return fmt.Errorf("%s: %w", e.name, withoutPath(err)) }
-
-// recheck returns the mark of a file whose size or time has changed, if what
-// was read of it has not.
-func recheck(ctx context.Context, s *settings, e entry, mark fileMark) (fileMark, error) {
-	f, err := e.open()
-	if err != nil {
-		return mark, err
-	}
-	defer f.close()
-	if s.formatOf(e.location) == formatParquet {
-		_, err := parquetPrefix(ctx, f, mark)
-		return newMark(e.name, mark.prefix, f.stamp, mark.End), err
-	}
-	t, err := openText(f.from(0), s.encoding)
-	if err != nil {
-		return mark, err
-	}
-	c := cutter{text: t, size: peekSize}
-	err = c.verify(ctx, mark.prefix)
-	return newMark(e.name, mark.prefix, f.stamp, c.atEnd() && len(c.buffer) == 0), err
-}
-
-func changedError(unit string, count int64) error {
-	return fmt.Errorf("the file has changed within the part that the job has read, which ends at %s %d; "+
-		"restore it, or give the new content a new file name to have all of it read as new input", unit, count)
-}
-
-// verify consumes the text up to a prefix, and checks that it is that prefix.
-func (c *cutter) verify(ctx context.Context, want prefix) error {
-	lastLine := want.Lines
-	if want.Open {
-		lastLine++
-	}
-	if err := c.skipTo(ctx, want.Bytes); err != nil {
-		return err
-	}
-	if c.consumed != want {
-		return changedError("line", lastLine)
-	}
-	c.fill(peekSize)
-	if rest := bytes.TrimLeft(c.buffer, "\r"); want.Open && len(rest) > 0 && rest[0] != '\n' {
-		return fmt.Errorf("line %d had no line break when the job read it as a whole record, and has since been continued; "+
-			"put the new text on a line of its own, or load the file with a new job", lastLine)
-	}
-	return nil
-}
-
-func (p *pipeline) readFiles(ctx context.Context, pending []pendingFile) error {
-	for i := range pending {
-		if err := p.readFile(ctx, &pending[i]); err != nil {
-			return pending[i].explain(err)
-		}
-	}
-	return nil
-}
-
-func (p *pipeline) readFile(ctx context.Context, pending *pendingFile) error {
-	f, err := pending.open()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // removed since the listing, which is as if before it
-	} else if err != nil {
-		return err
-	}
-	defer f.close()
-	format := p.formatOf(pending.location)
-	if format == formatParquet {
-		return p.readParquet(ctx, pending, f)
-	}
-	var read atomic.Int64
-	t, err := openText(countingReader{f.from(0), &read}, p.encoding)
-	if err != nil {
-		return err
-	}
-	in := &textInput{cutter: cutter{text: t, size: p.BatchBytes}, transcoded: t.transcoded, canGrow: true}
-	if t.start >= 0 {
-		in.size = int(min(int64(in.size), f.size+1)) // a small file needs only a small buffer
-	}
-	in.label = func(b *Batch, after prefix, end bool) {
-		pending.label(b, newMark(pending.name, after, f.stamp, end), f.size-read.Load())
-	}
-	if ok, err := in.readHead(p.settings, format); !ok || err != nil {
-		return err
-	}
-	switch mark := pending.mark; {
-	case mark.Bytes == 0:
-	case t.start >= 0 && mark.holdsFor(f.stamp):
-		read.Store(t.start + mark.Bytes)
-		in.text = countingReader{f.from(read.Load()), &read}
-		in.buffer, in.consumed, in.err = nil, mark.prefix, nil
-	default:
-		if err := in.verify(ctx, mark.prefix); err != nil {
+		if err := sleep(ctx, r.monitor); err != nil {
 			return err
 		}
 	}
-	if err = p.readRecords(ctx, in); errors.Is(err, errCompression) {
-		return fmt.Errorf("after line %d, %w", in.consumed.Lines, err)
+}
+
+// passing describes a fault that a later look may not find, or else returns "".
+func passing(err error) string {
+	if fault, ok := errors.AsType[incomplete](err); ok {
+		return strings.Replace(err.Error(), fault.Error(), fault.cause.Error()+"; later files wait until it is whole or removed", 1)
+	}
+	if _, ok := errors.AsType[syscall.Errno](err); ok || errors.Is(err, errMoved) {
+		return err.Error()
+	}
+	return ""
+}
+
+// measure places the files of a scan in the run's progress.
+func (r *fileReader) measure(sc *scan) {
+	total := r.submitted
+	for i := range sc.pending {
+		f := &sc.pending[i]
+		f.before, f.share = total, f.size
+		if _, compressed := splitExtension(f.location); !compressed && f.mark.Bytes < f.size {
+			f.share -= f.mark.Bytes
+		}
+		total += f.share
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.total = total
+}
+
+func (r *fileReader) readScan(ctx context.Context, sc *scan) error {
+	r.measure(sc)
+	for _, loss := range sc.losses {
+		r.logf("%s", loss.what)
+		lost := &pendingFile{index: loss.mark, mark: r.files.marks[loss.mark], before: r.submitted}
+		lost.name, lost.mark.Gone = lost.mark.Name, true
+		b := &Batch{slot: r.takeSlot(), unit: "line", Rejects: []Reject{{Offset: lost.mark.lastLine() + 1, Raw: []byte{}, Reason: loss.what}}}
+		r.label(b, lost, lost.mark, 0)
+		if err := r.submit(ctx, b, noWork); err != nil {
+			return err
+		}
+	}
+	barren := map[string]stamp{}
+	for i := range sc.pending {
+		f := &sc.pending[i]
+		if r.monitor == 0 && r.unfinished[f.name] == f.stamp {
+			continue
+		}
+		if f.index >= 0 || r.barren[f.name] != f.stamp || f.age() < 2*quietTime {
+			if err := r.readFile(ctx, f); err != nil {
+				return f.explain(err)
+			}
+		}
+		if f.index < 0 && f.age() > quietTime {
+			barren[f.name] = f.stamp
+		}
+	}
+	r.barren = barren
+	return nil
+}
+
+// label makes b the batch that ends at mark, with left stored bytes to go.
+func (r *fileReader) label(b *Batch, f *pendingFile, mark fileMark, left int64) {
+	if mark.End {
+		left = 0
+	}
+	r.submitted = f.before + f.share - min(max(left, 0), f.share)
+	b.Partition, b.Origin, b.progress = filesPartition, f.name, r.submitted
+	if b.Unfinished {
+		r.unfinished[f.name] = stamp{mark.Size, mark.Modified}
+		return
+	}
+	t := r.files
+	if f.index < 0 {
+		f.index = len(t.marks)
+	}
+	t.marks = setMark(t.marks, f.index, mark)
+	changes := map[int]fileMark{f.index: mark}
+	for i := range t.unsaved {
+		changes[i] = t.marks[i]
+	}
+	clear(t.unsaved)
+	b.advance = func(p *position) {
+		for i, mark := range changes {
+			p.Files = setMark(p.Files, i, mark)
+		}
+	}
+}
+
+func (r *fileReader) readFile(ctx context.Context, pending *pendingFile) error {
+	f, err := r.files.open(ctx, pending.entry)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	if pending.head, err = f.head(r.settings); err != nil {
+		return err
+	}
+	if !pending.mark.fits(pending.head) {
+		return errMoved
+	}
+	if format := r.formatOf(pending.location); format == formatParquet {
+		err = r.readParquet(ctx, pending, f)
+	} else if err = r.readText(ctx, pending, f, format); err == nil && r.monitor > 0 && f.local != nil && pending.index >= 0 {
+		r.files.keep(pending.index, f)
+	}
+	if isChanged(err) {
+		r.files.release(func(w witness) bool { return w.mark == pending.index })
+		return errMoved
 	}
 	return err
 }
 
-// probeFiles checks the head of the first file that is not empty.
-func probeFiles(ctx context.Context, s *settings) error {
-	plan, err := planFiles(ctx, s, position{})
-	if err != nil || len(plan.pending) == 0 {
+// newInput decides what the end of a file means.
+func (s *settings) newInput(e entry, f *file, t *text) *textInput {
+	in := &textInput{cutter: cutter{text: t, size: s.BatchBytes}, transcoded: t.transcoded, followed: s.monitor > 0}
+	if t.start >= 0 {
+		in.size = int(min(int64(in.size), f.size+1)) // a small file needs only a small buffer
+	}
+	r, rotated := parseRotation(e.name)
+	rotated = e.outside || rotated && r.suffixed && r.tag != "" && path.Ext(r.live) != ""
+	_, compressed := splitExtension(e.location)
+	quiet := f.age() > quietTime
+	// A writer may go on for a moment in a file that has been rotated, but no longer.
+	in.canGrow = !rotated || !quiet
+	in.needsBreak = in.followed && s.store == nil && (rotated || !compressed)
+	in.growing = in.needsBreak && !quiet
+	return in
+}
+
+func (r *fileReader) readText(ctx context.Context, pending *pendingFile, f *file, format string) error {
+	var read atomic.Int64
+	t, err := openText(countingReader{f.from(0), &read}, r.encoding)
+	if err != nil {
 		return err
 	}
-	first := plan.pending[0].entry
-	if err := probeFile(ctx, s, first); err != nil {
+	in := r.newInput(pending.entry, f, t)
+	in.label = func(b *Batch, after prefix, end bool) {
+		r.label(b, pending, pending.markAt(after, f.stamp, end), f.size-read.Load())
+	}
+	if ok, err := in.readHead(r.settings, format); !ok || err != nil {
+		return err
+	}
+	pending.head = throughFirstRecord(pending.head, in.layout)
+	switch mark := pending.mark; {
+	case mark.Bytes == 0:
+	case t.start >= 0 && t.start+mark.Bytes <= f.size: // the scan has checked the prefix
+		read.Store(t.start + mark.Bytes)
+		in.text, in.size = countingReader{f.from(read.Load()), &read}, int(min(int64(in.size), f.size-read.Load()+1))
+		in.buffer, in.consumed, in.err = nil, mark.prefix, nil
+		err = in.checkLastLine()
+	default:
+		err = in.verify(ctx, mark.prefix)
+	}
+	if err != nil {
+		return err
+	}
+	if err = r.readRecords(ctx, in); errors.Is(err, errCompression) {
+		return fmt.Errorf("after line %d, %w", in.consumed.Lines, err)
+	}
+	if in.waiting && f.age() > quietTime && r.unfinished[pending.name] != f.stamp {
+		r.unfinished[pending.name] = f.stamp
+		r.logf("%s ends in a record with no line break, which is read once it has one", pending.name)
+	}
+	return err
+}
+
+// throughFirstRecord cuts a file's head after the first line that is neither blank nor a header.
+func throughFirstRecord(head []byte, layout *decode.CSV) []byte {
+	rest := head
+	if layout != nil {
+		rest = head[min(layout.Start, len(head)):]
+	}
+	_, rest, _ = bytes.Cut(bytes.TrimLeft(rest, " \t\r\n"), []byte("\n"))
+	return head[:len(head)-len(rest)]
+}
+
+// probeFiles checks the head of the first file that is not empty.
+func probeFiles(ctx context.Context, s *settings) error {
+	s.Log = nil
+	t := newTracker(s, nil)
+	sc, err := t.look(ctx)
+	if err != nil || len(sc.pending) == 0 {
+		return err
+	}
+	first := sc.pending[0].entry
+	if err := t.probe(ctx, first); err != nil && (s.monitor == 0 || errors.Is(err, fs.ErrPermission) || passing(err) == "") {
 		return first.explain(err)
 	}
 	return nil
 }
 
-func probeFile(ctx context.Context, s *settings, e entry) error {
-	f, err := e.open()
+func (t *tracker) probe(ctx context.Context, e entry) error {
+	f, err := t.open(ctx, e)
 	if err != nil {
 		return err
 	}
 	defer f.close()
-	format := s.formatOf(e.location)
+	format := t.formatOf(e.location)
 	if format == formatParquet {
-		return withParquet(ctx, s, f, func(*parquetFile) error { return nil })
+		return withParquet(ctx, t.settings, f, func(*parquetFile) error { return nil })
 	}
-	t, err := openText(f.from(0), s.encoding)
+	text, err := openText(f.from(0), t.encoding)
 	if err != nil {
 		return err
 	}
-	in := &textInput{cutter: cutter{text: t, size: peekSize}}
-	_, err = in.readHead(s, format)
+	_, err = t.newInput(e, f, text).readHead(t.settings, format)
 	return err
-}
-
-// contextReader stops a long copy when its context ends.
-type contextReader struct {
-	io.Reader
-	ctx context.Context
-}
-
-func (r contextReader) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.Reader.Read(p)
 }

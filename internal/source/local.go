@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -14,47 +13,6 @@ import (
 	"strings"
 	"unicode/utf8"
 )
-
-// This file is all that knows where a source's files are kept: listFiles finds
-// them and entry.open reads one.
-
-// An entry is a file that a source's path covers.
-type entry struct {
-	name     string // relative to the path; the one that is stored and printed
-	location string
-	stamp
-}
-
-// A stamp changes whenever a file is written.
-type stamp struct{ size, modified int64 }
-
-func stampOf(info fs.FileInfo) stamp { return stamp{info.Size(), info.ModTime().UnixNano()} }
-
-// A file is an open entry. Bytes appended after it was opened are left to the next run.
-type file struct {
-	io.ReaderAt
-	io.Closer
-	stamp
-}
-
-func (f *file) from(offset int64) *io.SectionReader {
-	return io.NewSectionReader(f, offset, f.size-offset)
-}
-
-// close ignores the error, which cannot matter after reading.
-func (f *file) close() { _ = f.Close() }
-
-func (e entry) open() (*file, error) {
-	f, err := os.Open(e.location)
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return &file{f, f, stampOf(info)}, nil
-}
 
 // withoutPath drops the full path from an error of the operating system, since
 // it may hold the value of an environment variable.
@@ -68,8 +26,12 @@ func withoutPath(err error) error {
 // errNoFiles is a path that does not exist, or a glob that matches nothing.
 var errNoFiles = errors.New("no such file or folder")
 
-// listFiles returns the files under the source's path in natural order.
-func listFiles(s *settings) ([]entry, error) {
+// errNoFolder says that the folder around such a path is missing too.
+var errNoFolder = fmt.Errorf("%w", errNoFiles)
+
+// listLocal returns the files under the source's path, and those beside them that
+// are named as if they had been rotated out of it.
+func listLocal(s *settings) (map[string]entry, error) {
 	root, pattern := s.locate(s.path), []string(nil)
 	info, err := os.Stat(root)
 	if err != nil && strings.ContainsAny(s.path, globMarks) {
@@ -79,35 +41,47 @@ func listFiles(s *settings) ([]entry, error) {
 	}
 	l := lister{found: map[string]entry{}}
 	switch {
+	case pattern == nil && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular()):
+		err = l.single(s, root, info)
 	case errors.Is(err, fs.ErrNotExist):
-		err = errNoFiles
+		err = errNoFolder
 	case err != nil:
-	case info.Mode().IsRegular() && pattern == nil:
-		name := filepath.Base(root)
-		if shown := filepath.Base(s.shown("path")); strings.Contains(shown, "${") {
-			name = shown
-		}
-		l.add(name, root, info)
 	case !info.IsDir():
 		err = errors.New("neither a file nor a folder; read a pipe with 'connector' = 'stdin'")
 	default:
-		if err = l.visit("", root, info, pattern, nil); err == nil && pattern != nil && len(l.found) == 0 {
+		if err = l.visit("", root, info, pattern, nil); err == nil && pattern != nil && l.inside == 0 {
 			err = errNoFiles
 		}
 	}
-	if err != nil {
-		hint := ""
-		if errors.Is(err, errNoFiles) && !filepath.IsAbs(s.path) {
-			hint = " (a relative path starts at the job file's folder)"
+	return l.found, err
+}
+
+// single adds a path's one file, if info is not nil, and its rotated files.
+func (l *lister) single(s *settings, location string, info fs.FileInfo) error {
+	folder, live := filepath.Split(location)
+	siblings, err := os.ReadDir(cmp.Or(folder, ".")) // one that may not be listed has none to offer
+	if errors.Is(err, fs.ErrNotExist) {
+		return errNoFolder
+	}
+	name := live
+	if shown := filepath.Base(s.shown("path")); strings.Contains(shown, "${") {
+		name = shown
+	}
+	for _, sibling := range siblings {
+		if !strings.HasPrefix(sibling.Name(), strings.TrimSuffix(live, path.Ext(live))) {
+			continue
 		}
-		return nil, fmt.Errorf("'path' = '%s': %w%s", s.shown("path"), withoutPath(err), hint)
+		if r, ok := parseRotation(sibling.Name()); ok && r.live == live && name == live {
+			l.addOutside(sibling.Name(), folder+sibling.Name())
+		} else if ok && r.live == live {
+			l.addOutside(strings.TrimSuffix(name+"."+r.tag, ".")+r.compression, folder+sibling.Name())
+		}
 	}
-	entries := make([]entry, 0, len(l.found))
-	for _, e := range l.found {
-		entries = append(entries, e)
+	if info == nil {
+		return errNoFiles
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return compareNames(a.name, b.name) })
-	return entries, nil
+	l.add(name, location, info)
+	return nil
 }
 
 func (s *settings) locate(name string) string {
@@ -126,13 +100,29 @@ func splitGlob(glob string) (root string, pattern []string) {
 	return glob[:end], strings.Split(glob[end:], "/")
 }
 
-type lister struct{ found map[string]entry }
+type lister struct {
+	found  map[string]entry
+	inside int
+}
+
+func storableName(name string) string {
+	if !utf8.ValidString(name) {
+		return strconv.Quote(name) // or JSON would store another name, and the file be new for ever
+	}
+	return name
+}
 
 func (l *lister) add(name, location string, info fs.FileInfo) {
-	if !utf8.ValidString(name) {
-		name = strconv.Quote(name) // or JSON would store another name, and the file be new for ever
+	name = storableName(name)
+	l.found[name] = entry{name: name, location: location, stamp: stampOf(info), info: info}
+	l.inside++
+}
+
+func (l *lister) addOutside(name, location string) {
+	name = storableName(name)
+	if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() && l.found[name].info == nil {
+		l.found[name] = entry{name: name, location: location, stamp: stampOf(info), info: info, outside: true}
 	}
-	l.found[name] = entry{name, location, stampOf(info)}
 }
 
 // visit adds what matches pattern at or below location; with no pattern left,
@@ -164,10 +154,18 @@ func (l *lister) visit(name, location string, info fs.FileInfo, pattern []string
 		if err != nil {
 			return err
 		}
-		if !matched || isHidden(child.Name()) && !isHidden(step) {
+		if isHidden(child.Name()) && !isHidden(step) {
 			continue
 		}
 		childName, childLocation := path.Join(name, child.Name()), filepath.Join(location, child.Name())
+		if !matched {
+			if r, ok := parseRotation(child.Name()); ok && len(rest) == 0 {
+				if matched, _ = path.Match(step, r.live); matched {
+					l.addOutside(childName, childLocation)
+				}
+			}
+			continue
+		}
 		childInfo, err := os.Stat(childLocation)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // removed meanwhile, or a link to nothing

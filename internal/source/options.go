@@ -3,17 +3,22 @@ package source
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"net"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 
 	"serac/internal/decode"
+	"serac/internal/s3"
+	"serac/internal/source/kafka"
+	"serac/internal/syntax"
 )
 
 const (
@@ -25,9 +30,12 @@ const (
 	formatJSON    = "json"
 	formatCSV     = "csv"
 	formatParquet = "parquet"
+	formatAvro    = "avro-confluent"
 
 	defaultBatchBytes = 8 << 20
 )
+
+var connectors = []string{connectorFiles, connectorStdin, connectorKafka, connectorHTTP}
 
 // OptionError is a fault in one option. Its message is a whole sentence that
 // names the option.
@@ -44,35 +52,77 @@ type settings struct {
 	encoding  encoding.Encoding // nil for UTF-8
 	values    decode.Options
 	csv       decode.CSVOptions
+	// payload is the columns that are not METADATA.
+	payload  *arrow.Schema
+	metadata []*metadataKey // for each of Columns; nil for one of the payload
+
+	monitor  time.Duration
+	skipLoss bool
+	store    *s3.Store // nil unless the path is in S3
+
+	listen, token string
+
+	kafka          kafka.Options
+	registry       registryOptions
+	skipTombstones bool
 }
 
 // options has a parser for each option. Their errors say what would be right,
 // and never repeat the value, which may have come from the environment.
 var options = map[string]func(s *settings, value string) error{
 	"connector": func(s *settings, v string) error {
-		switch s.connector = strings.ToLower(v); s.connector {
-		case connectorFiles, connectorStdin:
-			return nil
-		case "kafka", "http":
-			return errors.New("this connector is not available yet; use 'filesystem' or 'stdin'")
+		if s.connector = strings.ToLower(v); !slices.Contains(connectors, s.connector) {
+			return errors.New("use 'filesystem', 'stdin', 'kafka' or 'http'")
 		}
-		return errors.New("use 'filesystem' or 'stdin'")
+		return nil
 	},
 	"path": func(s *settings, v string) error {
-		if s.path = strings.TrimPrefix(v, "file://"); strings.Contains(s.path, "://") {
-			return errors.New("only local paths can be read yet")
+		if s.path = strings.TrimPrefix(v, "file://"); strings.Contains(s.path, "://") && !s3.IsURL(s.path) {
+			return errors.New("use a local path or s3://BUCKET/KEY")
 		}
 		if s.path == "" {
 			return errors.New("name a file, a folder or a glob")
 		}
 		return nil
 	},
-	"source.monitor-interval": func(*settings, string) error {
-		return errors.New("files cannot be watched yet; remove the option, and run the job again to read what is new")
+	"source.monitor-interval": func(s *settings, v string) (err error) {
+		if s.monitor, err = syntax.ParseDuration(v); err != nil || s.monitor <= 0 {
+			return errors.New("use a length of time above zero, such as '1 s'")
+		}
+		return nil
+	},
+	"scan.on-data-loss": func(s *settings, v string) error { return either(&s.skipLoss, v, "fail", "skip") },
+	"scan.tombstones":   func(s *settings, v string) error { return either(&s.skipTombstones, v, "reject", "skip") },
+	"listen": func(s *settings, v string) error {
+		_, port, err := net.SplitHostPort(v)
+		if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
+			return errors.New("use HOST:PORT, such as '127.0.0.1:8080'")
+		}
+		s.listen = v
+		return nil
+	},
+	"token": func(s *settings, v string) error {
+		if s.token = strings.TrimSpace(v); s.token == "" {
+			return errors.New("the token is empty")
+		}
+		return nil
+	},
+	"avro-confluent.url": func(s *settings, v string) error { return s.registry.setURL(v) },
+	"avro-confluent.basic-auth.credentials-source": func(_ *settings, v string) error {
+		return either(new(bool), v, "URL", "USER_INFO")
+	},
+	"avro-confluent.basic-auth.user-info": func(s *settings, v string) error { return s.registry.setUser(v) },
+	"avro-confluent.bearer-auth.token": func(s *settings, v string) error {
+		s.registry.authorization = "Bearer " + v
+		return nil
+	},
+	"avro-confluent.ssl.truststore.location": func(s *settings, v string) error {
+		s.registry.trustFile = s.locate(v)
+		return nil
 	},
 	"format": func(s *settings, v string) error {
-		if s.format = strings.ToLower(v); !slices.Contains([]string{formatJSON, formatCSV, formatParquet}, s.format) {
-			return errors.New("use 'json' (one object a line), 'csv' or 'parquet'")
+		if s.format = strings.ToLower(v); !slices.Contains([]string{formatJSON, formatCSV, formatParquet, formatAvro}, s.format) {
+			return errors.New("use 'json', 'csv', 'parquet' or 'avro-confluent'")
 		}
 		return nil
 	},
@@ -113,12 +163,7 @@ var options = map[string]func(s *settings, value string) error{
 		s.csv.NullLiteral = &v
 		return nil
 	},
-	"csv.header": func(s *settings, v string) error {
-		if s.csv.NoHeader = strings.EqualFold(v, "false"); !s.csv.NoHeader && !strings.EqualFold(v, "true") {
-			return errors.New("use 'true' or 'false'")
-		}
-		return nil
-	},
+	"csv.header": func(s *settings, v string) error { return either(&s.csv.NoHeader, v, "true", "false") },
 	"csv.skip-rows": func(s *settings, v string) (err error) {
 		if s.csv.SkipRows, err = strconv.Atoi(v); err != nil || s.csv.SkipRows < 0 {
 			return errors.New("use the number of lines to pass over, such as '2'")
@@ -127,77 +172,16 @@ var options = map[string]func(s *settings, value string) error{
 	},
 }
 
-// OptionNames lists every option that this package knows, in order.
-func OptionNames() []string { return slices.Sorted(maps.Keys(options)) }
-
-func newSettings(cfg Config) (*settings, error) {
-	s := &settings{Config: cfg, values: decode.Options{Zone: cfg.Zone}}
-	if s.BatchBytes <= 0 {
-		s.BatchBytes = defaultBatchBytes
-	}
-	if _, ok := cfg.Options["connector"]; !ok {
-		return nil, &OptionError{"connector", "a source needs 'connector' = 'filesystem' or 'stdin'"}
-	}
-	// The connector goes first: its refusal explains the options that go with it.
-	for _, name := range append([]string{"connector"}, slices.Sorted(maps.Keys(cfg.Options))...) {
-		parse, ok := options[name]
-		if !ok {
-			return nil, &OptionError{name, fmt.Sprintf("unknown option '%s'", name)}
-		}
-		if err := parse(s, cfg.Options[name]); err != nil {
-			return nil, s.optionError(name, err.Error())
-		}
-	}
-	if err := s.checkTogether(); err != nil {
-		return nil, err
-	}
-	if cfg.Columns == nil || cfg.Columns.NumFields() == 0 {
-		return nil, s.named(errors.New("declare at least one column that is read from the input"))
-	}
-	if len(cfg.Metadata) > 0 {
-		return nil, s.named(fmt.Errorf("the %s connector has no METADATA columns", s.connector))
-	}
-	if _, err := decode.New(cfg.Columns, s.values); err != nil {
-		return nil, s.named(err)
-	}
-	return s, nil
-}
-
-// checkTogether refuses options that would have no effect.
-func (s *settings) checkTogether() error {
-	switch {
-	case s.connector == connectorFiles && s.path == "":
-		return &OptionError{"connector", "the filesystem connector needs 'path': a file, a folder or a glob"}
-	case s.connector == connectorStdin && s.path != "":
-		return s.optionError("path", "the stdin connector has no path; remove it or use 'connector' = 'filesystem'")
-	case s.connector == connectorStdin && s.format == formatParquet:
-		return s.optionError("format", "Parquet cannot be read from a stream; save it to a file and use 'connector' = 'filesystem'")
-	}
-	if s.format == formatCSV || s.format == "" && s.connector == connectorFiles {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Options)) {
-		if strings.HasPrefix(name, "csv.") {
-			return s.optionError(name, "this option needs 'format' = 'csv'")
-		}
+// either sets second to whether the value is the second of two words.
+func either(second *bool, value, a, b string) error {
+	if *second = strings.EqualFold(value, b); !*second && !strings.EqualFold(value, a) {
+		return fmt.Errorf("use '%s' or '%s'", a, b)
 	}
 	return nil
 }
 
-func (s *settings) optionError(name, problem string) error {
-	return &OptionError{name, fmt.Sprintf("'%s' = '%s': %s", name, s.shown(name), problem)}
-}
-
-// shown is an option's value as the job file has it.
-func (s *settings) shown(name string) string {
-	if value, ok := s.Shown[name]; ok {
-		return value
-	}
-	return s.Options[name]
-}
-
 func (s *settings) newDecoder() *decode.Decoder {
-	d, _ := decode.New(s.Columns, s.values) // newSettings has made one without error
+	d, _ := decode.New(s.payload, s.values) // newSettings has made one without error
 	return d
 }
 
@@ -213,6 +197,9 @@ func splitExtension(name string) (extension string, compressed bool) {
 func (s *settings) formatOf(name string) string {
 	if s.format != "" {
 		return s.format
+	}
+	if r, ok := parseRotation(name); ok && r.suffixed {
+		name = r.live
 	}
 	switch extension, _ := splitExtension(name); extension {
 	case ".csv", ".tsv":

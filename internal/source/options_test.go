@@ -11,11 +11,12 @@ import (
 
 func TestBadOptions(t *testing.T) {
 	for _, options := range [][]string{
-		{"connector", "kafka", "topic", "t"},
+		{"topic", "t"},
+		{"s3.endpoint", "http://127.0.0.1:1"},
 		{"connector", "files"},
-		{"path", "s3://bucket/key"},
+		{"path", "hdfs://host/file"},
 		{"path", "a", "connector", "stdin"},
-		{"source.monitor-interval", "1 s"},
+		{"source.monitor-interval", "0 s"},
 		{"format", "xml"},
 		{"encoding", "klingon"},
 		{"timestamp.format", "yyyy-MM-dd"},

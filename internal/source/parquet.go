@@ -27,17 +27,19 @@ type parquetFile struct {
 }
 
 // parquetPrefix returns how much of f has been read, with the checksum of all of it.
-func parquetPrefix(ctx context.Context, f *file, mark fileMark) (prefix, error) {
-	if mark.Bytes > 0 && mark.holdsFor(f.stamp) {
-		return mark.prefix, nil
-	}
-	sum := crc32.New(castagnoli)
-	if _, err := io.CopyBuffer(sum, contextReader{f.from(0), ctx}, make([]byte, peekSize)); err != nil {
+func parquetPrefix(ctx context.Context, f *file, read prefix) (prefix, error) {
+	in, _, err := decompress(f.from(0))
+	if err != nil {
 		return prefix{}, err
 	}
-	found := prefix{Bytes: f.size, Lines: mark.Lines, CRC: sum.Sum32()}
-	if mark.Bytes > 0 && found != mark.prefix {
-		return prefix{}, changedError("row", mark.Lines)
+	sum := crc32.New(castagnoli)
+	size, err := io.CopyBuffer(sum, contextReader{in, ctx}, make([]byte, peekSize))
+	if err != nil {
+		return prefix{}, err
+	}
+	found := prefix{Bytes: size, Lines: read.Lines, CRC: sum.Sum32()}
+	if read.Bytes > 0 && found != read {
+		return prefix{}, changed{"row", read.Lines, false}
 	}
 	return found, nil
 }
@@ -51,7 +53,7 @@ func recoverDamage(err *error) {
 }
 
 func damaged(cause error) error {
-	return fmt.Errorf("this is not a whole Parquet file (%w); if it is still being written, run the job again when it is done", withoutPath(cause))
+	return incomplete{fmt.Errorf("this is not a whole Parquet file (%w)", withoutPath(cause))}
 }
 
 func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFile) error) (err error) {
@@ -105,7 +107,7 @@ func spool(r io.Reader) (*file, error) {
 	if err != nil {
 		return nil, errors.Join(err, temp.Close())
 	}
-	return &file{temp, temp, stamp{size: size}}, nil
+	return &file{ReaderAt: temp, Closer: temp, stamp: stamp{size: size}}, nil
 }
 
 func (f *parquetFile) addLeaves(field pqarrow.SchemaField) {
@@ -134,12 +136,21 @@ func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, b
 	return groups, before
 }
 
-func (p *pipeline) readParquet(ctx context.Context, pending *pendingFile, f *file) error {
-	consumed, err := parquetPrefix(ctx, f, pending.mark)
-	if err != nil {
-		return err
+func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *file) (err error) {
+	local := f
+	if p.store != nil { // one request, where reading its columns in turn would take thousands
+		if local, err = spool(f.from(0)); err != nil {
+			return err
+		}
+		defer local.close()
 	}
-	return withParquet(ctx, p.settings, f, func(in *parquetFile) error {
+	consumed := pending.mark.prefix
+	if consumed.Bytes == 0 || !pending.mark.holdsFor(f.stamp) {
+		if consumed, err = parquetPrefix(ctx, local, consumed); err != nil {
+			return err
+		}
+	}
+	return withParquet(ctx, p.settings, local, func(in *parquetFile) error {
 		total := in.ParquetReader().NumRows()
 		groups, read := in.groupsFrom(consumed.Lines, p.BatchBytes)
 		if groups == nil {
@@ -159,7 +170,7 @@ func (p *pipeline) readParquet(ctx context.Context, pending *pendingFile, f *fil
 			consumed.Lines = read
 			b := &Batch{slot: p.takeSlot(), unit: "row"}
 			left := float64(f.size) * float64(total-read) / float64(total)
-			pending.label(b, newMark(pending.name, consumed, f.stamp, read == total), int64(left))
+			p.label(b, pending, pending.markAt(consumed, f.stamp, read == total), int64(left))
 			if err := p.submit(ctx, b, convertRows(pending.entry, rows, first)); err != nil {
 				return err
 			}

@@ -37,12 +37,10 @@ type pipeline struct {
 	ended    bool          // and there will be no more
 	resumed  chan struct{} // nil unless paused
 	position position
-	// refreshed are marks of files that were only touched. They enter the
-	// position with the first new input, so that an idle run changes nothing.
-	refreshed []fileMark
-	done      int64
-	free      []*slot
-	err       error
+	stored   json.RawMessage // position, unless that has changed since
+	done     int64
+	free     []*slot
+	err      error
 }
 
 // A slot is the memory of one batch.
@@ -111,6 +109,7 @@ func (p *pipeline) submit(ctx context.Context, b *Batch, work func(*decode.Decod
 	b.pipeline, b.decoded = p, make(chan error, 1)
 	p.mu.Lock()
 	p.inFlight++
+	p.drained = false
 	resumed := p.resumed
 	p.mu.Unlock()
 	if resumed != nil {
@@ -155,19 +154,15 @@ func (p *pipeline) returnSlot(s *slot) {
 }
 
 func (p *pipeline) finish(b *Batch) {
-	p.returnSlot(b.slot)
+	defer p.returnSlot(b.slot)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done = b.progress
 	p.inFlight--
-	if b.advance == nil {
-		return
+	if b.advance != nil {
+		b.advance(&p.position)
+		p.stored = nil
 	}
-	for _, mark := range p.refreshed {
-		p.position.set(mark)
-	}
-	p.refreshed = nil
-	b.advance(&p.position)
 }
 
 func (p *pipeline) Batches() <-chan *Batch { return p.out }
@@ -181,7 +176,15 @@ func (p *pipeline) Err() error {
 func (p *pipeline) Position() json.RawMessage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.position.marshal()
+	return p.storedPosition()
+}
+
+// storedPosition is Position for a caller that holds the lock.
+func (p *pipeline) storedPosition() json.RawMessage {
+	if p.stored == nil {
+		p.stored, _ = json.Marshal(p.position) // strings and numbers cannot fail
+	}
+	return p.stored
 }
 
 func (p *pipeline) Progress() (done, total int64) {

@@ -16,6 +16,11 @@ type textInput struct {
 	earlier int64
 	// canGrow says that a later run may find the last line continued.
 	canGrow bool
+	// followed says that this run will look again, so that such a line is left for then.
+	// waiting tells afterwards that one was.
+	followed, waiting bool
+	// needsBreak says that a CSV record with no line break is never taken to be whole.
+	needsBreak bool
 	// label gives a batch its origin and progress, and the position after the
 	// given prefix. end says that nothing is left.
 	label func(b *Batch, after prefix, end bool)
@@ -28,7 +33,11 @@ func (in *textInput) readHead(s *settings, format string) (bool, error) {
 		var settled bool
 		var err error
 		if format == formatCSV {
-			in.layout, err = decode.DetectCSV(s.Columns, s.csv, in.buffer, in.atEnd() || errors.Is(in.err, errStopped))
+			head := in.buffer
+			if in.needsBreak && in.atEnd() {
+				head = head[:bytes.LastIndexByte(head, '\n')+1]
+			}
+			in.layout, err = decode.DetectCSV(s.Columns, s.csv, head, in.atEnd() || errors.Is(in.err, errStopped))
 			settled = in.layout != nil
 		} else {
 			settled, err = checkJSONHead(in.buffer)
@@ -96,16 +105,14 @@ func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
 			if end, err = in.remainder(ctx, b, first); err != nil {
 				return err
 			}
+			in.waiting = in.followed && b.Unfinished
 			// A batch with nothing in it still records that the file has been read.
-			if !delivered && b.Rejects == nil && len(b.slot.decoder.Offsets()) == 0 {
+			if in.waiting || !delivered && b.Rejects == nil && len(b.slot.decoder.Offsets()) == 0 {
 				p.returnSlot(b.slot)
 				return nil
 			}
 		}
 		in.label(b, in.consumed, end)
-		if b.Unfinished {
-			b.advance = nil
-		}
 		if err := p.submit(ctx, b, work); err != nil || end {
 			return err
 		}
@@ -136,7 +143,10 @@ func (in *textInput) remainder(ctx context.Context, b *Batch, offset int64) (end
 	}
 	b.slot.input = in.buffer
 	tail, d := bytes.Clone(in.buffer), b.slot.decoder
-	in.decode(d, tail, offset)
+	if in.decode(d, tail, offset); in.needsBreak && in.layout != nil && len(d.Offsets()) > 0 {
+		d.Reset()
+		d.Refuse(tail, offset, "the file ends in this record with no line break, so its last value may be cut short")
+	}
 	if rejects := d.Rejects(); len(rejects) > 0 {
 		b.Rejects = []Reject{{Offset: offset, Raw: bytes.TrimRight(tail, "\r\n"), Reason: rejects[0].Reason}}
 		b.Unfinished = in.canGrow

@@ -1,5 +1,5 @@
-// Package source reads files and standard input as an ordered sequence of
-// decoded batches, and owns the position from which a later run goes on.
+// Package source reads files, standard input, Kafka and HTTP requests as an ordered
+// sequence of decoded batches, and owns the position from which a later run goes on.
 //
 // It must not know about event time, queries, tables or checkpoints. What the
 // bytes of a record mean is left to package decode.
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"time"
 
@@ -115,19 +116,25 @@ func Validate(cfg Config) error {
 	return err
 }
 
-// Probe checks that the path exists and that the first file's header fits the
-// columns. It never reads standard input.
+// Probe checks what it can without consuming anything: that the path exists and
+// its first file fits the columns, or that the brokers and the registry answer.
 func Probe(ctx context.Context, cfg Config) error {
 	s, err := newSettings(cfg)
-	if err != nil || s.connector == connectorStdin {
+	if err != nil {
 		return err
 	}
-	return s.named(probeFiles(ctx, s))
+	switch s.connector {
+	case connectorFiles:
+		err = probeFiles(ctx, s)
+	case connectorKafka:
+		err = probeKafka(ctx, s, position{})
+	}
+	return s.named(err)
 }
 
 // Open starts reading at a position that a Reader gave earlier, or at the
-// beginning if there is none. It refuses a file that has changed below its
-// read position. Reading stops when ctx ends.
+// beginning if there is none. It refuses input that has changed below the position,
+// or is gone above it. Once open, a Reader waits through outages until ctx ends.
 func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, error) {
 	s, err := newSettings(cfg)
 	if err != nil {
@@ -137,32 +144,34 @@ func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, erro
 	if err != nil {
 		return nil, s.named(err)
 	}
-	p := newPipeline(s, start)
-	if s.connector == connectorStdin {
-		p.partition, p.holds = connectorStdin, true
-		p.start(ctx, p.readStdin)
-		return p, nil
-	}
-	plan, err := planFiles(ctx, s, start)
-	if err != nil {
-		return nil, s.named(err)
-	}
-	p.partition = filesPartition
-	p.total, p.refreshed = plan.total(), plan.refreshed
-	p.start(ctx, func(ctx context.Context) error { return p.readFiles(ctx, plan.pending) })
-	return p, nil
+	open := map[string]func(context.Context, *pipeline) (Reader, error){
+		connectorFiles: openFiles, connectorStdin: openStdin, connectorKafka: openKafka, connectorHTTP: openHTTP,
+	}[s.connector]
+	r, err := open(ctx, newPipeline(s, start))
+	return r, s.named(err)
 }
 
-// Reachable checks that the source still has every record from a position on,
-// and otherwise names what is gone. It consumes nothing.
-func Reachable(ctx context.Context, cfg Config, stored json.RawMessage) error {
+// Reachable checks that a Reader opened at from would again give every record up
+// to the later position to, and otherwise names what is gone. A nil to is from. It consumes
+// nothing, and has nothing to say of a source that is not Replayable.
+func Reachable(ctx context.Context, cfg Config, from, to json.RawMessage) error {
 	s, err := newSettings(cfg)
 	if err != nil {
 		return err
 	}
-	start, err := parsePosition(stored, s.connector)
-	if err == nil && s.connector == connectorFiles {
-		_, err = planFiles(ctx, s, start)
+	start, err := parsePosition(from, s.connector)
+	end := start
+	if err == nil && to != nil {
+		end, err = parsePosition(to, s.connector)
+	}
+	switch {
+	case err != nil:
+	case s.connector == connectorFiles:
+		err = filesReachable(ctx, s, start.Files, end.Files)
+	case s.connector == connectorKafka:
+		// Permission to skip a loss covers only records that the job never had.
+		s.kafka.SkipLoss = s.skipLoss && maps.Equal(start.Partitions, end.Partitions)
+		err = probeKafka(ctx, s, start)
 	}
 	return s.named(err)
 }

@@ -21,6 +21,12 @@ const (
 // errStopped ends a stream that was stopped before its end.
 var errStopped = errors.New("stopped")
 
+func openStdin(ctx context.Context, p *pipeline) (Reader, error) {
+	p.partition, p.holds = connectorStdin, true
+	p.start(ctx, p.readStdin)
+	return p, nil
+}
+
 func (p *pipeline) readStdin(ctx context.Context) error {
 	if err := p.readStream(ctx); err != nil && !errors.Is(err, errStopped) {
 		return fmt.Errorf("%s: %w", connectorStdin, withoutPath(err))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -71,5 +72,35 @@ func TestProbeLeavesStdinAlone(t *testing.T) {
 	in := strings.NewReader("wrong,header\n")
 	if err := Probe(t.Context(), stdinConfig(in, "csv")); err != nil || in.Len() != int(in.Size()) {
 		t.Errorf("%v, with %d bytes left", err, in.Len())
+	}
+}
+
+func TestStoppedStdinKeepsWhatWasRead(t *testing.T) {
+	for rest, want := range map[string][]string{"": {"stdin 3! b,1"}, "2\nc,3\n": {"stdin 3: 12|b"}} {
+		synctest.Test(t, func(t *testing.T) {
+			in, out := io.Pipe()
+			l := openLive(t, stdinConfig(in, "csv"), nil)
+			_, err := io.WriteString(out, "name,id\na,1\nb,1")
+			must(t, err)
+			l.expect("stdin 2: 1|a")
+			l.Stop()
+			// The read that is under way takes the first piece; after it, only the line is finished.
+			go func() { _, _ = io.Copy(out, iotest.OneByteReader(strings.NewReader(rest))) }()
+			if got, err := l.rest(); err != nil || !slices.Equal(got, want) {
+				t.Errorf("got %q, %v", got, err)
+			}
+			must(t, in.Close())
+		})
+	}
+}
+
+func TestRedecode(t *testing.T) {
+	raw := [][]byte{[]byte(`{"id":1}`), []byte(`{"id":`)}
+	for format, want := range map[string][]string{"json": {"stdin 4: 1|(null)", `stdin 9! {"id":`}, "csv": {`stdin 4! {"id":1}`, `stdin 9! {"id":`}} {
+		b, err := Redecode(stdinConfig(nil, format), raw, []int64{4, 9})
+		must(t, err)
+		if got, reasons := describe(b); !slices.Equal(got, want) || (reasons[0] == "") != (format == "csv") {
+			t.Errorf("%s: got %q, %q", format, got, reasons)
+		}
 	}
 }

@@ -83,9 +83,21 @@ func decompress(stored io.Reader) (in *bufio.Reader, compressed bool, err error)
 
 var errCompression = errors.New("the compressed data")
 
+// incomplete is the fault of a file that may still be being written.
+type incomplete struct{ cause error }
+
+func (e incomplete) Unwrap() error { return e.cause }
+
+func (e incomplete) Error() string {
+	return e.cause.Error() + "; if it is still being written, run the job again when it is whole"
+}
+
 func decompressionError(err error) error {
+	if errors.Is(err, errMoved) || errors.Is(err, errStopped) {
+		return err
+	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%w is cut off; if it is still being written, run the job again when it is whole", errCompression)
+		return incomplete{fmt.Errorf("%w is cut off", errCompression)}
 	}
 	return fmt.Errorf("%w is damaged (%w); replace it with a good copy", errCompression, withoutPath(err))
 }

@@ -1,0 +1,69 @@
+package source
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestAvroSchemasChangeAndTheRegistryFails(t *testing.T) {
+	b := newBroker(t, 1)
+	answers := map[string]map[string]any{
+		"/schemas/ids/1": {"schema": `{"type":"record","name":"R","fields":[{"name":"id","type":"int"}]}`},
+		"/schemas/ids/2": {
+			"schema":     `{"type":"record","name":"R","fields":[{"name":"name","type":"a.Name"},{"name":"more","type":"int"},{"name":"id","type":"long"}]}`,
+			"references": []any{map[string]any{"subject": "names", "version": 3}},
+		},
+		"/subjects/names/versions/3": {"schema": `{"type":"enum","name":"Name","namespace":"a","symbols":["ann","bo"]}`},
+		"/schemas/ids/3":             {"schema": "message R {}", "schemaType": "PROTOBUF"},
+	}
+	var status atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer, found := answers[r.URL.Path]
+		if _, password, _ := r.BasicAuth(); password != "hidden" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		} else if code := status.Load(); code != 0 {
+			w.WriteHeader(int(code))
+			return
+		} else if !found {
+			w.WriteHeader(http.StatusNotFound)
+			answer = map[string]any{"error_code": codeNoSchema}
+		}
+		_ = json.NewEncoder(w).Encode(answer)
+	}))
+	defer server.Close()
+	avro := func(id byte, data ...byte) *kgo.Record {
+		return &kgo.Record{Value: append([]byte{0, 0, 0, 0, id}, data...)}
+	}
+
+	cfg := b.config("format", "avro-confluent", "avro-confluent.url", server.URL)
+	expectError(t, Probe(t.Context(), cfg), "cannot use the schema registry", "401")
+	cfg.Options["avro-confluent.basic-auth.user-info"] = "ann:hidden"
+	l := openLive(t, cfg, nil)
+	b.put(avro(1, 2))
+	l.expect("t/0 0: 1|(null)")
+
+	status.Store(http.StatusNotFound) // as a proxy answers while the registry restarts
+	b.put(avro(2, 2, 9, 4), avro(1, 6))
+	if l.expectLog("waiting for the schema registry"); l.caughtUp() {
+		t.Error("caught up in an outage")
+	}
+	status.Store(0)
+	l.expect("t/0 1: 2|bo", "t/0 2: 3|(null)")
+
+	b.put(avro(9), avro(3), avro(1), &kgo.Record{Value: []byte("{}")})
+	l.until("rejects", func(got []string) bool { return len(got) == 4 })
+	for i, want := range []string{"no schema with the ID 9", "PROTOBUF", "does not follow", "does not start with a zero byte"} {
+		expectError(t, fmt.Errorf("%s", l.reasons[i]), want)
+	}
+	if r := readAll(t, b.bounded(), nil); !strings.Contains(r.reasons[0], "'format' = 'avro-confluent'") {
+		t.Errorf("read as JSON, the reason is %q", r.reasons[0])
+	}
+}
