@@ -13,6 +13,7 @@ import (
 
 	"serac/internal/query"
 	"serac/internal/render"
+	"serac/internal/shell"
 	"serac/internal/syntax"
 )
 
@@ -23,7 +24,7 @@ func (a *app) sqlCommand() *cobra.Command {
 		Use:   "sql [STATEMENTS]",
 		Short: "Query, change and maintain tables",
 		Long: "Runs statements, separated by semicolons, and stops at the first that fails.\n" +
-			"With none, it reads them from standard input.",
+			"With none, it starts a shell on a terminal, and otherwise reads standard input.",
 		Example: "  serac sql 'SELECT * FROM shop.sales LIMIT 10'\n" +
 			"  serac sql --format csv \"SELECT * FROM 'events/*.parquet'\"\n" +
 			"  serac sql \"CALL system.rewrite_data_files('shop.sales')\"",
@@ -41,10 +42,11 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string) 
 	if err != nil {
 		return usageError("--format: %w", err)
 	}
-	if len(args)+len(files) == 0 {
-		if isTerminal(a.stdin) {
-			return usageError("give the statements in quotes, or a file of them with -f")
-		}
+	interactive := len(args)+len(files) == 0 && isTerminal(a.stdin)
+	if interactive && !isTerminal(a.stdout) {
+		return usageError("the shell needs a terminal; to save a result, give the statements in quotes, or a file of them with -f")
+	}
+	if len(args)+len(files) == 0 && !interactive {
 		files = []string{"-"}
 	}
 	// All are parsed first, so that a slip in the last changes nothing.
@@ -57,12 +59,25 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string) 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	runner := query.New(s, query.Output{Rows: a.stdout, Notes: a.stderr, Format: format, Terminal: isTerminal(a.stdout)})
+	out := query.Output{Rows: a.stdout, Notes: a.stderr, Format: format, Terminal: isTerminal(a.stdout)}
+	var progress *shell.Progress
+	if isTerminal(a.stderr) && os.Getenv("TERM") != "dumb" {
+		if progress, err = shell.NewProgress(ctx, s.Duck(), &out); err != nil {
+			return err
+		}
+	}
+	runner := query.New(s, out)
+	if err := runAll(ctx, runner, progress, append(first, statements...)); err != nil || !interactive {
+		return err
+	}
+	return shell.Run(ctx, s, runner, progress)
+}
+
+func runAll(ctx context.Context, runner *query.Runner, progress *shell.Progress, all []syntax.Statement) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
-	all := append(first, statements...)
 	for _, statement := range all {
-		if err := runner.Run(ctx, statement); err != nil {
+		if err := progress.While(func() error { return runner.Run(ctx, statement) }); err != nil {
 			return placed(err, statement, len(all) > 1)
 		}
 	}

@@ -88,7 +88,7 @@ func cells(text []rune) int {
 // Secret tells whether an option's value must stay out of messages and storage.
 func Secret(key string) bool {
 	key = strings.ToLower(key)
-	for _, word := range []string{"password", "secret", "token", "credential", "jaas", "user-info"} {
+	for _, word := range []string{"password", "secret", "token", "credential", "authorization", "jaas", "user-info"} {
 		if strings.Contains(key, word) {
 			return true
 		}

@@ -1,0 +1,76 @@
+package syntax
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Finished reports whether text that is being typed can be run: it ends in a
+// semicolon outside any quote or comment, or holds no statement at all.
+func Finished(text string) bool {
+	tokens, err := lex(&File{Text: text})
+	return err == nil && (len(tokens) == 0 || tokens[len(tokens)-1].is(";"))
+}
+
+// OneLine respells text with no line break and the same meaning. Comments are
+// left out, and so is whatever follows a quote that does not close.
+func OneLine(text string) string {
+	tokens, _ := lex(&File{Text: text})
+	var line strings.Builder
+	for i, t := range tokens {
+		if i > 0 && t.start > tokens[i-1].end {
+			line.WriteByte(' ')
+		}
+		spelling := text[t.start:t.end]
+		if t.kind == stringToken && strings.ContainsAny(spelling, "\r\n") {
+			spelling = "E'" + strings.NewReplacer(`\`, `\\`, "'", "''", "\n", `\n`, "\r", `\r`).Replace(t.value) + "'"
+		}
+		line.WriteString(spelling)
+	}
+	return line.String()
+}
+
+var (
+	variableOnly   = regexp.MustCompile(`^\$\{\w+\}$`)
+	passwordInside = regexp.MustCompile(`(?i)://.*:.*@|password=|token=`)
+)
+
+// HoldsSecret reports whether text, which may be a mistyped statement, gives a
+// secret other than by ${NAME}.
+func HoldsSecret(text string) bool {
+	tokens, _ := lex(&File{Text: text})
+	for i, t := range tokens {
+		if t.kind == symbolToken || variableOnly.MatchString(t.value) {
+			continue
+		}
+		key := i - 1
+		if key > 0 && tokens[key].is("=") {
+			key--
+		} else if t.kind != stringToken {
+			continue
+		}
+		first := key // a key without quotes is several tokens
+		for first > 1 && tokens[first-1].isAny(".", "-") {
+			first -= 2
+		}
+		if key >= 0 && Secret(text[tokens[first].start:tokens[key].end]) || passwordInside.MatchString(t.value) {
+			return true
+		}
+	}
+	return false
+}
+
+// Names returns the dotted names in text, each in its parts, keywords among them.
+func Names(text string) (names [][]string) {
+	tokens, _ := lex(&File{Text: text})
+	for i, t := range tokens {
+		switch {
+		case !t.isName():
+		case i >= 2 && tokens[i-1].is(".") && tokens[i-2].isName():
+			names[len(names)-1] = append(names[len(names)-1], t.value)
+		default:
+			names = append(names, []string{t.value})
+		}
+	}
+	return names
+}
