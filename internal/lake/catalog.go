@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -123,12 +122,6 @@ type backend interface {
 	close() error
 }
 
-// backends opens a catalog by its 'type' property. The storage given has no
-// hook, since the hook already wraps each backend call as a whole.
-var backends = map[string]func(name string, properties map[string]string, files storage) (backend, error){
-	"sql": openSQL,
-}
-
 // Catalog is a named set of tables. It is safe for concurrent use.
 type Catalog struct {
 	name    string
@@ -138,13 +131,15 @@ type Catalog struct {
 
 // Open returns the catalog that Iceberg's usual properties describe. It creates nothing.
 func Open(name string, properties map[string]string, opts Options) (*Catalog, error) {
-	open, ok := backends[strings.ToLower(properties["type"])]
-	if !ok {
-		return nil, fmt.Errorf("catalog %s: 'type' is %q; set it to one of %s",
-			name, properties["type"], strings.Join(slices.Sorted(maps.Keys(backends)), ", "))
+	files := storage{paths: opts.Paths}
+	var b backend
+	kind, err := typeOfCatalog(properties)
+	if err == nil {
+		files.remote, err = remoteFromProperties(properties)
 	}
-	files := storage{paths: opts.Paths, remote: remoteFromProperties(properties)}
-	b, err := open(name, properties, files)
+	if err == nil {
+		b, err = kind.open(name, properties, files)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("catalog %s: %w", name, err)
 	}

@@ -1,16 +1,14 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"strings"
 	"sync"
-
-	"github.com/apache/iceberg-go/table"
 )
 
 // sqlCatalog keeps one pointer to a metadata file for each table, in the two
@@ -56,10 +54,17 @@ func openSQL(name string, properties map[string]string, files storage) (backend,
 	if err != nil {
 		return nil, err
 	}
-	c := &sqlCatalog{name: name, warehouse: warehouse, files: files}
+	c := &sqlCatalog{name: cmp.Or(properties["catalog-name"], name), warehouse: warehouse, files: files}
+	if postgresScheme.MatchString(properties["uri"]) {
+		connector, err := postgresConnector(properties)
+		c.connect = func(ctx context.Context, create bool) (*sql.DB, error) {
+			return connectPostgres(ctx, connector, create)
+		}
+		return c, err
+	}
 	path, ok := sqlitePath(properties["uri"])
 	if !ok {
-		return nil, errors.New("set 'uri' to the database, such as 'sqlite:/data/catalog.db'")
+		return nil, errors.New("set 'uri' to the database, such as 'sqlite:/data/catalog.db' or 'postgresql://user@host/database'")
 	}
 	c.connect = func(ctx context.Context, create bool) (*sql.DB, error) { return connectSQLite(ctx, path, create) }
 	return c, nil
@@ -138,7 +143,17 @@ func (db *sqlConnection) strings(ctx context.Context, query string, args ...any)
 
 // change runs a statement, and returns otherwise if it touched no row.
 func (db *sqlConnection) change(ctx context.Context, otherwise error, statement string, args ...any) error {
-	result, err := db.ExecContext(ctx, statement, args...)
+	// The pool would repeat a statement whose connection broke, and a commit that
+	// had landed would then look like a conflict. So the pool only gets to repeat a ping.
+	if err := db.PingContext(ctx); err != nil {
+		return err
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }() // it only goes back to the pool
+	result, err := conn.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return err
 	}
@@ -157,22 +172,14 @@ func (c *sqlCatalog) load(ctx context.Context, id Ident) (version, error) {
 	if db == nil {
 		return version{}, ErrNoTable
 	}
-	for missing := ""; ; {
+	return c.files.loadPointed(ctx, func() (string, error) {
 		found, err := db.strings(ctx, "SELECT metadata_location FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(),
 			c.name, dotted(id.Namespace), id.Name)
-		if err != nil {
-			return version{}, err
+		if err != nil || len(found) == 0 {
+			return "", cmp.Or(err, ErrNoTable)
 		}
-		if len(found) == 0 {
-			return version{}, ErrNoTable
-		}
-		meta, err := c.files.readMetadata(ctx, found[0])
-		if errors.Is(err, fs.ErrNotExist) && found[0] != missing {
-			missing = found[0] // a busy writer may have moved on and deleted it
-			continue
-		}
-		return version{meta: meta, location: found[0]}, err
-	}
+		return found[0], nil
+	})
 }
 
 func (c *sqlCatalog) stage(ctx context.Context, id Ident, b blueprint) (version, error) {
@@ -191,11 +198,7 @@ func (c *sqlCatalog) stage(ctx context.Context, id Ident, b blueprint) (version,
 			return version{}, err
 		}
 	}
-	if b.location, err = c.files.absolute(b.location); err != nil {
-		return version{}, err
-	}
-	meta, err := table.NewMetadata(b.schema, &b.spec, b.order, b.location, b.properties)
-	return version{meta: meta}, err
+	return c.files.firstVersion(b)
 }
 
 func (c *sqlCatalog) commit(ctx context.Context, id Ident, p proposal) (version, error) {
@@ -203,26 +206,15 @@ func (c *sqlCatalog) commit(ctx context.Context, id Ident, p proposal) (version,
 	if err != nil {
 		return version{}, err
 	}
-	location := nextMetadataLocation(p.next, p.base.location)
-	if err := c.files.writeMetadata(ctx, location, p.next); err != nil {
-		return version{}, err
-	}
-	if p.base.location == "" {
-		if err = c.register(ctx, id, location); errors.Is(err, ErrTableExists) {
-			// The winner has the same folder, where this file would look like a second table.
-			_ = c.files.remove(ctx, location)
+	return c.files.commitPointed(ctx, p, func(next version) error {
+		if p.base.location == "" {
+			return c.register(ctx, id, next.location)
 		}
-	} else {
 		// Numbered in order of appearance, which is how SQLite binds them.
-		err = db.change(ctx, ErrConflict, `UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2
+		return db.change(ctx, ErrConflict, `UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2
 			WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $6`,
-			location, p.base.location, c.name, dotted(id.Namespace), id.Name, p.base.location)
-	}
-	if err != nil {
-		return version{}, err
-	}
-	c.files.removeOldMetadata(ctx, p.base.meta, p.next)
-	return version{meta: p.next, location: location}, nil
+			next.location, p.base.location, c.name, dotted(id.Namespace), id.Name, p.base.location)
+	})
 }
 
 func (c *sqlCatalog) register(ctx context.Context, id Ident, metadataLocation string) error {

@@ -19,7 +19,8 @@ import (
 const DefaultCatalog = "local"
 
 // OpenWarehouse returns the default catalog of a warehouse folder. The folder
-// and its catalog.db appear with the first write.
+// and its catalog.db appear with the first write, unless Spark keeps a Hadoop
+// warehouse there, which is then the catalog.
 func OpenWarehouse(dir string, opts Options) (*Catalog, error) {
 	local, ok := localPath(dir)
 	if !ok {
@@ -31,6 +32,9 @@ func OpenWarehouse(dir string, opts Options) (*Catalog, error) {
 	}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("warehouse %s is a file; name a folder", dir)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "catalog.db")); errors.Is(err, fs.ErrNotExist) && holdsHadoopTables(dir) {
+		return Open(DefaultCatalog, map[string]string{"type": "hadoop", "warehouse": dir}, opts)
 	}
 	return Open(DefaultCatalog, map[string]string{
 		"type": "sql", "uri": "sqlite:" + filepath.Join(dir, "catalog.db"), "warehouse": dir,

@@ -37,15 +37,17 @@ func (t *Table) Layouts(ctx context.Context, files []DataFile, dir func() (strin
 			return nil, fmt.Errorf("table %s: property '%s' is damaged: %w", t.id, table.DefaultNameMappingKey, err)
 		}
 	}
+	fetched, err := t.files.fetchAll(ctx, files, dir)
+	if err != nil {
+		return nil, fmt.Errorf("read table %s: %w", t.id, err)
+	}
 	specs := t.partitionings()
 	layouts := make([]Layout, len(files))
 	for i, f := range files {
 		p, err := specs.get(f.file.SpecID())
+		layouts[i].Local = fetched[i]
 		if err == nil {
-			err = errors.Join(ctx.Err(), f.readable())
-		}
-		if err == nil {
-			layouts[i].Local, err = t.files.fetch(ctx, f.Path(), dir)
+			err = ctx.Err()
 		}
 		if err == nil && (mapping != nil || !p.plainlyStored(f)) {
 			err = layouts[i].inspect(f, p, mapping)

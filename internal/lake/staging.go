@@ -59,6 +59,9 @@ func (s *Staging) Store(ctx context.Context, staged string, opts StoreOptions) (
 		return DataFile{}, err
 	}
 	r, values, err := t.describeStaged(staged, p)
+	if err == nil {
+		err = plainInts(ctx, staged)
+	}
 	if err != nil {
 		return DataFile{}, fmt.Errorf("describe a new file of table %s: %w", t.id, err)
 	}

@@ -9,24 +9,29 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
 	iceio "github.com/apache/iceberg-go/io"
+	"golang.org/x/sync/errgroup"
 )
 
-// remoteIO returns the store that holds a path which is not on the local disk.
-type remoteIO func(ctx context.Context, path string) (iceio.IO, error)
-
-func remoteFromProperties(properties map[string]string) remoteIO {
-	return func(ctx context.Context, path string) (iceio.IO, error) {
-		store, err := iceio.LoadFS(ctx, properties, path)
-		if errors.Is(err, iceio.ErrIOSchemeNotFound) {
-			return nil, fmt.Errorf("%s is in a store that Serac cannot reach; if the table was copied here, give --map-path OLD=NEW", path)
-		}
-		return store, err
-	}
+// store is the local disk or S3.
+type store interface {
+	open(name string) (iceio.File, error)
+	exists(name string) (bool, error)
+	put(name string, content *io.SectionReader) error
+	// putNew makes a file appear whole, or gives fs.ErrExist.
+	putNew(name string, data []byte) error
+	remove(name string) error
+	// list gives paths within the folder.
+	list(folder string) ([]listedFile, error)
+	children(folder string) (files, folders []string, err error)
 }
+
+// remoteIO returns the store that holds a path which is not on the local disk.
+type remoteIO func(ctx context.Context, path string) (store, error)
 
 // storage is the one way to a table's files. It takes paths as metadata records
 // them, applies the path map, and puts each call through the hook.
@@ -37,7 +42,7 @@ type storage struct {
 }
 
 // resolve returns the store that holds a path, and the path within it.
-func (s storage) resolve(ctx context.Context, path string) (iceio.IO, string, error) {
+func (s storage) resolve(ctx context.Context, path string) (store, string, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, "", err
 	}
@@ -70,7 +75,7 @@ func (s storage) open(ctx context.Context, path string) (iceio.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		return store.Open(name)
+		return store.open(name)
 	})
 	return f, explainMissing(path, err)
 }
@@ -93,24 +98,26 @@ func (s storage) read(ctx context.Context, path string) ([]byte, error) {
 
 // write stores a new file durably.
 func (s storage) write(ctx context.Context, path string, data []byte) error {
-	return s.hook.run("write", path, func() error { return s.copyTo(ctx, path, bytes.NewReader(data)) })
+	return s.hook.run("write", path, func() error { return s.copyTo(ctx, path, bytes.NewReader(data), int64(len(data))) })
 }
 
-func (s storage) copyTo(ctx context.Context, path string, content io.Reader) error {
+// writeNew is write for a name that writers race for. The losers get fs.ErrExist.
+func (s storage) writeNew(ctx context.Context, path string, data []byte) error {
+	return s.hook.run("write", path, func() error {
+		store, name, err := s.resolve(ctx, path)
+		if err != nil {
+			return err
+		}
+		return store.putNew(name, data)
+	})
+}
+
+func (s storage) copyTo(ctx context.Context, path string, content io.ReaderAt, size int64) error {
 	store, name, err := s.resolve(ctx, path)
 	if err != nil {
 		return err
 	}
-	writable, ok := store.(iceio.WriteFileIO)
-	if !ok {
-		return fmt.Errorf("the store that holds %s is read-only", path)
-	}
-	w, err := writable.Create(name)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(w, content)
-	return errors.Join(err, w.Close())
+	return store.put(name, io.NewSectionReader(content, 0, size))
 }
 
 // move stores a finished local file durably under path.
@@ -121,11 +128,15 @@ func (s storage) move(ctx context.Context, from, path string) error {
 				return err
 			}
 		}
+		info, err := os.Stat(from)
+		if err != nil {
+			return err
+		}
 		f, err := os.Open(from)
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.copyTo(ctx, path, f), f.Close(), os.Remove(from))
+		return errors.Join(s.copyTo(ctx, path, f, info.Size()), f.Close(), os.Remove(from))
 	})
 }
 
@@ -153,20 +164,37 @@ func (s storage) fetch(ctx context.Context, path string, dir func() (string, err
 	return to.Name(), errors.Join(err, to.Close(), from.Close())
 }
 
+// fetchAll is fetch for files that Serac can read. Downloads overlap, since a
+// small one is mostly waiting; a hook sees its calls in order.
+func (s storage) fetchAll(ctx context.Context, files []DataFile, dir func() (string, error)) ([]string, error) {
+	for _, f := range files {
+		if err := f.readable(); err != nil {
+			return nil, err
+		}
+	}
+	paths, dir := make([]string, len(files)), sync.OnceValues(dir)
+	group, ctx := errgroup.WithContext(ctx)
+	if group.SetLimit(8); s.hook != nil {
+		group.SetLimit(1)
+	}
+	for i, f := range files {
+		group.Go(func() (err error) {
+			if err = ctx.Err(); err == nil {
+				paths[i], err = s.fetch(ctx, f.Path(), dir)
+			}
+			return err
+		})
+	}
+	return paths, group.Wait()
+}
+
 func (s storage) exists(ctx context.Context, path string) (bool, error) {
 	return hooked(s.hook, "stat", path, func() (bool, error) {
 		store, name, err := s.resolve(ctx, path)
 		if err != nil {
 			return false, err
 		}
-		f, err := store.Open(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return false, nil
-		}
-		if err != nil {
-			return false, err
-		}
-		return true, f.Close()
+		return store.exists(name)
 	})
 }
 
@@ -175,7 +203,7 @@ func (s storage) remove(ctx context.Context, path string) error {
 	return s.hook.run("remove", path, func() error {
 		store, name, err := s.resolve(ctx, path)
 		if err == nil {
-			err = store.Remove(name)
+			err = store.remove(name)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -196,27 +224,24 @@ func (s storage) list(ctx context.Context, folder string) ([]listedFile, error) 
 		if err != nil {
 			return nil, err
 		}
-		listable, ok := store.(iceio.ListableIO)
-		if !ok {
-			return nil, fmt.Errorf("the store that holds %s cannot list files", folder)
+		files, err = store.list(root)
+		for i := range files {
+			files[i].path = joinPath(folder, files[i].path)
 		}
-		err = listable.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			var info fs.FileInfo
-			if err == nil {
-				info, err = entry.Info()
-			}
-			if errors.Is(err, fs.ErrNotExist) {
-				return nil
-			}
-			if err != nil || !info.Mode().IsRegular() {
-				return errors.Join(err, ctx.Err())
-			}
-			relative, err := filepath.Rel(withoutHost(root), withoutHost(path))
-			files = append(files, listedFile{joinPath(folder, filepath.ToSlash(relative)), info.ModTime()})
-			return err
-		})
-		return files, err
+		return files, errors.Join(err, ctx.Err())
 	})
+}
+
+// children returns the names directly in a folder, or none if there is no such folder.
+func (s storage) children(ctx context.Context, folder string) (files, folders []string, err error) {
+	both, err := hooked(s.hook, "list", folder, func() (both [2][]string, err error) {
+		store, name, err := s.resolve(ctx, folder)
+		if err == nil {
+			both[0], both[1], err = store.children(name)
+		}
+		return both, err
+	})
+	return both[0], both[1], err
 }
 
 // reader adapts storage to the few library calls that open files themselves.

@@ -1,0 +1,132 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// hadoopMarker keeps an empty namespace in a store that has no folders.
+const hadoopMarker = ".namespace"
+
+// contents sorts the folders in a namespace into tables and namespaces.
+func (c *hadoopCatalog) contents(ctx context.Context, namespace []string) (tables, namespaces []string, err error) {
+	folder, err := c.folder(namespace...)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, names, err := c.files.children(ctx, folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range names {
+		versions, err := c.versions(ctx, joinPath(folder, name))
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case len(versions) > 0:
+			tables = append(tables, name)
+		case !strings.HasPrefix(name, ".") && !strings.Contains(name, "="):
+			namespaces = append(namespaces, name)
+		}
+	}
+	return tables, namespaces, nil
+}
+
+func (c *hadoopCatalog) tables(ctx context.Context, namespace []string) ([]string, error) {
+	tables, _, err := c.contents(ctx, namespace)
+	if err != nil || dotted(namespace) != hadoopRootNamespace {
+		return tables, err
+	}
+	more, _, err := c.contents(ctx, nil)
+	tables = append(tables, more...)
+	slices.Sort(tables)
+	return slices.Compact(tables), err
+}
+
+func (c *hadoopCatalog) namespaces(ctx context.Context) ([][]string, error) {
+	tables, names, err := c.contents(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(tables) > 0 && !slices.Contains(names, hadoopRootNamespace) {
+		names = append(names, hadoopRootNamespace)
+	}
+	return c.namespacesIn(ctx, nil, names)
+}
+
+func (c *hadoopCatalog) namespacesIn(ctx context.Context, parent, names []string) (all [][]string, err error) {
+	for _, name := range names {
+		namespace := append(slices.Clone(parent), name)
+		tables, inner, err := c.contents(ctx, namespace)
+		if err != nil {
+			return nil, err
+		}
+		// What a dropped or unfinished table leaves is no namespace.
+		if len(parent) > 0 && len(tables) == 0 && (slices.Contains(inner, "metadata") || slices.Contains(inner, "data")) {
+			continue
+		}
+		below, err := c.namespacesIn(ctx, namespace, inner)
+		if err != nil {
+			return nil, err
+		}
+		// Some stores go on listing a folder for a while after its last object is gone.
+		folder := joinPath(c.root, namespace...)
+		if _, local := c.files.local(folder); !local && len(tables)+len(below) == 0 && name != hadoopRootNamespace {
+			marked, err := c.files.exists(ctx, joinPath(folder, hadoopMarker))
+			if err != nil {
+				return nil, err
+			}
+			if !marked {
+				continue
+			}
+		}
+		all = append(append(all, namespace), below...)
+	}
+	return all, nil
+}
+
+func (c *hadoopCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
+	if len(properties) > 0 {
+		return errors.New("a Hadoop catalog has nowhere to keep a namespace's properties; leave them out")
+	}
+	folder, err := c.folder(namespace...)
+	if err != nil {
+		return err
+	}
+	if local, ok := c.files.local(folder); ok {
+		return makeFolder(local)
+	}
+	return c.files.write(ctx, joinPath(folder, hadoopMarker), nil)
+}
+
+func (c *hadoopCatalog) dropNamespace(ctx context.Context, namespace []string) error {
+	folder, err := c.folder(namespace...)
+	if err != nil {
+		return err
+	}
+	files, err := c.files.list(ctx, folder)
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		if !isHadoopBookkeeping(baseName(f.path)) {
+			return fmt.Errorf("its folder still holds files, such as %s; delete %s if none of them is needed", f.path, folder)
+		}
+	}
+	if local, ok := c.files.local(folder); ok {
+		return os.RemoveAll(local)
+	}
+	for _, f := range files {
+		err = errors.Join(err, c.files.remove(ctx, f.path))
+	}
+	return err
+}
+
+func isHadoopBookkeeping(name string) bool {
+	return name == hadoopMarker || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc") ||
+		strings.HasPrefix(name, hadoopDropped) && strings.HasSuffix(name, ".json")
+}

@@ -1,0 +1,204 @@
+package lake
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/stretchr/testify/require"
+)
+
+// These tests set up what real servers do only by chance. The suite on real ones is in interop/.
+
+func openCatalog(t *testing.T, properties map[string]string) *Catalog {
+	c, err := Open("test", properties, Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	return c
+}
+
+func TestCatalogOptionsAreCheckedWithoutRepeatingSecrets(t *testing.T) {
+	for want, properties := range map[string]map[string]string{
+		"one of glue, hadoop, hive, rest, sql": {"type": "nessie"},
+		"did you mean 's3.endpoint'?":          {"type": "hadoop", "warehouse": "s3://b", "s3.endpont": "http://127.0.0.1:1"},
+		"secrets go in 'token'":                {"type": "rest", "uri": "http://me:hunter2@127.0.0.1:1"},
+		"goes in 'jdbc.password'":              {"type": "sql", "warehouse": "w", "uri": "postgresql://me:hunter2/#@127.0.0.1:1/db"},
+		"sslmode":                              {"type": "sql", "warehouse": "w", "uri": "postgresql+psycopg2://me:hunter2@127.0.0.1:1/db?sslmode=maybe"},
+		"'thrift://host:9083'":                 {"type": "iceberg", "catalog-type": "hive", "uri": "127.0.0.1:1"},
+	} {
+		_, err := Open("test", properties, Options{})
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestAWarehouseOfFoldersIsRecognisedAndACopyIsNotChanged(t *testing.T) {
+	dir, copied := t.TempDir(), t.TempDir()
+	createParts(t, openCatalog(t, map[string]string{"type": "hadoop", "warehouse": dir}))
+	table, err := openWarehouse(t, dir, nil).Load(t.Context(), partsID)
+	require.NoError(t, err)
+	require.Equal(t, "v2.metadata.json", baseName(commit(t, table, Change{}).MetadataLocation()))
+	require.NoFileExists(t, filepath.Join(dir, "catalog.db"))
+
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+	table, err = openWarehouse(t, copied, nil).Load(t.Context(), partsID)
+	require.NoError(t, err)
+	_, err = table.Commit(t.Context(), Change{})
+	require.ErrorContains(t, err, "--map-path")
+}
+
+func TestAStalledHadoopWriterLearnsWhetherItsCommitLanded(t *testing.T) {
+	// After 20 commits the first versions are deleted, and their names are free again.
+	for _, c := range []struct {
+		landsFirst bool
+		others     int
+	}{{false, 1}, {false, 20}, {true, 1}, {true, 20}} {
+		properties := map[string]string{"type": "hadoop", "warehouse": t.TempDir()}
+		stalled, other := openCatalog(t, properties), openCatalog(t, properties)
+		table := createParts(t, stalled)
+		stalled.backend.(*hadoopCatalog).files.hook = func(op, target string, call func() error) (err error) {
+			if op != "write" || baseName(target) != "v2.metadata.json" {
+				return call()
+			}
+			if c.landsFirst {
+				err = call()
+			}
+			head, loadErr := other.Load(t.Context(), partsID)
+			require.NoError(t, loadErr)
+			for range c.others {
+				head = commit(t, head, Change{})
+			}
+			if !c.landsFirst {
+				err = call()
+			}
+			return err
+		}
+		_, err := table.Commit(t.Context(), Change{})
+		now, loadErr := table.Reload(t.Context())
+		require.NoError(t, loadErr)
+		if c.landsFirst {
+			require.NoError(t, err)
+			require.Len(t, now.Snapshots(), c.others+1)
+		} else {
+			require.ErrorIs(t, err, ErrConflict)
+			require.Len(t, now.Snapshots(), c.others)
+		}
+	}
+}
+
+// restTableFrom serves one table, and leaves its commits to a handler.
+func restTableFrom(t *testing.T, onCommit http.HandlerFunc) (_ *Table, moved *atomic.Bool) {
+	metadata, err := json.Marshal(commit(t, commit(t, createParts(t, openWarehouse(t, t.TempDir(), nil)), Change{}), Change{}).meta)
+	require.NoError(t, err)
+	moved = new(atomic.Bool)
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /v1/config", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"overrides": {"prefix": "main"}}`)
+	})
+	routes.HandleFunc("GET /v1/main/namespaces/db/tables/parts", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, `{"metadata-location": "%t.metadata.json", "metadata": %s}`, moved.Load(), metadata)
+	})
+	routes.HandleFunc("POST /v1/main/namespaces/db/tables/parts", onCommit)
+	server := httptest.NewServer(routes)
+	t.Cleanup(server.Close)
+	table, err := openCatalog(t, map[string]string{"type": "rest", "uri": server.URL, "token": "hunter2"}).Load(t.Context(), partsID)
+	require.NoError(t, err)
+	return table, moved
+}
+
+func TestOnlyARefusedRESTCommitIsAConflict(t *testing.T) {
+	const named = `{"error": {"type": "SomeException", "message": "no, hunter2"}}`
+	for _, c := range []struct {
+		status          int
+		body            string
+		moved, conflict bool
+	}{
+		{409, named, true, true}, {404, named, false, true}, {400, named, true, true}, {400, named, false, false},
+		{500, named, true, false}, {504, "<html>", true, false}, {404, "<html>", true, false}, {200, "{", true, false},
+		{307, "", true, false}, {401, named, false, false}, {0, "", true, false},
+	} {
+		var posts atomic.Int32
+		table, moved := restTableFrom(t, func(w http.ResponseWriter, r *http.Request) {
+			if posts.Add(1); c.status == 0 {
+				panic(http.ErrAbortHandler)
+			}
+			w.Header().Set("Location", r.URL.Path)
+			http.Error(w, c.body, c.status)
+		})
+		moved.Store(c.moved)
+		_, err := table.Commit(t.Context(), Change{})
+		require.Error(t, err)
+		require.Equal(t, c.conflict, errors.Is(err, ErrConflict), "%+v: %v", c, err)
+		require.Equal(t, c.status == 401, errors.Is(err, fs.ErrPermission))
+		require.NotContains(t, err.Error(), "hunter2")
+		require.EqualValues(t, 1, posts.Load())
+	}
+}
+
+func TestRESTExpiryYieldsToAnyChangeSinceItsLoad(t *testing.T) {
+	table, moved := restTableFrom(t, func(http.ResponseWriter, *http.Request) { t.Error("the expiry was sent") })
+	moved.Store(true)
+	_, err := table.RemoveSnapshots(t.Context(), []int64{*table.Head().Parent}, nil)
+	require.ErrorIs(t, err, ErrConflict)
+}
+
+func TestACatalogGivesKeysButNeverOurOwnRole(t *testing.T) {
+	c := &restCatalog{restClient: &restClient{properties: map[string]string{"s3.access-key-id": "mine", "s3.session-token": "mine"}}}
+	var answer restVersion
+	require.NoError(t, json.Unmarshal([]byte(`{"config": {"client.instance-credentials": "true", "s3.profile-name": "admin"}, "storage-credentials": [
+		{"prefix": "s3://b/t/data", "config": {"s3.access-key-id": "data"}}, {"prefix": "s3://b/t", "config": {"s3.access-key-id": "table"}}]}`), &answer))
+	properties, vended := c.storageProperties(nil, answer, "s3://b/t/data/1.parquet")
+	require.True(t, vended)
+	require.Equal(t, map[string]string{"s3.access-key-id": "data"}, properties)
+}
+
+func TestIntColumnsAreStoredWithoutAnAnnotation(t *testing.T) {
+	written := writeParts(t, createParts(t, openWarehouse(t, t.TempDir(), nil)), `[{"n": 7}]`)[0]
+	f, err := file.OpenParquetFile(written.Path(), false)
+	require.NoError(t, err)
+	require.True(t, f.MetaData().Schema.Column(0).LogicalType().IsNone())
+	require.EqualValues(t, 1, f.NumRows())
+	require.Equal(t, f.MetaData().GetSourceFileSize(), written.file.FileSizeBytes())
+	require.NoError(t, f.Close())
+}
+
+// tape is a connection that reads one text and keeps what is written.
+type tape struct {
+	net.Conn
+	in  io.Reader
+	out strings.Builder
+}
+
+func (t *tape) Read(p []byte) (int, error)  { return t.in.Read(p) }
+func (t *tape) Write(p []byte) (int, error) { return t.out.Write(p) }
+
+func FuzzThriftRecordsKeepWhatTheyRead(f *testing.F) {
+	encode := func(t testing.TB, r record) string {
+		written := &tape{}
+		conn := newThriftConn(written)
+		require.NoError(t, errors.Join(conn.write(t.Context(), r), conn.wire.Flush(t.Context())))
+		return written.out.String()
+	}
+	f.Add(encode(f, record{1: "a", 2: int64(7), 3: listOf(record{1: true, 2: 1.5}), 40: fromStringMap(map[string]string{"k": "v"})}))
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := newThriftConn(&tape{in: strings.NewReader(text)}).readRecord(t.Context(), 0)
+		if err != nil {
+			return
+		}
+		again, err := newThriftConn(&tape{in: strings.NewReader(encode(t, first))}).readRecord(t.Context(), 0)
+		require.NoError(t, err)
+		require.Len(t, again, len(first))
+		require.Equal(t, encode(t, first), encode(t, again))
+	})
+}

@@ -1,0 +1,102 @@
+package s3
+
+import (
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// These tests need a store that misbehaves on demand. A real one is in interop/.
+func storeFor(t *testing.T, timeout string, handler http.HandlerFunc) *Store {
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	t.Setenv("AWS_PROFILE", "")
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	s, err := New(map[string]string{"s3.endpoint": server.URL, "s3.access-key-id": "k", "s3.secret-access-key": "s", "socket-timeout-ms": timeout})
+	require.NoError(t, err)
+	return s
+}
+
+const content = "0123456789abcdefghij"
+
+func serve(w http.ResponseWriter, r *http.Request, etag string) {
+	w.Header().Set("ETag", `"`+etag+`"`)
+	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+}
+
+func TestAFileReadsAndSeeksUnderItsExactKey(t *testing.T) {
+	s := storeFor(t, "60000", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/bucket/p=a%2Fb c/東京" {
+			http.NotFound(w, r)
+			return
+		}
+		serve(w, r, "1")
+	})
+	f, err := s.Open(t.Context(), "s3a://bucket/p=a%2Fb c/東京")
+	require.NoError(t, err)
+	require.NoError(t, iotest.TestReader(f, []byte(content)))
+	require.NoError(t, f.Close())
+	_, err = s.Open(t.Context(), "s3://bucket/p=a/b c/東京")
+	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestABrokenDownloadResumesOnlyOnTheSameObject(t *testing.T) {
+	for etag, want := range map[string]error{"1": nil, "2": ErrChanged} {
+		s := storeFor(t, "60000", func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Range") != "" {
+				serve(w, r, etag)
+				return
+			}
+			w.Header().Set("ETag", `"1"`)
+			w.Header().Set("Content-Length", "20")
+			_, _ = io.WriteString(w, content[:7])
+		})
+		f, err := s.Open(t.Context(), "s3://bucket/key")
+		require.NoError(t, err)
+		got, err := io.ReadAll(f)
+		if require.ErrorIs(t, err, want); want == nil {
+			require.Equal(t, content, string(got))
+		}
+	}
+}
+
+func TestPutNewKnowsItsOwnObjectAfterALostAnswer(t *testing.T) {
+	var puts atomic.Int32
+	s := storeFor(t, "60000", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodGet:
+			serve(w, r, "1")
+		case puts.Add(1) == 1:
+			w.WriteHeader(http.StatusGatewayTimeout)
+		default:
+			w.WriteHeader(http.StatusPreconditionFailed)
+		}
+	})
+	require.NoError(t, s.PutNew(t.Context(), "s3://bucket/key", []byte(content)))
+	require.ErrorIs(t, s.PutNew(t.Context(), "s3://bucket/key", []byte("other")), fs.ErrExist)
+}
+
+func TestAMissingBucketIsNotAMissingObject(t *testing.T) {
+	s := storeFor(t, "60000", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<Error><Code>NoSuchBucket</Code></Error>", http.StatusNotFound)
+	})
+	_, err := s.List(t.Context(), "s3://typo/folder/")
+	require.ErrorContains(t, err, "there is no bucket typo")
+	require.NotErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestASilentStoreIsAnError(t *testing.T) {
+	s := storeFor(t, "20", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	_, err := s.Stat(t.Context(), "s3://bucket/key")
+	require.ErrorContains(t, err, "cannot reach the store")
+}
