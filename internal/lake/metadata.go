@@ -53,21 +53,23 @@ func decompress(data []byte) ([]byte, error) {
 }
 
 func (s storage) writeMetadata(ctx context.Context, location string, meta table.Metadata) error {
-	data, err := json.Marshal(meta)
+	data, err := encodeMetadata(location, meta)
 	if err != nil {
 		return err
 	}
-	data = unquoteLongDefaults(data)
-	if strings.HasSuffix(location, ".gz.metadata.json") {
-		var packed bytes.Buffer
-		w := gzip.NewWriter(&packed)
-		_, err := w.Write(data)
-		if err := errors.Join(err, w.Close()); err != nil {
-			return err
-		}
-		data = packed.Bytes()
-	}
 	return s.write(ctx, location, data)
+}
+
+func encodeMetadata(location string, meta table.Metadata) ([]byte, error) {
+	data, err := json.Marshal(meta)
+	if data = unquoteLongDefaults(data); err != nil || !strings.HasSuffix(location, ".gz.metadata.json") {
+		return data, err
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err = w.Write(data)
+	err = errors.Join(err, w.Close())
+	return packed.Bytes(), err
 }
 
 // iceberg-go decodes a column's default as a float64, which changes a long number.
