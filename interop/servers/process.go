@@ -157,7 +157,8 @@ func (p *Process) tail() string {
 // Await calls ready until it succeeds. It fails the test if the program ends first.
 func (p *Process) Await(t testing.TB, ready func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(4 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(4 * time.Minute)
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		err := ready()
 		if err == nil {
 			return
@@ -165,6 +166,7 @@ func (p *Process) Await(t testing.TB, ready func() error) {
 		if p.Exited() || time.Now().After(deadline) {
 			t.Fatalf("waiting for %s: %v", filepath.Base(p.cmd.Path), err)
 		}
+		time.Sleep(pause)
 	}
 }
 

@@ -1,0 +1,79 @@
+package servers
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// SparkSession is Spark with Iceberg's runtime, in one JVM.
+type SparkSession struct {
+	statements io.Writer
+	answers    *bufio.Scanner
+}
+
+// Spark starts a session with more settings, each as KEY=VALUE. It does not wait for it.
+func Spark(t testing.TB, settings ...string) *SparkSession {
+	t.Helper()
+	args := []string{"-cp", Tool(t, "spark", "jars", "*") + ":" + Tool(t, "spark", "iceberg", "*")}
+	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
+		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
+	}
+	for _, setting := range append([]string{
+		"spark.master=local[1]", "spark.app.name=interop", "spark.ui.enabled=false",
+		"spark.driver.host=" + Loopback, "spark.driver.bindAddress=" + Loopback,
+		"spark.sql.session.timeZone=UTC", "spark.sql.shuffle.partitions=1",
+		// Generating code costs more than it saves on a few rows.
+		"spark.sql.codegen.wholeStage=false", "spark.sql.adaptive.enabled=false",
+		"spark.sql.extensions=org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+	}, settings...) {
+		args = append(args, "-D"+setting)
+	}
+	cmd := Java(t, append(args, Project("interop", "java", "SparkLines.java"))...)
+	statements, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	answers, theirs, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, answers.Close()) })
+	cmd.Stdout = theirs
+	Start(t, cmd)
+	require.NoError(t, theirs.Close())
+	return &SparkSession{statements, bufio.NewScanner(answers)}
+}
+
+// SQL runs statements, separated by semicolons, and returns the rows of the last,
+// with commas between values.
+func (s *SparkSession) SQL(t testing.TB, statements string) (rows string) {
+	t.Helper()
+	for statement := range strings.SplitSeq(statements, ";") {
+		var err error
+		rows, err = s.Try(statement)
+		require.NoError(t, err, "Spark: %s", statement)
+	}
+	return rows
+}
+
+// Try runs one statement that may fail.
+func (s *SparkSession) Try(statement string) (string, error) {
+	if _, err := fmt.Fprintln(s.statements, strings.ReplaceAll(statement, "\n", " ")); err != nil {
+		return "", err
+	}
+	var rows []string
+	for s.answers.Scan() {
+		switch kind, text, _ := strings.Cut(s.answers.Text(), " "); kind {
+		case "row":
+			rows = append(rows, text)
+		case "done":
+			return strings.Join(rows, "\n"), nil
+		default:
+			return "", errors.New(text)
+		}
+	}
+	return "", errors.New("the JVM has ended")
+}
