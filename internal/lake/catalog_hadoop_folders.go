@@ -9,9 +9,6 @@ import (
 	"strings"
 )
 
-// hadoopMarker keeps an empty namespace in a store that has no folders.
-const hadoopMarker = ".namespace"
-
 // contents sorts the folders in a namespace into tables and namespaces.
 func (c *hadoopCatalog) contents(ctx context.Context, namespace []string) (tables, namespaces []string, err error) {
 	folder, err := c.folder(namespace...)
@@ -76,7 +73,7 @@ func (c *hadoopCatalog) namespacesIn(ctx context.Context, parent, names []string
 		// Some stores go on listing a folder for a while after its last object is gone.
 		folder := joinPath(c.root, namespace...)
 		if _, local := c.files.local(folder); !local && len(tables)+len(below) == 0 && name != hadoopRootNamespace {
-			marked, err := c.files.exists(ctx, joinPath(folder, hadoopMarker))
+			marked, err := c.files.exists(ctx, joinPath(folder, folderMarker))
 			if err != nil {
 				return nil, err
 			}
@@ -97,10 +94,7 @@ func (c *hadoopCatalog) createNamespace(ctx context.Context, namespace []string,
 	if err != nil {
 		return err
 	}
-	if local, ok := c.files.local(folder); ok {
-		return makeFolder(local)
-	}
-	return c.files.write(ctx, joinPath(folder, hadoopMarker), nil)
+	return c.files.keepFolder(ctx, folder)
 }
 
 func (c *hadoopCatalog) dropNamespace(ctx context.Context, namespace []string) error {
@@ -127,6 +121,6 @@ func (c *hadoopCatalog) dropNamespace(ctx context.Context, namespace []string) e
 }
 
 func isHadoopBookkeeping(name string) bool {
-	return name == hadoopMarker || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc") ||
+	return name == folderMarker || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc") ||
 		strings.HasPrefix(name, hadoopDropped) && strings.HasSuffix(name, ".json")
 }

@@ -21,6 +21,7 @@ import (
 type hiveStore struct {
 	addresses []string
 	dialer    dial.Dialer
+	files     storage
 	lock      bool // unless a table says otherwise
 }
 
@@ -40,7 +41,7 @@ const (
 )
 
 func openHive(_ string, properties map[string]string, files storage) (_ backend, err error) {
-	h := &hiveStore{lock: !strings.EqualFold(properties[hiveLockProperty], "false")}
+	h := &hiveStore{files: files, lock: !strings.EqualFold(properties[hiveLockProperty], "false")}
 	for uri := range strings.SplitSeq(properties["uri"], ",") {
 		u, err := url.Parse(strings.TrimSpace(uri))
 		if err != nil || u.Scheme != "thrift" || u.Hostname() == "" {
@@ -133,8 +134,10 @@ func (h *hiveStore) create(ctx context.Context, database, name string, v version
 	_, err := h.ask(ctx, "create_table", hiveOutcomes{1: ErrTableExists}, pointHiveTable(t, v))
 	if err != nil && !errors.Is(err, ErrTableExists) {
 		// The loser of a close race gets the error of the metastore's database.
-		if now, lookErr := h.parameters(ctx, database, name); lookErr == nil && strings.Contains(err.Error(), "UNIQUETABLE") && now[pointerParameter] != v.location {
-			return ErrTableExists
+		if now, lookErr := h.parameters(ctx, database, name); lookErr == nil && isIceberg(now) {
+			if meta, lookErr := h.files.readMetadata(ctx, now[pointerParameter]); lookErr == nil && meta.TableUUID() != v.meta.TableUUID() {
+				return ErrTableExists
+			}
 		}
 	}
 	return err
@@ -269,6 +272,13 @@ func (h *hiveStore) createDatabase(ctx context.Context, database, location strin
 	in := record{hiveDatabaseName: database, hiveDatabaseParameters: fromStringMap(properties)}
 	if location != "" {
 		in[hiveDatabaseLocation] = location
+	} else if root, err := h.databaseLocation(ctx, "default"); err == nil {
+		location = joinPath(root, database+".db") // where the metastore will put it
+	}
+	// When the metastore made the folder and then loses a race to create the database, it
+	// deletes the folder with the winner's tables in it. One that was there already, it leaves.
+	if location != "" {
+		_ = h.files.keepFolder(ctx, location) // its store may be one that only the metastore reaches
 	}
 	_, err := h.ask(ctx, "create_database", hiveOutcomes{1: ErrNamespaceExists}, in)
 	if err != nil {

@@ -112,6 +112,17 @@ func (s storage) writeNew(ctx context.Context, path string, data []byte) error {
 	})
 }
 
+// folderMarker keeps an empty folder in a store that has no folders.
+const folderMarker = ".namespace"
+
+// keepFolder makes a folder exist though it is empty.
+func (s storage) keepFolder(ctx context.Context, folder string) error {
+	if local, ok := s.local(folder); ok {
+		return makeFolder(local)
+	}
+	return s.write(ctx, joinPath(folder, folderMarker), nil)
+}
+
 func (s storage) copyTo(ctx context.Context, path string, content io.ReaderAt, size int64) error {
 	store, name, err := s.resolve(ctx, path)
 	if err != nil {
