@@ -35,19 +35,46 @@ func (c *Conn) Close() { mapping.Disconnect(&c.handle) }
 
 // Exec runs statements and discards their results.
 func (c *Conn) Exec(ctx context.Context, sql string) error {
-	_, err := c.Change(ctx, sql)
-	return err
-}
-
-// Change runs an INSERT, UPDATE or DELETE and returns how many rows it changed.
-func (c *Conn) Change(ctx context.Context, sql string) (int64, error) {
 	if err := ctx.Err(); err != nil {
-		return 0, err
+		return err
 	}
 	defer c.interruptOn(ctx)()
 	var result mapping.Result
 	defer mapping.DestroyResult(&result)
 	if mapping.Query(c.handle, sql, &result) == mapping.StateError {
+		return failure(ctx, mapping.ResultError(&result))
+	}
+	return nil
+}
+
+// Change runs one INSERT, UPDATE or DELETE and returns how many rows it changed.
+func (c *Conn) Change(ctx context.Context, sql string) (int64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer c.interruptOn(ctx)()
+	statement, err := c.prepare(ctx, sql)
+	if err != nil {
+		return 0, err
+	}
+	defer mapping.DestroyPrepare(&statement)
+	var pending mapping.PendingResult
+	defer mapping.DestroyPending(&pending)
+	if mapping.PendingPrepared(statement, &pending) == mapping.StateError {
+		return 0, failure(ctx, mapping.PendingError(pending))
+	}
+	// Left to itself, DuckDB spins on a whole core while one of its threads has the only task.
+	for state := mapping.PendingStateResultNotReady; state != mapping.PendingStateResultReady; {
+		switch state = mapping.PendingExecuteTask(pending); state {
+		case mapping.PendingStateError:
+			return 0, failure(ctx, mapping.PendingError(pending))
+		case mapping.PendingStateNoTasksAvailable:
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+	var result mapping.Result
+	defer mapping.DestroyResult(&result)
+	if mapping.ExecutePending(pending, &result) == mapping.StateError {
 		return 0, failure(ctx, mapping.ResultError(&result))
 	}
 	return int64(mapping.RowsChanged(&result)), nil

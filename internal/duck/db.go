@@ -51,7 +51,9 @@ func (db *DB) start(cfg Config) error {
 	options := map[string]string{
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
-		"temp_directory":               db.tempDir + "/spill",
+		// Database files of ours end up inside zstd Parquet, and DuckDB's own compression took half of a large checkpoint's time.
+		"force_compression": "uncompressed",
+		"temp_directory":    db.tempDir + "/spill",
 	}
 	if cfg.Threads > 0 {
 		options["threads"] = strconv.Itoa(cfg.Threads)

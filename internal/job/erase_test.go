@@ -170,3 +170,24 @@ func TestFaultSweepOfErase(t *testing.T) {
 		require.Equal(t, []string{"1", "8", "9"}, w.rows("db.history", "_offset"), w.note)
 	})
 }
+
+func TestTheNextRunFinishesAnErase(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, erasable)
+	plant(w)
+	checkpoints := 0
+	_, err := w.erase(attempt{Options: job.Options{Attempts: 1}, hook: func(op, target string, call func() error) error {
+		if op == "commit" && checkpoints == 3 { // the takeover, the provisional rows, and the erasure itself
+			return errInjected
+		}
+		if op == "commit" && strings.Contains(target, "checkpoints") {
+			checkpoints++
+		}
+		return call()
+	}}, "k = "+duck.Literal(marker))
+	require.ErrorIs(t, err, errInjected)
+	require.Len(t, w.rows("db.history", "*"), 7)
+	w.run(attempt{})
+	require.Empty(t, w.holders())
+	require.Len(t, w.rows("db.history", "*"), 3)
+}

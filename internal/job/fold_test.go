@@ -138,6 +138,13 @@ func TestFoldRefusesWithTheMend(t *testing.T) {
 		require.Contains(t, w.rows("db.sink", totals), "30,40,2")
 		w.feed(2)
 		require.ErrorContains(t, w.tryFold(attempt{}), "only after 1970-01-01T00:00:20Z")
+
+		// Nor is a late row from before the history taken for folded.
+		w = newWorld(t, noHistory+tumbling)
+		w.feed(1, 20, 2)
+		w.sql = simpleSource + tumbling
+		w.feed(31)
+		require.ErrorContains(t, w.tryFold(attempt{}), "only after")
 	})
 }
 

@@ -51,7 +51,8 @@ func (r *run) whenDue(ctx context.Context) error {
 	if r.keeper != nil {
 		r.keeper.Poll(ctx)
 	}
-	if time.Since(r.epochFrom) < r.session.Duration(session.CheckpointInterval) && (r.opts.EpochBatches == 0 || r.batches < r.opts.EpochBatches) {
+	// Commits that outlast the interval must still leave half of the time for reading.
+	if time.Since(r.epochFrom) < max(r.session.Duration(session.CheckpointInterval), min(2*r.commitTook, r.commitTook+time.Minute)) && (r.opts.EpochBatches == 0 || r.batches < r.opts.EpochBatches) {
 		return nil
 	}
 	if err := r.endEpoch(ctx, false); err != nil {

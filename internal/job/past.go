@@ -117,11 +117,6 @@ func (p *past) Show(ctx context.Context, ranges []eventtime.Range) error {
 // Covers implements window.Past.
 func (p *past) Covers(ctx context.Context, ranges []eventtime.Range) error {
 	for _, s := range p.streams {
-		ranges = eventtime.Merge(ranges, 0)
-		if after := s.state.History.After; len(ranges) > 0 && after != eventtime.Never && ranges[0].From <= after {
-			return refuse("%s holds all rows of %s only after %s, and earlier ones are needed. To fill it, run `serac rewind %s --to 0` and then the job",
-				s.history.sink, s.name, s.formatTime(after), p.job.opts.Path)
-		}
 		if err := p.covers(ctx, s, ranges); err != nil {
 			return err
 		}
@@ -131,6 +126,11 @@ func (p *past) Covers(ctx context.Context, ranges []eventtime.Range) error {
 
 // covers compares, for each day that the ranges touch, the history's rows with the number written.
 func (p *past) covers(ctx context.Context, s *stream, ranges []eventtime.Range) error {
+	ranges = eventtime.Merge(ranges, 0)
+	if after := s.state.History.After; len(ranges) > 0 && after != eventtime.Never && ranges[0].From <= after {
+		return refuse("%s holds all rows of %s only after %s, and earlier ones are needed. To fill it, run `serac rewind %s --to 0` and then the job",
+			s.history.sink, s.name, s.formatTime(after), p.job.opts.Path)
+	}
 	var days []eventtime.Range
 	for _, day := range slices.Sorted(maps.Keys(s.state.History.Days)) {
 		whole := eventtime.Range{From: day * eventtime.Day, To: (day + 1) * eventtime.Day}

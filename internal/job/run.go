@@ -182,7 +182,7 @@ func (r *run) configured() bool {
 
 // endEpoch commits, unless nothing is new.
 func (r *run) endEpoch(ctx context.Context, provisional bool) error {
-	r.epochFrom, r.batches = time.Now(), 0
+	r.epochFrom, r.batches, r.commitTook = time.Now(), 0, 0
 	for _, s := range r.streams {
 		if position := s.reader.Position(); !bytes.Equal(position, s.state.Position) {
 			s.state.Position, r.dirty = position, true

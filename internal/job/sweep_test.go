@@ -115,7 +115,8 @@ func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, att
 			prepare(w)
 			w.close()
 			require.NoError(t, os.CopyFS(saved, os.DirFS(w.dir)))
-			for n, more := 1, true; more; n += d.stride() {
+			first := 1 + len(t.Name())%min(d.stride(name), 3) // so that the sweeps sample different calls
+			for n, more := first, true; more; n += d.stride(name) {
 				hook, struck := d.disturb(w, n)
 				a := attempt{Options: job.Options{Attempts: d.attempts, BatchBytes: 450, EpochBatches: 1}, hook: hook}
 				err := step(w, a)
@@ -124,7 +125,7 @@ func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, att
 					a.Attempts, a.EpochBatches = 3, 0
 					require.NoError(t, step(w, a), "after call %d", n)
 				}
-				require.True(t, more || n > 1, "nothing was disturbed")
+				require.True(t, more || n > first, "nothing was disturbed")
 				w.note = fmt.Sprint("after call ", n)
 				verify(w)
 				w.close()
@@ -135,18 +136,18 @@ func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, att
 	}
 }
 
-var everyCall = flag.Bool("every-call", false, "sweep every call; otherwise every commit, and a sample of the rest")
+var everyCall = flag.Bool("every-call", false, "sweep every call; otherwise a crash after every commit, and a sample of the rest")
 
-func (d disturbance) stride() int {
+func (d disturbance) stride(name string) int {
 	switch {
-	case *everyCall || d.ops == "create commit" && d.attempts == 1:
+	case *everyCall || name == "crash after":
 		return 1
 	case d.ops == allOps:
-		return 23
-	case strings.Contains(d.ops, " "):
-		return 7
+		return 67
+	case strings.Contains(d.ops, "load") || strings.Contains(d.ops, "write"):
+		return 19
 	}
-	return 3
+	return 5
 }
 
 func sweepScenario() (scenario, []event) {

@@ -92,7 +92,11 @@ func (s *slot) save(ctx context.Context, dir string) error {
 	}
 	s.files = append(s.files, fresh)
 	s.segment++
-	return s.attached(ctx, filepath.Join(dir, fresh.Name), "BLOCK_SIZE 16384",
+	options := "BLOCK_SIZE 16384" // a file has several blocks, however few its rows
+	if rows > 100_000 {
+		options = "BLOCK_SIZE 262144"
+	}
+	return s.attached(ctx, filepath.Join(dir, fresh.Name), options,
 		fmt.Sprintf("CREATE TABLE serac_file.state AS SELECT * FROM %s WHERE serac_segment >= %d", s.table, fresh.First))
 }
 
