@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"serac/internal/duck"
+)
+
+// jobCommand runs a command on a job file, which it writes first.
+func (b *bench) jobCommand(command, job string, flags ...string) (usage, error) {
+	path := filepath.Join(b.out, "job.sql")
+	if err := os.WriteFile(path, []byte(job), 0o666); err != nil {
+		return usage{}, err
+	}
+	return measure(exec.Command(b.binary(), append([]string{command, path, "--warehouse", b.warehouse()}, flags...)...))
+}
+
+// generate saves a query's rows as Parquet, in a process of its own.
+func (b *bench) generate(name, query string) (path string, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path = filepath.Join(b.out, name)
+	_, err = measure(exec.Command(self, duckDBCommand, "COPY ("+query+") TO "+duck.Literal(path)))
+	return path, err
+}
+
+// A fold of 1,000 late rows within one day of a 30-day history, beside computing every window again.
+func init() {
+	registerTable(tableWorkload{"job_fold", func(b *bench) ([]line, error) {
+		const days, late = 30, 1000
+		rows := b.scaled(15_000_000)
+		input, err := b.generate("month.parquet", fmt.Sprintf(`SELECT to_timestamp(1735689600 + CASE WHEN i < %d THEN i * %d // %[1]d ELSE 14 * 86400 + hash(i) %% 86400 END) AS ts,
+  '/p/' || hash(i, 1) %% 100 AS page, (hash(i, 2) %% 100)::BIGINT AS cents FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
+		if err = errors.Join(err, os.RemoveAll(b.warehouse())); err != nil {
+			return nil, err
+		}
+		const windows = `SELECT window_start, window_end, page, count(*) AS clicks, sum(cents) AS total
+FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '10' MINUTE) GROUP BY ALL`
+		job := `CREATE TABLE clicks (ts TIMESTAMP, page STRING, cents BIGINT, WATERMARK FOR ts AS ts)
+WITH ('connector' = 'filesystem', 'history.table' = 'bench.clicks', 'path' = ` + duck.Literal(input) + `);
+CREATE TABLE bench.sales PARTITIONED BY (days(window_start)) AS ` + windows
+		if _, err := b.jobCommand("run", job); err != nil {
+			return nil, err
+		}
+		fold, err := b.jobCommand("fold", job)
+		if err != nil {
+			return nil, err
+		}
+		all, _, err := b.sql("CREATE TABLE bench.again PARTITIONED BY (days(window_start)) AS " + strings.Replace(windows, "TABLE clicks", "TABLE bench.clicks", 1))
+		if err != nil {
+			return nil, err
+		}
+		var differing, counted int
+		if err := b.numbers(`SELECT (SELECT count(*) FROM (FROM bench.sales EXCEPT ALL FROM bench.again)), (SELECT sum(clicks) FROM bench.sales)`, &differing, &counted); err != nil {
+			return nil, err
+		}
+		if differing != 0 || counted != rows+late {
+			return nil, fmt.Errorf("after the fold, %d rows differ from batch, and %d events are counted", differing, counted)
+		}
+		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"}, {rows: rows, step: "every window again", usage: all},
+			{step: "fold ÷ again", usage: usage{fold.cpu / all.cpu, fold.wall / all.wall, fold.peakMB / all.peakMB}}}, os.Remove(input)
+	}})
+}
