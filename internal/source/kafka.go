@@ -80,7 +80,7 @@ func (r *kafkaReader) produce(ctx context.Context) error {
 
 func (r *kafkaReader) batchOf(run *kafka.Run) *Batch {
 	for _, record := range run.Records {
-		r.read += int64(len(record.Value))
+		r.read += int64(len(record.Key) + len(record.Value))
 	}
 	b := &Batch{Partition: run.Partition, Origin: run.Partition, slot: r.takeSlot(), unit: "offset", progress: r.read}
 	if run.Loss != nil {

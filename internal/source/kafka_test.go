@@ -168,17 +168,17 @@ func TestKafkaBoundedReadEndsPastMarkersAndAbortedRecords(t *testing.T) {
 func TestKafkaCompactedTopic(t *testing.T) {
 	b := newBroker(t, 1)
 	must(t, b.CreateTopic("c", 1, map[string]string{"cleanup.policy": "compact"}))
-	for id, key := range []string{"a", "b", "a", "a", "b"} {
+	for id, key := range []string{"z", "b", "a", "a", "b"} {
 		record := message(0, id)
-		record.Topic, record.Key = "c", []byte(key)
+		record.Topic, record.Key, record.Timestamp = "c", []byte(key), time.Now() // kfake expires old records of any topic
 		b.put(record)
 	}
 	b.put(&kgo.Record{Topic: "c", Key: []byte("gone")})
 	b.Compact()
 	r := readAll(t, b.bounded("topic", "c"), nil)
-	r.expect(t, "c/0 3: 3|x", "c/0 4: 4|x", "c/0 5! gone")
+	r.expect(t, "c/0 0: 0|x", "c/0 3: 3|x", "c/0 4: 4|x", "c/0 5! gone")
 	expectError(t, fmt.Errorf("%s", r.reasons), "tombstone", "'scan.tombstones' = 'skip'")
-	readAll(t, b.bounded("topic", "c", "scan.tombstones", "skip"), nil).expect(t, "c/0 3: 3|x", "c/0 4: 4|x")
+	readAll(t, b.bounded("topic", "c", "scan.tombstones", "skip"), nil).expect(t, "c/0 0: 0|x", "c/0 3: 3|x", "c/0 4: 4|x")
 }
 
 // answerFetches answers every fetch itself while the flag is set.

@@ -100,7 +100,7 @@ func (sc *scan) try(ctx context.Context, i int, e entry) error {
 	}
 	end := mark.End && f.size == mark.Size
 	switch {
-	case mark.fits(head) && (unchanged || sc.onlyGrew(i, e, f)):
+	case mark.fits(head) && sc.onlyGrew(i, e, f):
 	case sc.formatOf(e.location) == formatParquet:
 		_, err = parquetPrefix(ctx, f, mark.prefix)
 		end = mark.End

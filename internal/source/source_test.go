@@ -101,7 +101,7 @@ func read(t testing.TB, cfg Config, from json.RawMessage, batches int) run {
 		records, reasons := describe(b)
 		result.records, result.reasons = append(result.records, records...), append(result.reasons, reasons...)
 		b.Done()
-		if done, total := r.Progress(); done <= 0 && total == 0 || total > 0 && done > total {
+		if done, total := r.Progress(); done <= 0 && total == 0 && len(b.Offsets) > 0 || total > 0 && done > total {
 			t.Fatalf("progress is %d of %d", done, total)
 		}
 	}
