@@ -13,6 +13,9 @@ import (
 )
 
 func (r *Runner) createNamespace(ctx context.Context, st *syntax.CreateNamespace) error {
+	if err := r.checkNotCatalog(st.Name); err != nil {
+		return err
+	}
 	properties := map[string]string{}
 	for _, o := range st.Options {
 		if err := session.CheckProperty(o); err != nil {
@@ -29,6 +32,14 @@ func (r *Runner) createNamespace(ctx context.Context, st *syntax.CreateNamespace
 		r.note("created namespace %s", st.Name)
 	}
 	return err
+}
+
+// checkNotCatalog refuses a catalog's name, which would otherwise stand for its current namespace.
+func (r *Runner) checkNotCatalog(name syntax.Name) error {
+	if r.wholeCatalog(name) {
+		return syntax.Errorf(name.Pos, "%s is a catalog; name a namespace, as in %[1]s.db", name)
+	}
+	return nil
 }
 
 func (r *Runner) createTable(ctx context.Context, st *syntax.CreateTable) error {
@@ -181,6 +192,9 @@ func (r *Runner) dropTable(ctx context.Context, st *syntax.Drop) error {
 }
 
 func (r *Runner) dropNamespace(ctx context.Context, st *syntax.Drop) error {
+	if err := r.checkNotCatalog(st.Name); err != nil {
+		return err
+	}
 	catalog, namespace := r.session.ResolveNamespace(st.Name)
 	tables, err := catalog.Tables(ctx, namespace)
 	if errors.Is(err, lake.ErrNoNamespace) {

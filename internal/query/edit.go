@@ -122,15 +122,15 @@ func (e *editor) decide(ctx context.Context, from syntax.Text, existing bool, cl
 			return "", err
 		}
 	}
-	items := []string{"CAST(NULL AS BIGINT) AS id"}
+	items := []string{"CAST(NULL AS BIGINT) AS _serac_id"}
 	if existing {
-		items[0] = e.column(tableio.RowID) + " AS id"
+		items[0] = e.column(tableio.RowID) + " AS _serac_id"
 		for i, f := range fields {
 			items = append(items, fmt.Sprintf("%s AS _serac_old%d", e.column(f.Name), i))
 		}
 	}
-	// The choice goes first, where the aliases after it cannot stand in for a mistyped column.
-	text, columns, err := e.prepare(ctx, syntax.Join(choice(clauses, sets).Wrap("SELECT ", " AS x, "+strings.Join(items, ", ")), from))
+	// DuckDB lets the user's expressions see these aliases, so none may look like a column.
+	text, columns, err := e.prepare(ctx, syntax.Join(choice(clauses, sets).Wrap("SELECT ", " AS _serac_choice, "+strings.Join(items, ", ")), from))
 	if err != nil {
 		return "", err
 	}
@@ -158,11 +158,11 @@ func (e *editor) decide(ctx context.Context, from syntax.Text, existing bool, cl
 			cases[i] += fmt.Sprintf(" WHEN %d THEN %s", k, value)
 		}
 	}
-	items = []string{"id", "(" + kept + ") AS kept"}
+	items = []string{"_serac_id AS id", "(" + kept + ") AS kept"}
 	for i, f := range fields {
 		items = append(items, fmt.Sprintf("CASE x.clause WHEN -1 THEN %s%s END AS c%d", tableio.NullSQL(f), cases[i], i))
 	}
-	return "SELECT " + strings.Join(items, ", ") + " FROM (" + text.String() + ") WHERE x IS NOT NULL", nil
+	return "SELECT " + strings.Join(items, ", ") + " FROM (" + text.String() + ") choices(x) WHERE x IS NOT NULL", nil
 }
 
 // choice is a struct with the number of the first clause that acts, and its values.

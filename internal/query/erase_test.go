@@ -30,7 +30,7 @@ func (c *client) traces() (found []string) {
 			content += c.decoded(path)
 		}
 		// Bytes are printed as a list of numbers.
-		if strings.Contains(content, secret) || strings.Contains(content, strings.Trim(fmt.Sprint([]byte(secret)), "[]")) {
+		if strings.Contains(content, secret) || strings.Contains(content, strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]")) {
 			found = append(found, path)
 		}
 		return nil

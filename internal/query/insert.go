@@ -142,8 +142,7 @@ func valuesQuery(st *syntax.Insert, fields []arrow.Field) (syntax.Text, error) {
 			return st.Query, nil // InsertOrder says so
 		}
 		for i, cell := range row {
-			id := fields[i].Type.ID()
-			asText[i] = asText[i] || id == arrow.STRING || (arrow.IsInteger(id) || arrow.IsDecimal(id) || arrow.IsFloating(id)) && strings.HasPrefix(cell.String(), "'")
+			asText[i] = asText[i] || needsText(fields[i].Type.ID(), cell.String())
 		}
 	}
 	at := st.Query.Pos(0)
@@ -166,4 +165,15 @@ func valuesQuery(st *syntax.Insert, fields []arrow.Field) (syntax.Text, error) {
 		separator = "), ("
 	}
 	return syntax.Join(append(parts, syntax.Generated(at, ")"))...), nil
+}
+
+// needsText reports whether a cell could change its neighbours, or they it, on the way to a column.
+func needsText(column arrow.Type, cell string) bool {
+	switch {
+	case arrow.IsInteger(column), arrow.IsDecimal(column):
+		return strings.Trim(cell, "-0123456789") != "" && !strings.EqualFold(cell, "NULL")
+	case arrow.IsFloating(column):
+		return strings.HasPrefix(cell, "'")
+	}
+	return column == arrow.STRING
 }

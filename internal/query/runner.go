@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"serac/internal/duck"
@@ -100,11 +101,12 @@ func (r *Runner) note(format string, args ...any) {
 	_, _ = fmt.Fprintln(r.Output.Notes, render.Safe(fmt.Sprintf(format, args...)))
 }
 
-// blame is sqltree.Blame, without our own column among DuckDB's suggestions.
+var ownColumns = regexp.MustCompile(`, "_serac_\w+"|"_serac_\w+"(, )?`)
+
+// blame is sqltree.Blame, without our own columns among DuckDB's suggestions.
 func blame(err error, text syntax.Text) error {
 	if failure, ok := errors.AsType[*duck.Error](err); ok {
-		own := duck.Ident(tableio.RowID)
-		failure.Message = strings.NewReplacer(", "+own, "", own+", ", "", own, "").Replace(failure.Message)
+		failure.Message = strings.TrimSuffix(ownColumns.ReplaceAllString(failure.Message, ""), "\nCandidate bindings: ")
 	}
 	return sqltree.Blame(err, text)
 }

@@ -99,7 +99,7 @@ func (w work) stillHolds(planned, now target, hurried bool) bool {
 	if w.depends == onNothing || idOrNil(now.head) == idOrNil(planned.head) {
 		return true
 	}
-	if w.depends != onExistingRows || !hurried || now.head == nil || planned.head == nil {
+	if w.depends == onEverything || !hurried || now.head == nil || planned.head == nil {
 		return false
 	}
 	history := now.table.Ancestry(now.head.ID)

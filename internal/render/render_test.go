@@ -29,7 +29,7 @@ func printed(t *testing.T, opts Options, columns []Column, arrays ...arrow.Array
 }
 
 func arrayOf(t *testing.T, kind arrow.DataType, values string) arrow.Array {
-	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values))
 	require.NoError(t, err)
 	return a
 }

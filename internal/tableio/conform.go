@@ -205,7 +205,10 @@ func textFits(v, result string, to duck.Type) []string {
 	noNanoseconds, noOffset := lacks(`\.\d{6}0*[1-9]`), lacks(`:\d\d(\.\d*)?\s*[-+A-Za-z]`)
 	switch to.Name {
 	case "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL":
-		return []string{whole(fmt.Sprintf(`\s*[-+]?\d*(\.\d{0,%d}0*)?\s*`, to.Scale))}
+		plain := whole(fmt.Sprintf(`\s*[-+]?\d*(\.\d{0,%d}0*)?\s*`, to.Scale))
+		// Up to 15 digits, two numbers are equal if their doubles are.
+		scientific := whole(`\s*[-+]?\d(\.\d{0,14})?[eE][-+]?\d\d?\s*`) + " AND TRY_CAST(" + v + " AS DOUBLE) = CAST(" + result + " AS DOUBLE)"
+		return []string{"(" + plain + " OR " + scientific + ")"}
 	case "FLOAT", "DOUBLE":
 		return []string{"(NOT isinf(" + result + ") OR " + lacks(`\d`) + ")"}
 	case "DATE":

@@ -97,6 +97,9 @@ func read(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task
 	if opts.Schema != nil {
 		s.columns = opts.Schema.Fields()
 	}
+	if opts.RowIDs && slices.ContainsFunc(s.columns, func(f arrow.Field) bool { return strings.EqualFold(f.Name, RowID) }) {
+		return nil, fmt.Errorf("table %s has a column %s, a name that Serac needs; rename it", t.Ident(), RowID)
+	}
 	var err error
 	if s.relation.SQL, err = s.build(ctx, tasks, deleted); err != nil {
 		s.relation.Close()

@@ -94,25 +94,25 @@ func conformed(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL st
 }
 
 func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir string, opts WriteOptions) error {
-	rowGroupBytes, err := conn.Int(ctx, "SELECT least(32 << 20, parse_formatted_bytes(current_setting('memory_limit')) // 16)")
+	memory, err := conn.Int(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))")
 	if err != nil {
 		return err
 	}
-	statement, err := copyStatement(t, rows, dir, rowGroupBytes, opts)
+	statement, err := copyStatement(t, rows, dir, min(32<<20, memory/16), opts)
 	if err == nil && strings.Contains(statement, hashPrefix) {
 		err = registerHashes(ctx, conn)
 	}
 	if err != nil {
 		return err
 	}
+	// DuckDB gathers this many rows before it splits them into partitions, and its
+	// default overruns a low limit. It also sorts in runs of this many, a file or
+	// more for each, so a sorted write takes all the rows at once and spills.
+	run := min(1<<19, memory/4096)
 	if opts.Order != nil || len(t.Order()) > 0 {
-		// Otherwise DuckDB sorts in runs of this many rows, and starts a file for each.
-		if err := conn.Exec(ctx, "SET SESSION partitioned_write_flush_threshold = 1000000000000"); err != nil {
-			return err
-		}
-		defer func() { _ = conn.Exec(context.WithoutCancel(ctx), "RESET SESSION partitioned_write_flush_threshold") }() // or writes only spill more
+		run = 1 << 40
 	}
-	return withoutOffset(conn.Exec(ctx, statement))
+	return withoutOffset(conn.Exec(ctx, fmt.Sprintf("SET SESSION partitioned_write_flush_threshold = %d; %s", run, statement)))
 }
 
 func copyStatement(t *lake.Table, rows, dir string, rowGroupBytes int64, opts WriteOptions) (string, error) {

@@ -91,7 +91,7 @@ func TestEachFileIsSortedAcrossBatches(t *testing.T) {
 func TestAValueIsStoredExactlyOrRefused(t *testing.T) {
 	f := newFixture(t)
 	for _, c := range []struct{ column, value, want, failure string }{
-		{"INT", "2.0", "2", ""}, {"INT", "' 12 '", "12", ""}, {"INT", "2::DOUBLE", "2", ""}, {"INT", "NULL", "NULL", ""},
+		{"INT", "2.0", "2", ""}, {"INT", "' 12 '", "12", ""}, {"INT", "2::DOUBLE", "2", ""}, {"INT", "NULL", "NULL", ""}, {"INT", "'1.5e3'", "1500", ""},
 		{"INT", "1.9", "", `column c is INT and cannot hold "1.9"`}, {"INT", "'1.9'", "", `"1.9"`}, {"INT", "1.9::DOUBLE", "", `"1.9"`},
 		{"INT", "3000000000", "", `"3000000000"`}, {"INT", "'1e-1'", "", `"1e-1"`}, {"INT", "''", "", `""`}, {"INT", "'nan'::DOUBLE", "", "nan"},
 		{"INT", "true", "", "cannot take a value of type BOOLEAN"}, {"BIGINT", "9223372036854775808::HUGEINT", "", "9223372036854775808"},
