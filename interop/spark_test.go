@@ -23,7 +23,7 @@ type step struct{ change, rows string }
 func (e engines) agree(query, rows string) {
 	e.t.Helper()
 	require.Equal(e.t, rows, strings.ReplaceAll(e.sql(query), "\n", " "), "Serac: %s", query)
-	require.Equal(e.t, rows, strings.ReplaceAll(strings.ReplaceAll(e.spark.SQL(e.t, query), "null", ""), "\n", " "), "Spark: %s", query)
+	require.Equal(e.t, rows, strings.ReplaceAll(e.spark.SQL(e.t, query), "\n", " "), "Spark: %s", query)
 }
 
 func (e engines) inSerac(statements string) { e.t.Helper(); e.sql(statements) }
@@ -96,13 +96,16 @@ func seracChanges(e engines) {
 		e.agree(query, strings.ReplaceAll(e.sql(query), "\n", " "))
 	}
 	before := e.sql("SELECT snapshot_id FROM db.t.refs WHERE name = 'main'")
-	e.play(e.inSerac, "SELECT * FROM db.t WHERE id < 4 ORDER BY id",
-		step{"ALTER TABLE db.t RENAME COLUMN v TO w; ALTER TABLE db.t DROP COLUMN ts; ALTER TABLE db.t ADD COLUMN v string FIRST", ",1,x ,2,Y ,3,C"},
-		step{"INSERT OVERWRITE db.t VALUES ('new', 0, 'z')", "new,0,z"},
+	e.play(e.inSerac, "SELECT v, id, w FROM db.t WHERE id < 4 ORDER BY id",
+		step{"ALTER TABLE db.t RENAME COLUMN v TO w; ALTER TABLE db.t ADD COLUMN v string FIRST", ",1,x ,2,Y ,3,C"},
+		step{"INSERT OVERWRITE db.t VALUES ('new', 0, NULL, 'z')", "new,0,z"},
 		step{"CALL system.rollback_to_snapshot('db.t', " + before + ")", ",1,x ,2,Y ,3,C"},
 		step{"CALL system.rewrite_data_files(table => 'db.t', strategy => 'sort', options => map('rewrite-all', 'true'))", ",1,x ,2,Y ,3,C"},
 		step{`ALTER TABLE db.t DROP TAG first; ALTER TABLE db.t DROP BRANCH audit; CALL system.expire_snapshots('db.t', now(), 1);
 			CALL system.remove_orphan_files('db.t', now(), force => true)`, ",1,x ,2,Y ,3,C"},
+	)
+	e.play(e.inSerac, "SELECT * FROM db.t WHERE id < 4 ORDER BY id",
+		step{"ALTER TABLE db.t DROP COLUMN ts", ",1,x ,2,Y ,3,C"}, // which an old partition spec names
 		step{"CREATE OR REPLACE TABLE db.t AS SELECT 2 AS id", "2"},
 		step{"ALTER TABLE db.t RENAME TO db.old; CREATE TABLE db.t AS SELECT id + 1 AS id FROM db.old", "3"},
 	)

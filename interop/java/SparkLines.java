@@ -1,6 +1,7 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.util.StringJoiner;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
@@ -19,7 +20,11 @@ public class SparkLines {
     for (String line; (line = in.readLine()) != null; out.flush()) {
       try {
         for (Row row : spark.sql(line).collectAsList()) {
-          out.println("row " + row.mkString(","));
+          StringJoiner cells = new StringJoiner(",");
+          for (int i = 0; i < row.size(); i++) {
+            cells.add(row.isNullAt(i) ? "" : row.get(i).toString());
+          }
+          out.println("row " + cells);
         }
         out.println("done");
       } catch (Exception e) {

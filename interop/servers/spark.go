@@ -48,7 +48,7 @@ func Spark(t testing.TB, settings ...string) *SparkSession {
 }
 
 // SQL runs statements, separated by semicolons, and returns the rows of the last,
-// with commas between values.
+// with commas between values and nothing for NULL.
 func (s *SparkSession) SQL(t testing.TB, statements string) (rows string) {
 	t.Helper()
 	for statement := range strings.SplitSeq(statements, ";") {
