@@ -216,7 +216,8 @@ func (h *hiveStore) acquire(ctx context.Context, c hiveConn, database, name stri
 	host, _ := os.Hostname() // only for people who list the locks
 	component := record{1: exclusive, 2: tableLevel, 3: database, 4: name, 6: noTransaction}
 	result, err := c.ask(ctx, "lock", nil, record{1: listOf(component), 3: hiveUser(), 4: host, 5: "Serac"})
-	for deadline := time.Now().Add(h.dialer.Timeout); err == nil; {
+	deadline := time.Now().Add(h.dialer.Timeout)
+	for pause := 20 * time.Millisecond; err == nil; pause = min(2*pause, 500*time.Millisecond) {
 		answer, _ := result.(record)
 		id = field[int64](answer, 1)
 		switch state := field[int32](answer, 2); {
@@ -225,7 +226,7 @@ func (h *hiveStore) acquire(ctx context.Context, c hiveConn, database, name stri
 		case state != waiting || time.Now().After(deadline):
 			return id, errors.New("another writer holds the metastore's lock on it; the lock of one that was killed expires after hive.txn.timeout")
 		}
-		time.Sleep(10*time.Millisecond + rand.N(40*time.Millisecond))
+		time.Sleep(pause/2 + rand.N(pause/2)) // each look is a transaction in the metastore's database
 		result, err = c.ask(ctx, "check_lock", nil, record{1: id})
 	}
 	return id, err
