@@ -302,7 +302,7 @@ func TestFilesInS3(t *testing.T) {
 	job := func(more string) {
 		u.write("job.sql", "SET 'execution.checkpointing.interval' = '100 ms'; CREATE TABLE events (n INT) WITH ("+with+more+"); CREATE TABLE db.events AS FROM events;")
 	}
-	for key, content := range map[string]string{"in/a.csv": "n\n1\n", "in/d=1/b.csv": "n\n2", "in/_tmp/c.csv": "n\n8\n", "in/notes.txt": "n\n9\n"} {
+	for key, content := range map[string]string{"in/a.csv": "n\n1\n", "in/d1/b.csv": "n\n2", "in/_tmp/c.csv": "n\n8\n", "in/notes.txt": "n\n9\n"} {
 		require.NoError(t, store.Put(key, content))
 	}
 	job("")
@@ -310,7 +310,7 @@ func TestFilesInS3(t *testing.T) {
 	job(", 'source.monitor-interval' = '50 ms'")
 	running := servers.Start(t, u.command("run", "job.sql"))
 	require.NoError(t, store.Put("in/a.csv", "n\n1\n3\n"))
-	require.NoError(t, store.Put("in/d=2/b.csv", "n\n4"))
+	require.NoError(t, store.Put("in/d2/b.csv", "n\n4"))
 	running.Await(t, (&liveJob{user: u, name: "job"}).hasRead(4))
 	terminate(t, running)
 	require.Equal(t, "1\n2\n3\n4", u.sql("SELECT n FROM db.events ORDER BY n"))

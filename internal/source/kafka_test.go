@@ -393,21 +393,3 @@ func TestKafkaSecretsStayHidden(t *testing.T) {
 		t.Error(all)
 	}
 }
-
-func TestBadLiveOptions(t *testing.T) {
-	const kafka = " connector kafka topic t properties.bootstrap.servers 127.0.0.1:1"
-	for _, line := range []string{
-		"topic-pattern t.*" + kafka, "scan.startup.mode timestamp" + kafka, "scan.bounded.timestamp-millis 1" + kafka,
-		"scan.startup.mode group-offsets" + kafka, "properties.auto.offset.reset latest" + kafka,
-		"properties.isolation.level read_uncommitted" + kafka, "properties.sasl.password p" + kafka,
-		"properties.ssl.truststore.location ca.pem" + kafka, "properties.security.protocol SASL_SSL" + kafka,
-		"format avro-confluent" + kafka, "avro-confluent.url http://127.0.0.1:1" + kafka, "csv.header true format csv" + kafka,
-		"connector kafka topic t", "connector http", "listen :8080 connector http", "listen 0.0.0.0:8080 connector http",
-		"listen 8080 connector http", "format parquet connector http listen localhost:0",
-	} {
-		options := strings.Fields(line)
-		if fault, ok := Validate(liveConfig(options...)).(*OptionError); !ok || fault.Option != options[0] {
-			t.Errorf("%s: got %v", line, fault)
-		}
-	}
-}

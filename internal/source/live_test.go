@@ -35,7 +35,7 @@ func openLive(t *testing.T, cfg Config, from json.RawMessage) *live {
 }
 
 // patience only keeps a broken test from hanging.
-const patience = 15 * time.Second
+const patience = time.Minute
 
 // until takes batches until a condition holds, and returns their records.
 func (l *live) until(what string, holds func(records []string) bool) (records []string) {

@@ -70,7 +70,9 @@ func (sc *scan) families() map[string]*family {
 	families := map[string]*family{}
 	for i, mark := range sc.before {
 		name := familyOf(mark.Name)
-		if _, listed := sc.entries[mark.Name]; listed && !sc.entries[mark.Name].outside {
+		if e := sc.claims[i]; e.outside && e.held == nil {
+			name = familyOf(e.name)
+		} else if e, listed := sc.entries[mark.Name]; listed && !e.outside {
 			name = mark.Name // such as app-1.log, which has rotated files of its own
 		}
 		f := cmp.Or(families[name], &family{})

@@ -217,6 +217,18 @@ func TestLinesReadBetweenACopyAndTheTruncationAreNotRepeated(t *testing.T) {
 	readAll(t, cfg, position).expect(t)
 }
 
+func TestAFreshStartCannotReachWhatWasRotatedOutOfThePath(t *testing.T) {
+	cfg := newConfig(t, "a.log")
+	write(t, cfg, "a.log", "{\"id\":1}\n")
+	start, first := read(t, cfg, nil, 0).position, readAll(t, cfg, nil).position
+	appendTo(t, cfg, "a.log", "{\"id\":2}\n")
+	move(t, cfg, "a.log", "a.log.1")
+	write(t, cfg, "a.log", "{\"id\":3}\n")
+	last := readAll(t, cfg, first).expect(t, "a.log.1 2: 2|(null)", "a.log 1: 3|(null)")
+	must(t, Reachable(t.Context(), cfg, first, last))
+	expectError(t, Reachable(t.Context(), cfg, start, last), "a.log.1", "would not be read again")
+}
+
 func TestFollowingWaitsForWhatIsHalfWritten(t *testing.T) {
 	cfg := follow(t, "*.*")
 	l := openLive(t, cfg, nil)

@@ -174,16 +174,25 @@ func (t *tracker) adopt(sc *scan) {
 // filesReachable checks that the files which were read between two positions are still there.
 func filesReachable(ctx context.Context, s *settings, from, to []fileMark) error {
 	s.Log = nil
-	if _, err := newTracker(s, from).look(ctx); err != nil {
+	again, err := newTracker(s, from).look(ctx)
+	if err != nil {
 		return err
+	}
+	due := map[string]bool{}
+	for _, f := range again.pending {
+		due[f.name] = true
 	}
 	sc, err := newTracker(s, to).look(ctx)
 	if err != nil {
 		return err
 	}
 	for i, mark := range to {
-		if _, found := sc.claims[i]; !found && (i >= len(from) || mark.prefix != from[i].prefix) {
+		switch e, found := sc.claims[i]; {
+		case i < len(from) && mark.prefix == from[i].prefix:
+		case !found:
 			return fmt.Errorf("%s, which the job has read since then, is gone or has changed; put it back under the path", mark.Name)
+		case !due[e.name]:
+			return fmt.Errorf("%s, which the job has read since then, would not be read again under that name; give it one that the path covers", e.name)
 		}
 	}
 	return nil
