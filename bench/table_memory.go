@@ -9,8 +9,8 @@ import (
 // Each step runs once. A smaller scale keeps the limit, which DuckDB needs to work at all.
 func init() {
 	registerTable(tableWorkload{"table_memory", func(b *bench) (lines []line, err error) {
-		const limitMB = 200
-		rows := b.scaled(2200) * 10_000
+		const limitMB = 128
+		rows := b.scaled(1400) * 10_000
 		if err := os.RemoveAll(b.warehouse()); err != nil {
 			return nil, err
 		}
