@@ -137,7 +137,7 @@ func (r *fileReader) readScan(ctx context.Context, sc *scan) error {
 			continue
 		}
 		if f.index >= 0 || r.barren[f.name] != f.stamp || f.age() < 2*quietTime {
-			if err := r.readFile(ctx, f); err != nil {
+			if err := r.readFile(ctx, sc, f); err != nil {
 				return f.explain(err)
 			}
 		}
@@ -177,7 +177,7 @@ func (r *fileReader) label(b *Batch, f *pendingFile, mark fileMark, left int64) 
 	}
 }
 
-func (r *fileReader) readFile(ctx context.Context, pending *pendingFile) error {
+func (r *fileReader) readFile(ctx context.Context, sc *scan, pending *pendingFile) error {
 	f, err := r.files.open(ctx, pending.entry)
 	if err != nil {
 		return err
@@ -186,7 +186,9 @@ func (r *fileReader) readFile(ctx context.Context, pending *pendingFile) error {
 	if pending.head, err = f.head(r.settings); err != nil {
 		return err
 	}
-	if !pending.mark.fits(pending.head) {
+	// A new file has no mark to show that it was truncated and written again since the
+	// listing. Its copy must then be read first, or those rows would be late.
+	if !pending.mark.fits(pending.head) || pending.index < 0 && f.stamp != pending.stamp && sc.overtaken() {
 		return errMoved
 	}
 	if format := r.formatOf(pending.location); format == formatParquet {

@@ -135,15 +135,18 @@ func (sc *scan) overtaken() bool {
 	}
 	now, _ := listLocal(sc.settings) // what it fails to list counts as moved
 	for name, e := range now {
-		if _, listed := sc.entries[name]; !listed && name != familyOf(name) {
-			if _, related := sc.entries[familyOf(name)]; related && (e.outside || sc.orphaned) {
-				return true
-			}
+		if _, listed := sc.entries[name]; listed {
+			continue
+		}
+		if r, rotated := parseRotation(name); rotated && sc.inFamily(r.live) && (r.suffixed || e.outside || sc.orphaned) {
+			return true
 		}
 	}
 	for name, e := range sc.entries {
 		if again, listed := now[name]; !listed || !os.SameFile(again.info, e.info) || again.size < e.size {
 			return true
+		} else if e.size == 0 && again.size > 0 && name != familyOf(name) && sc.inFamily(familyOf(name)) {
+			return true // a copy that had only just been created
 		}
 	}
 	return false

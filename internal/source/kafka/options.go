@@ -200,7 +200,7 @@ func (o *Options) Check(given func(option string) bool) (option string, err erro
 			}
 		}
 	}
-	return o.security.check(given)
+	return o.checkSecurity(given)
 }
 
 func (o *Options) bounded() bool { return o.end.mode != "" && o.end.mode != modeUnbounded }

@@ -60,8 +60,8 @@ func (o *Options) setJAAS(v string) error {
 func (s *security) sasl() bool { return strings.HasPrefix(s.protocol, "SASL") }
 func (s *security) tls() bool  { return strings.HasSuffix(s.protocol, "SSL") }
 
-// check refuses a setting that would be ignored: its user believes that it protects them.
-func (s *security) check(given func(string) bool) (option string, err error) {
+// checkSecurity refuses a setting that would be ignored: its user believes that it protects them.
+func (s *security) checkSecurity(given func(string) bool) (option string, err error) {
 	for _, option := range slices.Sorted(maps.Keys(Parsers)) {
 		switch {
 		case !given(option):
