@@ -25,7 +25,8 @@ test:
 
 # The packages that start goroutines.
 race:
-	go test -race -short ./internal/source/... ./internal/duck ./internal/job
+	go test -race ./internal/source/... ./internal/duck
+	go test -race ./internal/job -run 'LooksAfter|Partition|Outage|ChangesWhile'
 
 interop:
 	interop/run
@@ -33,8 +34,10 @@ interop:
 bench:
 	go run ./bench
 
-# The long forms of the seeded tests.
+# 10,000 epochs, 200 kills, and the long forms of the seeded tests.
 soak:
+	go run ./bench/soak
+	interop/run -timeout 1h -run TestChaos -v -kills 200
 	go test ./internal/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
 
 fuzz:

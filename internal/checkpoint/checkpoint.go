@@ -127,6 +127,8 @@ type Sink struct {
 	Base int64 `json:"base,omitempty"`
 	// Foreign is the sequence number of the last snapshot in which the job saw someone else change rows.
 	Foreign int64 `json:"foreign,omitempty"`
+	// ForeignBounds covers the window bounds of the rows that others have added.
+	ForeignBounds []eventtime.Range `json:"foreign_bounds,omitempty"`
 	// Fields maps, for each writer, its columns to the table's field ids, so that
 	// renaming or moving a column of the table changes nothing.
 	Fields map[string]map[string]int `json:"fields,omitempty"`

@@ -122,7 +122,7 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 		return files, nil
 	}
 	if _, ok := fieldByID(table, rows.Field); !ok {
-		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, and no window_end column tells them from the rest")
+		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, and they cannot be told from the rest (the table has other writers, or no window_end column)")
 	}
 	return nil, nil
 }

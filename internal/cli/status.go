@@ -73,7 +73,7 @@ func statusLines(s *job.Status) []string {
 		}
 	}
 	for _, q := range s.Queries {
-		lines = append(lines, "", fmt.Sprintf("query into %s: closed through %s; %s of state", q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
+		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state", q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
 	}
 	if s.Problem != "" {
 		lines = append(lines, "", "The next run would stop: "+s.Problem)

@@ -21,9 +21,18 @@ var identityOptions = []string{"connector", "path", "topic", "topic-pattern", "f
 // startOptions say where a source begins, and so matter only until it has had a row.
 var startOptions = []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"}
 
-func (j *Job) changed(what string, args ...any) error {
-	return checkpoint.Stopf("job %s has committed rows, and its file has changed in a way that its stored state does not fit: %s. "+
-		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, fmt.Sprintf(what, args...), j.opts.Path)
+// Misfit is a change to a job file that the stored state does not fit.
+type Misfit struct {
+	error
+	What string
+}
+
+func (m *Misfit) Unwrap() error { return m.error }
+
+func (j *Job) changed(format string, args ...any) error {
+	what := fmt.Sprintf(format, args...)
+	return &Misfit{checkpoint.Stopf("job %s has committed rows, and its file has changed in a way that its stored state does not fit: %s. "+
+		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, what, j.opts.Path), what}
 }
 
 // adopt makes j.state, the draft of the next checkpoint, from the last one and the job file.

@@ -12,7 +12,6 @@ import (
 	"serac/internal/duck"
 	"serac/internal/erase"
 	"serac/internal/lake"
-	"serac/internal/sqltree"
 	"serac/internal/syntax"
 	"serac/internal/tableio"
 )
@@ -46,6 +45,7 @@ type erasing struct {
 	*Job
 	Erasure
 	Receipt
+	names   []string // that the condition reads
 	targets []*erasedTable
 	due     bool
 }
@@ -58,10 +58,14 @@ type erasedTable struct {
 
 // Erase removes rows from everything that the job has stored. With a nil confirm it only plans.
 func (j *Job) Erase(ctx context.Context, what Erasure, confirm Confirm) (*Receipt, error) {
+	names, err := conditionNames(ctx, j.conn, what.Where)
+	if err != nil {
+		return nil, err
+	}
 	var e *erasing
 	confirmed := false
-	_, err := j.seize(ctx, func() (bool, error) {
-		e = &erasing{Job: j, Erasure: what}
+	_, err = j.seize(ctx, func() (bool, error) {
+		e = &erasing{Job: j, Erasure: what, names: names}
 		if err := j.retry(ctx, "plan the erasure", e.plan); err != nil || confirm == nil {
 			return false, err
 		}
@@ -86,13 +90,6 @@ func (j *Job) Erase(ctx context.Context, what Erasure, confirm Confirm) (*Receip
 		return nil, err
 	}
 	return &e.Receipt, e.verify(ctx)
-}
-
-// judges tells whether rows with some columns can be tested with the condition.
-func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
-	text := e.Where.Wrap("SELECT 1 FROM ("+rowsSQL+") WHERE (", "\n)")
-	_, err := e.conn.Describe(ctx, text.String())
-	return sqltree.Blame(err, text)
 }
 
 func (e *erasing) plan(ctx context.Context) error {
@@ -123,6 +120,9 @@ func (e *erasing) plan(ctx context.Context) error {
 		} else if err := e.judges(ctx, tableio.StandIn(s.table.Schema(), 0, false)); err != nil {
 			invalid, e.Beyond = err, append(e.Beyond, s.String()+" lacks the condition's columns, so its rows and history stay")
 			continue
+		} else if name := e.shadowed(s); name != "" {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
+			continue
 		} else {
 			judged = true
 		}
@@ -145,8 +145,9 @@ func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	if err != nil {
 		return err
 	}
+	t.rows = outlook.Rows // provisional ones included
 	e.targets, e.due = append(e.targets, t), e.due || reading.Matches > 0
-	line := fmt.Sprintf("  %s: %d rows match; %d snapshots and %d restore points will be lost", t, outlook.Rows, len(t.table.Snapshots()), len(outlook.RestorePoints))
+	line := fmt.Sprintf("  %s: matching rows %d; to be lost: snapshots %d, restore points %d", t, outlook.Rows, len(t.table.Snapshots()), len(outlook.RestorePoints))
 	if len(outlook.Refs) > 0 {
 		line += "; " + strings.Join(outlook.Refs, ", ") + " will move to a copy without the rows"
 	}
@@ -170,9 +171,12 @@ func (e *erasing) planState(ctx context.Context) error {
 		}
 	}
 	for _, q := range e.queries {
+		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) && slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.sink == q.writer.sink }) {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; erase by the source's own columns first", q.writer.sink))
+		}
 		switch {
 		case !q.Windowed() || e.rebuilds(ctx, q):
-		case q.Judges(ctx, e.Where.String()):
+		case e.judgesState(ctx, q):
 			e.due = true // with no history, only the state can say
 		default:
 			e.Beyond = append(e.Beyond, fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.writer.sink))
@@ -193,17 +197,6 @@ func (e *erasing) planState(ctx context.Context) error {
 		e.Plan = append(e.Plan, "  "+line)
 	}
 	return nil
-}
-
-// judgesStream tells whether the condition applies to a stream's history.
-func (e *erasing) judgesStream(ctx context.Context, s *stream) bool {
-	return s.history != nil && e.judges(ctx, s.batchSQL(", false AS _late, '' AS _partition, 0::BIGINT AS _offset", "=", 0)) == nil
-}
-
-// rebuilds tells whether a query's open windows can be made again without the rows.
-func (e *erasing) rebuilds(ctx context.Context, q *query) bool {
-	return !slices.ContainsFunc(q.streams, func(s *stream) bool { return s.history == nil }) &&
-		slices.ContainsFunc(q.streams, func(s *stream) bool { return e.judgesStream(ctx, s) })
 }
 
 // partlyFolded tells when the history cannot say which late rows the open windows hold.
@@ -255,18 +248,22 @@ func (e *erasing) cleanState(ctx context.Context, q *query) (err error) {
 		return nil
 	}
 	if e.rebuilds(ctx, q) {
-		p := &past{job: e.Job, streams: q.streams, filter: func(s *stream) string {
-			condition := fmt.Sprintf("(NOT _late OR %t)", s.state.Unfolded == 0)
+		counted := func(s *stream) string { return fmt.Sprintf("(NOT _late OR %t)", s.state.Unfolded == 0) }
+		p := &past{job: e.Job, streams: q.streams, filter: counted}
+		if err := q.NoteErased(ctx, doomed{p, e}); err != nil {
+			return errors.Join(err, p.close(ctx))
+		}
+		p.filter = func(s *stream) string {
 			if e.judgesStream(ctx, s) {
-				condition += " AND (" + e.Where.String() + "\n) IS NOT TRUE"
+				return counted(s) + " AND (" + e.Where.String() + "\n) IS NOT TRUE"
 			}
-			return condition
-		}}
+			return counted(s)
+		}
 		err = errors.Join(q.Rebuild(ctx, p, q.emit), p.close(ctx))
-		if refusal := (*Refusal)(nil); errors.As(err, &refusal) && q.Judges(ctx, e.Where.String()) {
+		if refusal := (*Refusal)(nil); errors.As(err, &refusal) && e.judgesState(ctx, q) {
 			err = q.Remove(ctx, e.Where.String(), q.emit)
 		}
-	} else if q.Judges(ctx, e.Where.String()) {
+	} else if e.judgesState(ctx, q) {
 		err = q.Remove(ctx, e.Where.String(), q.emit)
 	}
 	if err != nil {
@@ -295,7 +292,7 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 	if pending.Add, err = encode(table, change.Add); err != nil {
 		return err
 	}
-	t.erasure, t.rows = pending, rows
+	t.erasure, t.rows = pending, max(t.rows, rows)
 	for _, s := range e.streams {
 		if s.history != nil && s.history.sink == t.sink && s.eventTime >= 0 {
 			return e.recount(ctx, s, t.condition)
@@ -345,7 +342,8 @@ func (e *erasing) verify(ctx context.Context) error {
 		}
 	}
 	if len(left) > 0 {
-		return fmt.Errorf("matching rows are still in %s, which someone else wrote meanwhile; run the erase again", strings.Join(left, ", "))
+		return fmt.Errorf("matching rows are still in %s. Either an open window wrote them again, so erase by the source's own columns first, "+
+			"or someone else wrote the table meanwhile; then run this erase again", strings.Join(left, ", "))
 	}
 	return nil
 }

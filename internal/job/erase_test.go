@@ -115,7 +115,7 @@ func TestEraseLeavesTheValueNowhere(t *testing.T) {
 	for _, table := range receipt.Tables {
 		erased = append(erased, fmt.Sprint(table.Table, " ", table.Rows))
 	}
-	require.Equal(t, []string{"db.by_key 2", "db.history 4", "job_test.s_late 1", "job_test.s_rejected 1"}, erased)
+	require.Equal(t, []string{"db.by_key 3", "db.history 4", "job_test.s_late 1", "job_test.s_rejected 1"}, erased)
 	require.Contains(t, strings.Join(receipt.Beyond, "\n"), "db.sink lacks the condition's columns")
 	require.Equal(t, []string{"0,10,2", "10,20,1", "20,30,1"}, w.rows("db.sink", totals), "closed totals stay, and open ones are rebuilt")
 	require.Equal(t, []string{"broken"}, w.rows("job_test.s_rejected", "decode(_raw)"))
@@ -190,4 +190,32 @@ func TestTheNextRunFinishesAnErase(t *testing.T) {
 	w.run(attempt{})
 	require.Empty(t, w.holders())
 	require.Len(t, w.rows("db.history", "*"), 3)
+}
+
+func TestEraseLeavesTablesInWhichANameMeansSomethingElse(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, strings.Replace(simpleSource, "v INT", "v INT, user AS k", 1)+`
+		CREATE TABLE db.sink AS SELECT window_start, count(v) AS v FROM TUMBLE(TABLE s, DESCRIPTOR(t), INTERVAL '10' SECOND) GROUP BY ALL`)
+	w.append("in.jsonl", `{"t":1,"k":"dave","v":2}`, `{"t":2,"k":"b","v":1}`, `{"t":11,"k":"b","v":2}`, `{"t":21,"k":"b","v":1}`)
+	w.run(attempt{})
+	for _, where := range []string{"user LIKE 'd%'", "v = 2"} {
+		_, err := w.erase(attempt{}, where)
+		require.NoError(t, err)
+		require.Equal(t, []string{"0,2", "10,1", "20,1"}, w.rows("db.sink", "epoch(window_start)::INT, v"), where)
+	}
+	require.Equal(t, []string{"2", "4"}, w.rows("db.history", "_offset"))
+}
+
+func TestAFoldReplacesSessionsThatWereWrittenWithErasedRows(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, simpleSource+`CREATE TABLE db.sink AS SELECT window_start, window_end, count(*) AS total
+		FROM SESSION(TABLE s, DESCRIPTOR(t), INTERVAL '5' SECOND) GROUP BY ALL`)
+	w.append("in.jsonl", ones(0)[0], secret(4)[0], ones(8)[0], secret(12)[0])
+	w.feed(100)
+	_, err := w.erase(attempt{}, "k = "+duck.Literal(marker))
+	require.NoError(t, err)
+	require.Equal(t, []string{"0,17,4", "100,105,1"}, w.rows("db.sink", totals))
+	w.feed(1)
+	w.fold(attempt{})
+	require.Equal(t, []string{"0,6,2", "100,105,1", "8,13,1"}, w.rows("db.sink", totals))
 }

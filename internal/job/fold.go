@@ -170,8 +170,11 @@ func (j *Job) foldQuery(ctx context.Context, q *query) (Folded, error) {
 		if err := j.ensure(ctx, sink); err != nil {
 			return err
 		}
+		if err := j.noteForeign(ctx, sink, sink.state); err != nil {
+			return err
+		}
 		p := &past{job: j, streams: q.streams}
-		correction, err = q.Fold(ctx, p, q.emit)
+		correction, err = q.Fold(ctx, p, q.mayReplace, q.emit)
 		result.FilesRead = p.filesRead()
 		return errors.Join(q.failed(err), p.close(ctx))
 	})

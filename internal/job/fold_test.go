@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/job"
+	"serac/internal/lake"
 	"serac/internal/tableio"
 )
 
@@ -155,4 +156,22 @@ func TestAJobFoldsByItself(t *testing.T) {
 	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 2}})
 	require.Equal(t, []string{"0,10,3", "20,30,2", "30,40,1"}, w.rows("db.sink", totals))
 	require.Zero(t, w.status().Unfolded)
+}
+
+func TestFoldLeavesRowsThatSomeoneElseAdded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, simpleSource+tumbling)
+	w.feed(1, 11, 30)
+	table := w.table("db.sink")
+	files, err := tableio.Write(t.Context(), w.session.Duck(), table, "SELECT to_timestamp(0), to_timestamp(10), 999", tableio.WriteOptions{})
+	require.NoError(t, err)
+	_, err = table.Commit(t.Context(), lake.Change{Add: files})
+	require.NoError(t, err)
+
+	w.feed(12, 40)
+	w.rewrite("db.sink")
+	w.fold(attempt{})
+	w.feed(2)
+	require.ErrorContains(t, w.tryFold(attempt{}), "someone else added rows")
+	require.Equal(t, []string{"0,10,1", "0,10,999", "10,20,2", "30,40,1", "40,50,1"}, w.rows("db.sink", totals))
 }

@@ -22,7 +22,7 @@ import (
 type past struct {
 	job     *Job
 	streams []*stream
-	// filter, if set, gives a further condition on a stream's rows, which have serac_late.
+	// filter, if set, gives a further condition on a stream's rows, which have _late.
 	filter    func(*stream) string
 	relations []*tableio.Relation
 }

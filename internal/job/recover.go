@@ -83,11 +83,16 @@ func (j *Job) publishTo(ctx context.Context, s *sink, state *checkpoint.Sink) er
 			return err
 		}
 		table, err := j.publisher().Publish(ctx, j.last, state, s.table)
-		if err == nil {
-			s.table = table
-			state.Settle(table, j.Name)
+		if err != nil {
+			return err
 		}
-		return err
+		if s.table = table; state.Pending != nil && state.Pending.Reset == nil {
+			if err := j.noteForeign(ctx, s, state); err != nil {
+				return err
+			}
+		}
+		state.Settle(table, j.Name)
+		return nil
 	})
 }
 

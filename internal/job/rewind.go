@@ -208,7 +208,7 @@ func (j *Job) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapsho
 			return nil, err
 		}
 		if r.next.Sinks[key] = state; note != "" {
-			r.plan = append(r.plan, "  "+tables[key].String()+" "+note)
+			r.plan = append(r.plan, "  "+tables[key].String()+", "+note)
 		}
 	}
 	maps.Copy(r.next.Sources, to.Clone().Sources)
@@ -217,6 +217,12 @@ func (j *Job) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapsho
 			return nil, err
 		}
 	}
+	// The plan is what the user reads before agreeing, so it says if the job could not go on from there.
+	last, state := j.last, j.state
+	if misfit := (*Misfit)(nil); errors.As(j.adopt(r.next), &misfit) {
+		r.plan = append(r.plan, "The job file does not fit that epoch, so a run will be refused: "+misfit.What+". Undo that change, or go --to 0 instead.")
+	}
+	j.last, j.state = last, state
 	return r, nil
 }
 
@@ -234,7 +240,7 @@ func (j *Job) rewindSink(to *checkpoint.Checkpoint, key string, s *sink) (state 
 		return state, "", nil
 	}
 	found := checkpoint.Look(s.table, j.Name)
-	state.UUID, state.Previous, state.Pending, state.Base = now.UUID, found.Marker, nil, now.Base
+	state.UUID, state.Previous, state.Pending, state.Base, state.ForeignBounds = now.UUID, found.Marker, nil, now.Base, now.ForeignBounds
 	if found.Marker == nil && epoch == 0 || j.unchanged(to, key, s.table) {
 		state.Foreign = now.Foreign
 		return state, "", nil
@@ -260,7 +266,7 @@ func (j *Job) rewindSink(to *checkpoint.Checkpoint, key string, s *sink) (state 
 		state.Fields, state.Empty = nil, back.ID == 0
 	}
 	state.Pending = &checkpoint.Pending{Reset: &checkpoint.Reset{Snapshot: &back.ID, Seen: lastSequence(s.table)}, CompleteThrough: back.Summary[checkpoint.CompleteThroughKey]}
-	return state, fmt.Sprintf("goes from %s rows to %s", totalRows(s.table.Head()), totalRows(back)), nil
+	return state, fmt.Sprintf("rows: %s now, %s then", totalRows(s.table.Head()), totalRows(back)), nil
 }
 
 func lastSequence(table *lake.Table) (sequence int64) {
@@ -293,7 +299,7 @@ func (j *Job) rewindSource(ctx context.Context, r *rewinding, name string, table
 		}
 		replay, err := j.planReplay(ctx, name, then, tables)
 		r.replays = append(r.replays, replay)
-		r.plan = append(r.plan, fmt.Sprintf("  source %s will take in %d records again, from the job's own tables", name, replay.rows))
+		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", name, replay.rows))
 		return err
 	}
 	if s := j.findStream(name); s != nil && s.describe().Identity["path"] == now.Identity["path"] && s.describe().Identity["topic"] == now.Identity["topic"] {
@@ -302,61 +308,9 @@ func (j *Job) rewindSource(ctx context.Context, r *rewinding, name string, table
 		}
 	}
 	if again > 0 {
-		r.plan = append(r.plan, fmt.Sprintf("  source %s will read %d records again", name, again))
+		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to read again: %d", name, again))
 	}
 	return nil
-}
-
-// planAccept marks each table that someone has changed as the one to go on from.
-func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewinding, error) {
-	r := &rewinding{next: j.state.Clone(), snapshot: j.store.Table().Head()}
-	for _, key := range slices.Sorted(maps.Keys(tables)) {
-		s, state := tables[key], r.next.Sinks[key]
-		if state.Pending == nil && (state.Previous == nil || j.unchanged(j.state, key, s.table) && findable(ctx, s.table, state.Provisional)) {
-			continue
-		}
-		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; what it has lost will not be written again"), false
-		if s.table == nil || s.table.UUID() != state.UUID {
-			*state = checkpoint.Sink{Name: state.Name}
-			continue
-		}
-		pending := &checkpoint.Pending{Reset: &checkpoint.Reset{Seen: lastSequence(s.table)}}
-		marker := checkpoint.Look(s.table, j.Name).Marker
-		if owed := state.Pending; owed != nil && (marker == nil || marker.Epoch < j.last.Epoch) {
-			pending.CompleteThrough = owed.CompleteThrough
-			for _, rows := range owed.Remove {
-				pending.Remove = append(pending.Remove, checkpoint.Lenient(s.table, rows))
-			}
-			for _, encoded := range owed.Add {
-				file, err := s.table.DecodeFile(encoded)
-				if err != nil {
-					return nil, err
-				}
-				if exists, err := s.table.FileExists(ctx, file.Path()); err != nil {
-					return nil, err
-				} else if exists {
-					pending.Add = append(pending.Add, encoded)
-				}
-			}
-		}
-		if state.Previous, state.Pending = marker, pending; state.Provisional != nil {
-			*state.Provisional = checkpoint.Lenient(s.table, *state.Provisional)
-		}
-	}
-	if len(r.plan) == 0 {
-		return &rewinding{plan: []string{fmt.Sprintf("Every table is as job %s left it; there is nothing to accept.", j.Name)}}, nil
-	}
-	r.plan = append([]string{fmt.Sprintf("Job %s goes on from epoch %d.", j.Name, j.last.Epoch)}, r.plan...)
-	return r, nil
-}
-
-func findable(ctx context.Context, table *lake.Table, rows *checkpoint.Rows) bool {
-	if rows == nil {
-		return true
-	}
-	_, err := checkpoint.Locate(ctx, table, *rows)
-	stop := (*checkpoint.Stop)(nil)
-	return !errors.As(err, &stop)
 }
 
 func (j *Job) commitRewind(ctx context.Context, r *rewinding) error {

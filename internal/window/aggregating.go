@@ -19,8 +19,9 @@ import (
 
 // mergeable are the aggregates whose partial states merge to the same result in
 // any order. A test compares each with the general route.
-var mergeable = strings.Fields(`count count_star count_if countif sum fsum sumkahan kahan_sum avg mean favg min max product
-	bool_and bool_or bit_and bit_or bit_xor arg_min arg_max argmin argmax min_by max_by approx_count_distinct
+var mergeable = append(strings.Fields("min max bool_and bool_or bit_and bit_or bit_xor arg_min arg_max argmin argmax min_by max_by"), measures...)
+
+var measures = strings.Fields(`count count_star count_if countif sum fsum sumkahan kahan_sum avg mean favg product approx_count_distinct
 	stddev stddev_samp stddev_pop variance var_samp var_pop sem covar_pop covar_samp corr
 	regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy`)
 

@@ -2,6 +2,7 @@ package window
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,6 +62,9 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 	}
 	q := &Query{conn: c.Conn, sql: text.String(), Start: -1, End: -1, Closed: eventtime.Never, After: eventtime.Never}
 	if q.Columns, err = c.Conn.Describe(ctx, q.sql); err != nil {
+		if failure := (*duck.Error)(nil); errors.As(err, &failure) && strings.Contains(strings.ToLower(failure.Message), `"window_time"`) {
+			failure.Message = "window functions add only window_start and window_end; for Flink's window_time, write window_end - INTERVAL 1 MILLISECOND"
+		}
 		return nil, sqltree.Blame(err, text)
 	}
 	inlineCTEs(tree)
@@ -100,6 +104,9 @@ func (q *Query) findBounds(output relation) {
 	for i, described := range q.Columns {
 		same := func(c duck.Column) bool { return strings.EqualFold(c.Name, described.Name) }
 		c, _ := output.find([]string{described.Name})
+		if c.measure {
+			q.Measures = append(q.Measures, i)
+		}
 		switch {
 		case c.side != 0 || slices.IndexFunc(q.Columns, same) != i:
 		case c.role == windowStart && q.Start < 0:

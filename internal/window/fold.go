@@ -59,12 +59,12 @@ func (q *Query) Bound() int {
 func (s *slot) scratch() string { return s.table + "_again" }
 
 // Fold emits again the closed windows that late rows belong to, and rebuilds the
-// open ones. After an error from Past, the state is unchanged.
-func (q *Query) Fold(ctx context.Context, past Past, emit Emit) (c Correction, err error) {
+// open ones. After an error from Past or allow, the state is unchanged.
+func (q *Query) Fold(ctx context.Context, past Past, allow func(Correction) error, emit Emit) (c Correction, err error) {
 	defer q.dropScratch(ctx)
 	var ends []eventtime.Range
 	for _, s := range q.slots {
-		touched, windows, err := s.lateEnds(ctx, past)
+		touched, windows, err := s.lateEnds(ctx, past, "earliest")
 		if err != nil {
 			return c, err
 		}
@@ -73,8 +73,19 @@ func (q *Query) Fold(ctx context.Context, past Past, emit Emit) (c Correction, e
 	if ends = eventtime.Coarsen(ends, mostReplacedRanges); len(ends) == 0 {
 		return c, nil
 	}
+	stale := slices.DeleteFunc(slices.Clone(q.stale), func(span eventtime.Range) bool {
+		touched := slices.ContainsFunc(ends, func(r eventtime.Range) bool { return r.From < span.To && span.From < r.To })
+		if touched {
+			ends = append(ends, span)
+		}
+		return touched
+	})
+	ends = eventtime.Merge(ends, 0)
 	if c.Column, c.Ranges = q.Bound(), ends; q.End < 0 {
 		c.Ranges, ends = q.byStart(ends)
+	}
+	if err := allow(c); err != nil {
+		return c, err
 	}
 	wanted, open := ends, ends[len(ends)-1].To > q.Closed
 	if open {
@@ -100,7 +111,25 @@ func (q *Query) Fold(ctx context.Context, past Past, emit Emit) (c Correction, e
 			}
 		}
 	}
+	q.stale = stale
 	return c, nil
+}
+
+// NoteErased is told of rows that are about to leave the history, which past shows
+// as its late ones. The sessions that were written with them no longer follow from
+// the history, so a fold that touches the time of one replaces all of that time.
+func (q *Query) NoteErased(ctx context.Context, past Past) error {
+	defer q.dropScratch(ctx)
+	for _, s := range q.slots {
+		if s.session() {
+			spans, _, err := s.lateEnds(ctx, past, "serac_first")
+			if err != nil {
+				return err
+			}
+			q.stale = eventtime.Coarsen(append(spans, q.stale...), mostReadRanges)
+		}
+	}
+	return nil
 }
 
 func (q *Query) dropScratch(ctx context.Context) {
@@ -125,7 +154,8 @@ func (q *Query) byStart(ends []eventtime.Range) (starts, widened []eventtime.Ran
 }
 
 // lateEnds finds the ends of the windows that the late rows make, change or merge away.
-func (s *slot) lateEnds(ctx context.Context, past Past) (ends []eventtime.Range, windows int64, err error) {
+// Each session gives a range that begins at from: its earliest late row, or its serac_first.
+func (s *slot) lateEnds(ctx context.Context, past Past, from string) (ends []eventtime.Range, windows int64, err error) {
 	if err := past.ShowLate(ctx); err != nil {
 		return nil, 0, err
 	}
@@ -151,7 +181,7 @@ func (s *slot) lateEnds(ctx context.Context, past Past) (ends []eventtime.Range,
 		return nil, 0, err
 	}
 	// A session that a late row joined had ended at or after that row.
-	ends, err = s.ranges(ctx, "SELECT earliest, serac_end + 1 FROM ("+joined+")")
+	ends, err = s.ranges(ctx, "SELECT "+from+", serac_end + 1 FROM ("+joined+")")
 	return ends, int64(len(ends)), err
 }
 

@@ -19,6 +19,8 @@ type Query struct {
 	Streams []string
 	// Start and End are the output columns that hold the window's bounds unchanged, or -1.
 	Start, End int
+	// Measures are the output columns that are counts, sums or the like.
+	Measures []int
 	// Closed is the watermark through which windows have been written.
 	Closed int64
 	// After is the greatest event time that was read before the query existed, or
@@ -27,6 +29,7 @@ type Query struct {
 
 	conn           *duck.Conn
 	sql            string
+	stale          []eventtime.Range // see NoteErased
 	slots          []*slot
 	startOf, endOf eventtime.Window
 	outputsKeys    bool // of its sessions

@@ -59,18 +59,16 @@ func (s *slot) rebuild(ctx context.Context, closed int64) error {
 		ON o.serac_key IS NOT DISTINCT FROM r.serac_key AND serac_micros(r.serac_time) BETWEEN o.serac_first AND o.serac_end`, s.batchSQL(), s.table, s.window.Size))
 }
 
-// Judges tells whether the state itself has the columns of a condition.
-func (q *Query) Judges(ctx context.Context, condition string) bool {
+// States gives a query of the columns that each slot keeps.
+func (q *Query) States() (queries []string) {
 	for _, s := range q.slots {
-		if _, err := s.conn.Describe(ctx, "SELECT 1 FROM "+s.table+" WHERE ("+condition+"\n)"); err != nil {
-			return false
-		}
+		queries = append(queries, "SELECT * FROM "+s.table)
 	}
-	return true
+	return queries
 }
 
-// Remove takes out of the state the rows or partials that meet a condition which
-// it Judges. As in Rebuild, that may close part of a session.
+// Remove takes out of the state the rows or partials that meet a condition on
+// the columns of its States. As in Rebuild, that may close part of a session.
 func (q *Query) Remove(ctx context.Context, condition string, emit Emit) error {
 	for _, s := range q.slots {
 		if err := s.rewrite(ctx, "SELECT * EXCLUDE (serac_segment) FROM "+s.table+" WHERE ("+condition+"\n) IS NOT TRUE"); err != nil {

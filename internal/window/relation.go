@@ -35,6 +35,8 @@ type column struct {
 	window      eventtime.Window
 	// key counts from 1 among the PARTITION BY columns of a session.
 	key int
+	// measure marks a count, a sum or the like: a figure about rows, and no value of one.
+	measure bool
 	// side is 1 or 2 for a bound that a FULL JOIN leaves NULL in some rows.
 	side int
 	// unknown stands for any number of columns whose names are not known.
@@ -134,6 +136,10 @@ func (r relation) project(items []sqltree.Node) []column {
 		if names := item.Texts("column_names"); c.name == "" && len(names) > 0 {
 			c.name = names[len(names)-1]
 		}
+		c.measure = contains(item, func(n sqltree.Node) bool {
+			read, _ := r.resolve(n)
+			return read.measure || slices.Contains(measures, strings.ToLower(n.Text("function_name")))
+		})
 		// unnest of a struct and COLUMNS(…) make several columns of one item.
 		c.unknown = c.name == "" && contains(item, func(n sqltree.Node) bool { return n.Text("function_name") == "unnest" }) ||
 			contains(item, func(n sqltree.Node) bool { return n.Class() == "STAR" })

@@ -15,9 +15,10 @@ import (
 
 // State is a query's open windows as a checkpoint stores them.
 type State struct {
-	Closed int64       `json:"closed"`
-	After  int64       `json:"after"`
-	Slots  []SlotState `json:"slots,omitempty"`
+	Closed int64             `json:"closed"`
+	After  int64             `json:"after"`
+	Stale  []eventtime.Range `json:"stale,omitempty"`
+	Slots  []SlotState       `json:"slots,omitempty"`
 }
 
 // SlotState is the state of one window function.
@@ -52,7 +53,7 @@ func (s State) Names() []string {
 // Save writes what changed since the last save into new files in dir. The state
 // names those and the earlier files that it still needs.
 func (q *Query) Save(ctx context.Context, dir string) (State, error) {
-	state := State{Closed: q.Closed, After: q.After}
+	state := State{Closed: q.Closed, After: q.After, Stale: q.stale}
 	for _, s := range q.slots {
 		if err := s.save(ctx, dir); err != nil {
 			return State{}, fmt.Errorf("cannot save the open windows: %w", err)
@@ -112,7 +113,7 @@ func (q *Query) Restore(ctx context.Context, state State, dir string) error {
 	if !slices.EqualFunc(q.slots, state.Slots, func(s *slot, saved SlotState) bool { return s.layout() == saved.Layout }) {
 		return errors.New("the stored windows were planned differently from how this query is planned now")
 	}
-	q.Closed, q.After = state.Closed, state.After
+	q.Closed, q.After, q.stale = state.Closed, state.After, state.Stale
 	for i, s := range q.slots {
 		if err := s.restore(ctx, state.Slots[i], dir, q.Closed); err != nil {
 			return fmt.Errorf("cannot restore the open windows: %w", err)

@@ -14,20 +14,16 @@ import (
 // user are both named postgres, and the password is Secret.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	// Not t.TempDir, whose parent the server's user could not enter.
-	dir, err := os.MkdirTemp("", "postgres")
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "password"), []byte(Secret), 0o644))
-	var account *syscall.Credential
-	if os.Geteuid() == 0 { // it refuses to run as root
-		const nobody = 65534
-		account = &syscall.Credential{Uid: nobody, Gid: nobody}
-		require.NoError(t, os.Chown(dir, nobody, nobody))
-	}
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "password"), []byte(Secret), 0o600))
 	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(Tool(t, "postgresql", "bin", name), args...)
-		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, Env(), &syscall.SysProcAttr{Credential: account}
+		words := append([]string{Tool(t, "postgresql", "bin", name)}, args...)
+		// It refuses to run as root. Under another id in a user namespace, it can still read a checkout that only root can.
+		if os.Geteuid() == 0 {
+			words = append([]string{"unshare", "--map-user=65534", "--map-group=65534"}, words...)
+		}
+		cmd := exec.Command(words[0], words[1:]...)
+		cmd.Dir, cmd.Env = dir, Env()
 		return cmd
 	}
 	out, err := command("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale", "--encoding=UTF8").CombinedOutput()

@@ -1,0 +1,64 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"serac/internal/checkpoint"
+	"serac/internal/lake"
+)
+
+// planAccept marks each table that someone has changed as the one to go on from.
+func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewinding, error) {
+	r := &rewinding{next: j.state.Clone(), snapshot: j.store.Table().Head()}
+	for _, key := range slices.Sorted(maps.Keys(tables)) {
+		s, state := tables[key], r.next.Sinks[key]
+		if state.Pending == nil && (state.Previous == nil || j.unchanged(j.state, key, s.table) && findable(ctx, s.table, state.Provisional)) {
+			continue
+		}
+		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; what it has lost will not be written again"), false
+		if s.table == nil || s.table.UUID() != state.UUID {
+			*state = checkpoint.Sink{Name: state.Name}
+			continue
+		}
+		pending := &checkpoint.Pending{Reset: &checkpoint.Reset{Seen: lastSequence(s.table)}}
+		marker := checkpoint.Look(s.table, j.Name).Marker
+		if owed := state.Pending; owed != nil && (marker == nil || marker.Epoch < j.last.Epoch) {
+			pending.CompleteThrough = owed.CompleteThrough
+			for _, rows := range owed.Remove {
+				pending.Remove = append(pending.Remove, checkpoint.Lenient(s.table, rows))
+			}
+			for _, encoded := range owed.Add {
+				file, err := s.table.DecodeFile(encoded)
+				if err != nil {
+					return nil, err
+				}
+				if exists, err := s.table.FileExists(ctx, file.Path()); err != nil {
+					return nil, err
+				} else if exists {
+					pending.Add = append(pending.Add, encoded)
+				}
+			}
+		}
+		if state.Previous, state.Pending = marker, pending; state.Provisional != nil {
+			*state.Provisional = checkpoint.Lenient(s.table, *state.Provisional)
+		}
+	}
+	if len(r.plan) == 0 {
+		return &rewinding{plan: []string{fmt.Sprintf("Every table is as job %s left it; there is nothing to accept.", j.Name)}}, nil
+	}
+	r.plan = append([]string{fmt.Sprintf("Job %s goes on from epoch %d.", j.Name, j.last.Epoch)}, r.plan...)
+	return r, nil
+}
+
+func findable(ctx context.Context, table *lake.Table, rows *checkpoint.Rows) bool {
+	if rows == nil {
+		return true
+	}
+	_, err := checkpoint.Locate(ctx, table, *rows)
+	stop := (*checkpoint.Stop)(nil)
+	return !errors.As(err, &stop)
+}
