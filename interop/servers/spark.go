@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -21,6 +22,28 @@ type SparkSession struct {
 // Spark starts a session with more settings, each as KEY=VALUE. It does not wait for it.
 func Spark(t testing.TB, settings ...string) *SparkSession {
 	t.Helper()
+	cmd := sparkJava(t, settings, Project("interop", "java", "SparkLines.java"))
+	statements, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	answers, theirs, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, answers.Close()) })
+	cmd.Stdout = theirs
+	Start(t, cmd)
+	require.NoError(t, theirs.Close())
+	return &SparkSession{statements, bufio.NewScanner(answers)}
+}
+
+// SparkConnect starts a Spark Connect server that has Iceberg's runtime and no catalog, and returns its address.
+func SparkConnect(t testing.TB) string {
+	t.Helper()
+	port := FreePort(t)
+	settings := []string{"spark.connect.grpc.binding.address=" + Loopback, "spark.connect.grpc.binding.port=" + port}
+	Start(t, sparkJava(t, settings, "org.apache.spark.sql.connect.service.SparkConnectServer")).Await(t, Listening(Loopback+":"+port))
+	return "sc://" + Loopback + ":" + port
+}
+
+func sparkJava(t testing.TB, settings []string, main string) *exec.Cmd {
 	args := []string{"-cp", Tool(t, "spark", "jars", "*") + ":" + Tool(t, "spark", "iceberg", "*")}
 	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
 		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
@@ -35,16 +58,7 @@ func Spark(t testing.TB, settings ...string) *SparkSession {
 	}, settings...) {
 		args = append(args, "-D"+setting)
 	}
-	cmd := Java(t, append(args, Project("interop", "java", "SparkLines.java"))...)
-	statements, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	answers, theirs, err := os.Pipe()
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, answers.Close()) })
-	cmd.Stdout = theirs
-	Start(t, cmd)
-	require.NoError(t, theirs.Close())
-	return &SparkSession{statements, bufio.NewScanner(answers)}
+	return Java(t, append(args, main)...)
 }
 
 // SQL runs statements, separated by semicolons, and returns the rows of the last,
