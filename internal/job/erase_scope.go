@@ -83,7 +83,7 @@ type doomed struct {
 }
 
 func (d doomed) ShowLate(ctx context.Context) error {
-	for _, s := range d.past.streams {
+	for _, s := range d.streams {
 		condition := "false"
 		if d.judgesStream(ctx, s) {
 			condition = "(" + d.Where.String() + "\n)"
