@@ -7,69 +7,38 @@ import (
 	"io"
 	"log"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// A result holds one workload's medians.
-type result struct {
-	name          string
-	rows          int
-	serac, duckDB usage
-	grown         usage // Serac's one run on the larger input
+// An engine is one way to do a workload. run fails if its answer is wrong.
+type engine struct {
+	name string
+	run  func() (usage, error)
 }
 
-// compare runs the engines in turn, so that a busy spell on the machine costs both.
-func (b *bench) compare(w workload) (result, error) {
-	r := result{name: w.name, rows: max(int(float64(w.rows)*b.scale), 1)}
-	input, err := w.input.file(b.out, r.rows)
-	if err != nil {
-		return r, err
-	}
-	var serac, duckDB []usage
-	for i := range b.runs {
-		ours, err := b.runSerac(w, input)
-		if err != nil {
-			return r, err
+// compare runs engines in turn, so that a busy spell on the machine costs them all.
+// It returns their medians, and how the first compares with each of the others.
+func (b *bench) compare(rows int, engines ...engine) (lines []line, err error) {
+	runs := make([][]usage, len(engines))
+	for range b.runs {
+		for i, e := range engines {
+			u, err := e.run()
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", e.name, err)
+			}
+			log.Printf("  %s: %.2f CPU s, %.2f s, %.0f MB", e.name, u.cpu, u.wall, u.peakMB)
+			runs[i] = append(runs[i], u)
 		}
-		theirs, err := b.runPeer(w, input)
-		if err != nil {
-			return r, err
+	}
+	for i, e := range engines {
+		lines = append(lines, line{rows: rows, step: e.name, usage: medians(runs[i])})
+		if i > 0 {
+			lines[i].ratio = lines[0].over(lines[i].usage)
 		}
-		if err := b.checkAnswers(w); err != nil {
-			return r, err
-		}
-		log.Printf("%s %d/%d: Serac %.2f CPU s, DuckDB %.2f", w.name, i+1, b.runs, ours.cpu, theirs.cpu)
-		serac, duckDB = append(serac, ours), append(duckDB, theirs)
 	}
-	r.serac, r.duckDB = medians(serac), medians(duckDB)
-	if b.growth > 1 {
-		if input, err = w.input.file(b.out, r.rows*b.growth); err != nil {
-			return r, err
-		}
-		r.grown, err = b.runSerac(w, input)
-		err = errors.Join(err, os.Remove(input)) // too large to leave behind
-	}
-	return r, err
-}
-
-func (b *bench) checkAnswers(w workload) error {
-	ours := filepath.Join(b.out, "serac.csv")
-	if err := b.query(w.result, ours); err != nil {
-		return err
-	}
-	got, err := os.Open(ours)
-	if err != nil {
-		return err
-	}
-	want, err := os.Open(b.peerAnswer())
-	if err != nil {
-		return errors.Join(err, got.Close())
-	}
-	return errors.Join(sameAnswer(got, want), got.Close(), want.Close())
+	return lines, nil
 }
 
 // sameAnswer compares two CSV files with headers. It streams them because a
@@ -87,7 +56,7 @@ func sameAnswer(serac, duckDB io.Reader) error {
 		case got == nil && want == nil:
 			return nil
 		case !slices.EqualFunc(got, want, sameCell):
-			return fmt.Errorf("the answers differ on line %d: Serac has %q, DuckDB %q", line, got, want)
+			return fmt.Errorf("the answers differ on line %d: one has %q, the other %q", line, got, want)
 		}
 	}
 }

@@ -16,15 +16,24 @@ type dataset struct {
 	// write needs a new one.
 	name  string
 	write func(w io.Writer, rows int) error
+	// from, in place of write, is events that DuckDB turns into Parquet.
+	from *events
 }
 
 // file returns the path of the dataset at a size, and makes it if need be.
-func (d dataset) file(folder string, rows int) (string, error) {
-	path := filepath.Join(folder, fmt.Sprintf("%d-%s", rows, d.name))
+func (d dataset) file(b *bench, rows int) (string, error) {
+	path := filepath.Join(b.out, fmt.Sprintf("%d-%s", rows, d.name))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
 	log.Printf("generating %s", path)
+	if d.from != nil {
+		source, err := d.from.file(b, rows)
+		if err == nil {
+			_, err = b.generate(filepath.Base(path), "SELECT * REPLACE (ts::TIMESTAMPTZ AS ts) FROM "+d.from.scan(source))
+		}
+		return path, err
+	}
 	f, err := os.Create(path + ".part")
 	if err != nil {
 		return "", err

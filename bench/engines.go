@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,6 +23,11 @@ const duckDBCommand = "duckdb"
 type usage struct {
 	cpu, wall float64 // seconds
 	peakMB    float64
+}
+
+// over is the ratios to another.
+func (u usage) over(other usage) usage {
+	return usage{u.cpu / other.cpu, u.wall / other.wall, u.peakMB / other.peakMB}
 }
 
 func measure(cmd *exec.Cmd) (usage, error) {
@@ -69,34 +73,20 @@ func (b *bench) build() error {
 	return err
 }
 
-// runSerac runs the job from nothing, with every setting at its default.
-func (b *bench) runSerac(w workload, input string) (usage, error) {
-	job := filepath.Join(b.out, w.name+".sql")
-	if err := errors.Join(os.RemoveAll(b.warehouse()), os.WriteFile(job, []byte(w.job(input)), 0o666)); err != nil {
-		return usage{}, err
-	}
-	return measure(exec.Command(b.binary(), "run", job, "--warehouse", b.warehouse()))
-}
-
-// query saves the result of a statement over the last run's tables as CSV.
-func (b *bench) query(statement, path string) error {
-	out, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command(b.binary(), "sql", statement, "--format", "csv", "--warehouse", b.warehouse())
-	cmd.Stdout = out
-	_, err = measure(cmd)
-	return errors.Join(err, out.Close())
-}
-
-func (b *bench) runPeer(w workload, input string) (usage, error) {
+// duckDB runs a statement in a process of its own.
+func (b *bench) duckDB(statement string) (usage, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return usage{}, err
 	}
-	statement := fmt.Sprintf("COPY (%s) TO %s (HEADER)", w.query(input), duck.Literal(b.peerAnswer()))
 	return measure(exec.Command(self, duckDBCommand, statement))
+}
+
+// generate saves a query's rows as Parquet.
+func (b *bench) generate(name, query string) (path string, err error) {
+	path = filepath.Join(b.out, name)
+	_, err = b.duckDB("COPY (" + query + ") TO " + duck.Literal(path) + " (FORMAT parquet)")
+	return path, err
 }
 
 func runDuckDB(statement string) error {

@@ -20,17 +20,6 @@ func (b *bench) jobCommand(command, job string, flags ...string) (usage, error) 
 	return measure(exec.Command(b.binary(), append([]string{command, path, "--warehouse", b.warehouse()}, flags...)...))
 }
 
-// generate saves a query's rows as Parquet, in a process of its own.
-func (b *bench) generate(name, query string) (path string, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	path = filepath.Join(b.out, name)
-	_, err = measure(exec.Command(self, duckDBCommand, "COPY ("+query+") TO "+duck.Literal(path)))
-	return path, err
-}
-
 // A fold of 1,000 late rows within one day of a 30-day history, beside computing every window again.
 func init() {
 	registerTable(tableWorkload{"job_fold", func(b *bench) ([]line, error) {
@@ -64,7 +53,6 @@ CREATE TABLE bench.sales PARTITIONED BY (days(window_start)) AS ` + windows
 		if differing != 0 || counted != rows+late {
 			return nil, fmt.Errorf("after the fold, %d rows differ from batch, and %d events are counted", differing, counted)
 		}
-		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"}, {rows: rows, step: "every window again", usage: all},
-			{step: "fold ÷ again", usage: usage{fold.cpu / all.cpu, fold.wall / all.wall, fold.peakMB / all.peakMB}}}, os.Remove(input)
+		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"}, {rows: rows, step: "every window again", usage: all, ratio: fold.over(all)}}, os.Remove(input)
 	}})
 }

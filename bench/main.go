@@ -18,21 +18,6 @@ import (
 	"strings"
 )
 
-// A workload is one question, put to Serac as a job and to DuckDB as a query.
-type workload struct {
-	name  string
-	input dataset
-	rows  int // at scale 1
-	// job returns the job file that reads the input at path.
-	job func(path string) string
-	// result is the statement that reads the job's answer back.
-	result string
-	// query returns DuckDB's query, with the same columns and order as result.
-	query func(path string) string
-}
-
-var workloads []workload
-
 // A tableWorkload measures statements on a table that it builds. It fails if an
 // answer is wrong, and returns its lines of the report.
 type tableWorkload struct {
@@ -43,8 +28,6 @@ type tableWorkload struct {
 var tableWorkloads []tableWorkload
 
 func registerTable(w tableWorkload) { tableWorkloads = append(tableWorkloads, w) }
-
-func register(w workload) { workloads = append(workloads, w) }
 
 // A bench holds the flags and the place where files are made.
 type bench struct {
@@ -85,22 +68,12 @@ func run() error {
 	if err := b.build(); err != nil {
 		return err
 	}
-	var results []result
-	for _, w := range workloads {
-		if !slices.Contains(chosen, w.name) {
-			continue
-		}
-		r, err := b.compare(w)
-		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
-		}
-		results = append(results, r)
-	}
 	var lines []line
 	for _, w := range tableWorkloads {
 		if !slices.Contains(chosen, w.name) {
 			continue
 		}
+		log.Print(w.name)
 		more, err := w.run(&b)
 		if err = errors.Join(err, os.RemoveAll(b.warehouse())); err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
@@ -110,15 +83,12 @@ func run() error {
 			lines = append(lines, l)
 		}
 	}
-	fmt.Print(b.report(results, lines))
+	fmt.Print(b.report(lines))
 	return nil
 }
 
 func choose(only string) ([]string, error) {
 	var names []string
-	for _, w := range workloads {
-		names = append(names, w.name)
-	}
 	for _, w := range tableWorkloads {
 		names = append(names, w.name)
 	}

@@ -8,32 +8,18 @@ import (
 	"serac/internal/duck"
 )
 
-func (b *bench) report(results []result, lines []line) string {
+func (b *bench) report(lines []line) string {
 	var out strings.Builder
-	if len(results) > 0 {
-		out.WriteString("| Workload | Rows | Engine | CPU s | Wall s | Peak MB |\n|---|--:|---|--:|--:|--:|\n")
-	}
-	for _, r := range results {
-		row := func(rows int, engine string, u usage) {
-			fmt.Fprintf(&out, "| %s | %s | %s | %.2f | %.2f | %.0f |\n", r.name, grouped(rows), engine, u.cpu, u.wall, u.peakMB)
+	out.WriteString("| Workload | Rows | Engine or step | CPU s | Wall s | Peak MB | Serac ÷ this: CPU | Wall | Note |\n|---|--:|---|--:|--:|--:|--:|--:|---|\n")
+	for i, l := range lines {
+		name, ratio := l.workload, " | "
+		if i > 0 && lines[i-1].workload == name {
+			name = ""
 		}
-		row(r.rows, "Serac", r.serac)
-		row(r.rows, "DuckDB", r.duckDB)
-		fmt.Fprintf(&out, "| %s | | Serac ÷ DuckDB | %.2f | %.2f | %.2f |\n",
-			r.name, r.serac.cpu/r.duckDB.cpu, r.serac.wall/r.duckDB.wall, r.serac.peakMB/r.duckDB.peakMB)
-		if b.growth > 1 {
-			row(r.rows*b.growth, "Serac, one run", r.grown)
+		if l.ratio != (usage{}) {
+			ratio = fmt.Sprintf("%.3g | %.3g", l.ratio.cpu, l.ratio.wall)
 		}
-	}
-	if len(lines) > 0 {
-		out.WriteString("\n| Table workload | Rows | Step | CPU s | Wall s | Peak MB | Note |\n|---|--:|---|--:|--:|--:|---|\n")
-	}
-	for _, l := range lines {
-		rows, peak := grouped(l.rows), fmt.Sprintf("%.0f", l.peakMB)
-		if l.rows == 0 { // a ratio
-			rows, peak = "", fmt.Sprintf("%.2f", l.peakMB)
-		}
-		fmt.Fprintf(&out, "| %s | %s | %s | %.2f | %.2f | %s | %s |\n", l.workload, rows, l.step, l.cpu, l.wall, peak, l.note)
+		fmt.Fprintf(&out, "| %s | %s | %s | %.2f | %.2f | %.0f | %s | %s |\n", name, grouped(l.rows), l.step, l.cpu, l.wall, l.peakMB, ratio, l.note)
 	}
 	fmt.Fprintf(&out, "\nMedians of %d runs on %d cores, %s/%s, with %s and DuckDB %s.\n",
 		b.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), duck.Version())

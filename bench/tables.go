@@ -16,10 +16,12 @@ import (
 // A line is one step of a table workload in the report.
 type line struct {
 	workload string
-	rows     int // 0 for a ratio
+	rows     int
 	step     string
 	usage
-	note string
+	// ratio, on a peer's line, is Serac's figures over these.
+	ratio usage
+	note  string
 }
 
 func (b *bench) scaled(n int) int { return max(int(float64(n)*b.scale), 1) }
@@ -85,36 +87,22 @@ func (b *bench) dataFiles(table string) (paths []string, err error) {
 // besideDuckDB puts a query to Serac on a table, and to DuckDB on that table's files.
 // The query has a %s for what it reads.
 func (b *bench) besideDuckDB(rows int, query, table string, files []string) ([]line, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
 	var literals []string
 	for _, path := range files {
 		literals = append(literals, duck.Literal(path))
 	}
 	scan := "read_parquet([" + strings.Join(literals, ", ") + "], hive_partitioning = false)"
 	peer := fmt.Sprintf("COPY (%s) TO %s (HEADER)", fmt.Sprintf(query, scan), duck.Literal(b.peerAnswer()))
-	var serac, duckDB []usage
-	for range b.runs {
-		ours, got, err := b.sql(fmt.Sprintf(query, table))
+	var got string
+	return b.compare(rows, engine{"Serac", func() (u usage, err error) {
+		u, got, err = b.sql(fmt.Sprintf(query, table))
+		return u, err
+	}}, engine{"DuckDB", func() (usage, error) {
+		u, err := b.duckDB(peer)
 		if err != nil {
-			return nil, err
-		}
-		theirs, err := measure(exec.Command(self, duckDBCommand, peer))
-		if err != nil {
-			return nil, err
+			return u, err
 		}
 		want, err := os.ReadFile(b.peerAnswer())
-		if err == nil {
-			err = sameAnswer(strings.NewReader(got), bytes.NewReader(want))
-		}
-		if err != nil {
-			return nil, err
-		}
-		serac, duckDB = append(serac, ours), append(duckDB, theirs)
-	}
-	ours, theirs := medians(serac), medians(duckDB)
-	return []line{{rows: rows, step: "Serac", usage: ours}, {rows: rows, step: "DuckDB", usage: theirs},
-		{step: "Serac ÷ DuckDB", usage: usage{ours.cpu / theirs.cpu, ours.wall / theirs.wall, ours.peakMB / theirs.peakMB}}}, nil
+		return u, errors.Join(err, sameAnswer(strings.NewReader(got), bytes.NewReader(want)))
+	}})
 }
