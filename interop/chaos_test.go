@@ -134,6 +134,11 @@ func TestChaos(t *testing.T) {
 	c.run("fold", "job.sql", "--yes")
 	t.Logf("%d kills, %d broker restarts, %d takeovers: %s", *kills, restarts, rivals, c.run("status", "job.sql", "--format", "json"))
 
+	if *kills >= 200 { // fewer make too few epochs
+		require.Equal(t, "true,true", c.sql(`SELECT bool_or(operation = 'replace'), max(summary['serac.epoch']::INT) > count(*) + 50 FROM chaos.history.snapshots`),
+			"the job compacted, and expired snapshots")
+	}
+
 	var rows, sums []string
 	for n := range c.sent {
 		rows = append(rows, fmt.Sprint(n))

@@ -64,6 +64,7 @@ func TestShell(t *testing.T) {
 	term.press("SELECT count(*) FROM range(1000000000000000) t(i) WHERE hash(i) = 1;\r", "running for")
 	term.press(interrupt, "cancelled", prompt)
 	term.press("DROP TABLE shop.sales\r", "   ... ")
+	term.press("PURGE", "PURGE") // the editor shows its prompt a moment before it takes Ctrl-C as a key
 	term.press(interrupt, "^C", prompt)
 	term.press("\\e\r", "54", prompt)
 	term.press("CREATE CATALOG c WITH ('type' = 'rest', 'token' = 'hunter2');\r", "error: ", prompt)

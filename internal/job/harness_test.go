@@ -99,6 +99,13 @@ func (w *world) status() (status *job.Status) {
 
 func (w *world) table(name string) *lake.Table {
 	w.t.Helper()
+	table, err := w.load(name)
+	require.NoError(w.t, err)
+	return table
+}
+
+func (w *world) load(name string) (*lake.Table, error) {
+	w.t.Helper()
 	if w.session == nil {
 		var err error
 		w.session, err = w.open(nil)
@@ -107,9 +114,7 @@ func (w *world) table(name string) *lake.Table {
 	}
 	catalog, ident, err := w.session.Resolve(syntax.Name{Parts: strings.Split(name, ".")})
 	require.NoError(w.t, err)
-	table, err := catalog.Load(context.Background(), ident)
-	require.NoError(w.t, err)
-	return table
+	return catalog.Load(context.Background(), ident)
 }
 
 // rows gives some expressions of each row of a table, joined by commas, in the order of that text.

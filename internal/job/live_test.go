@@ -135,7 +135,7 @@ func TestAPartitionFarAheadIsPaused(t *testing.T) {
 	w := newWorld(t, liveSource+tumbling)
 	const end = 3000
 	next := map[string]int{}
-	w.live(attempt{Options: job.Options{StateRows: 10}}, []source.PartitionState{{Name: "fast"}, {Name: "slow"}}, func(b *broker, p job.Progress) bool {
+	w.live(attempt{Options: job.Options{StateRows: 10, EpochBatches: 1}}, []source.PartitionState{{Name: "fast"}, {Name: "slow"}}, func(b *broker, p job.Progress) bool {
 		require.LessOrEqual(t, p.StateRows, int64(150))
 		done := next["fast"] > end && next["slow"] > end
 		for name, rows := range map[string]int{"fast": 100, "slow": 25} {

@@ -31,6 +31,9 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 	attempts, conflicts, pause := 0, 0, firstPause
 	for {
 		err := step(context.WithoutCancel(ctx))
+		if errors.Is(err, fs.ErrNotExist) { // a newer instance may have erased or expired the file
+			err = j.unlessOvertaken(context.WithoutCancel(ctx), err)
+		}
 		switch {
 		case err == nil:
 			if attempts > 0 {

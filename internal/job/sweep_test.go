@@ -70,8 +70,11 @@ var disturbances = map[string]disturbance{
 		return call()
 	}},
 	"another engine compacts": {"commit", 1, func(w *world, call func() error, _ func(int, func())) error {
-		w.rewrite(regexp.MustCompile(`db.sink\d?`).FindString(w.sql))
-		w.rewrite("job_test.checkpoints")
+		for _, name := range []string{regexp.MustCompile(`db.sink\d?`).FindString(w.sql), "job_test.checkpoints"} {
+			if _, err := w.load(name); !errors.Is(err, lake.ErrNoTable) { // a new job claims its name before it makes its sinks
+				w.rewrite(name)
+			}
+		}
 		return call()
 	}},
 }

@@ -124,7 +124,8 @@ func TestAJobLooksAfterItsTables(t *testing.T) {
 	}
 	w.append("in.jsonl", ones(times...)...)
 	policy := upkeep.Policy{Epochs: 8, Every: time.Hour, For: time.Hour, OrphanAge: time.Hour}
-	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1, Upkeep: policy, Log: func(line string) { t.Error(line) }}})
+	summary := w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1, Upkeep: policy, Log: func(line string) { t.Error(line) }}})
+	require.Greater(t, summary.Epoch, int64(len(times)))
 
 	require.Equal(t, []string{"45,45"}, w.rows("db.sink", "count(*), sum(total)"))
 	for _, name := range []string{"db.sink", "db.history", "job_test.checkpoints"} {
@@ -136,7 +137,7 @@ func TestAJobLooksAfterItsTables(t *testing.T) {
 		unreferenced, err := table.Unreferenced(t.Context())
 		require.NoError(t, err)
 		require.Empty(t, unreferenced, name)
-		require.True(t, slices.ContainsFunc(table.Refs(), func(ref lake.Ref) bool { return ref.Name == "serac-restore-test-2" }), name)
+		require.True(t, slices.ContainsFunc(table.Refs(), func(ref lake.Ref) bool { return ref.Name == "serac-restore-test-2" }), "%s has %v", name, table.Refs())
 	}
 	require.NotNil(t, w.table("db.sink").Snapshot(first), "a user's tag")
 	require.Greater(t, len(w.table("db.kept").Snapshots()), 43, "the table's own retention")

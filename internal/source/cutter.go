@@ -111,7 +111,7 @@ func (c *cutter) boundary(limit int) int {
 // holds the start of a line that is over the limit.
 func (c *cutter) records() []byte {
 	c.fill(c.size)
-	n := c.boundary(len(c.buffer))
+	n := c.boundary(min(len(c.buffer), c.size)) // a look ahead may have read more
 	for ; n == 0; n = c.boundary(len(c.buffer)) {
 		if c.err != nil || len(c.buffer) > decode.MaxRecord {
 			return nil
