@@ -106,7 +106,7 @@ func startService(t *testing.T, dir string) *service {
 	require.True(t, s.log.Scan())
 	var first struct{ Msg string }
 	require.NoError(t, json.Unmarshal(s.log.Bytes(), &first))
-	s.url = strings.TrimSuffix(strings.TrimPrefix(first.Msg, "serving "), "/metrics")
+	s.url = served.FindString(first.Msg)
 	return s
 }
 
@@ -147,6 +147,7 @@ func TestASecondInstanceTakesOverAndSIGTERMCheckpoints(t *testing.T) {
 
 	second := startService(t, dir)
 	second.await(t, "/healthz", "^ok")
+	second.await(t, "/", `(?s)Job job.*Running.*1 unfolded`)
 	first.send(t, `{"t":11,"v":100}`+"\n")
 	status, last := first.end()
 	require.Equal(t, 3, status, last)

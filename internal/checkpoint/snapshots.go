@@ -15,6 +15,8 @@ const (
 	CompleteThroughKey = "serac.complete-through"
 	// OperationKey is there only for fold, rewind, erase and compaction.
 	OperationKey = "serac.operation"
+	// ReadKey, in the checkpoint table only, is how many records the job has read.
+	ReadKey = "serac.read"
 )
 
 // EpochOf is the epoch in or after which a job wrote a snapshot, or 0 if it did not.

@@ -19,7 +19,7 @@ import (
 const CreatedBy = "serac.created-by"
 
 // Namespace holds a job's own tables.
-func Namespace(job string) []string { return []string{"job_" + job} }
+func Namespace(job string) []string { return []string{namespacePrefix + job} }
 
 // Store is a job's checkpoint table. Each snapshot holds one checkpoint, as the
 // file checkpoint.json beside the files of its open windows. So a job needs no
@@ -34,7 +34,11 @@ type Store struct {
 	written map[string]lake.DataFile // by name, for the commit in hand
 }
 
-const recordName = "checkpoint.json"
+const (
+	namespacePrefix = "job_"
+	tableName       = "checkpoints"
+	recordName      = "checkpoint.json"
+)
 
 // Open returns a job's store. Files of open windows pass through the local folder dir.
 func Open(catalog *lake.Catalog, job, dir string) *Store {
@@ -43,7 +47,18 @@ func Open(catalog *lake.Catalog, job, dir string) *Store {
 
 // Ident is the checkpoint table's name.
 func (s *Store) Ident() lake.Ident {
-	return lake.Ident{Namespace: Namespace(s.job), Name: "checkpoints"}
+	return lake.Ident{Namespace: Namespace(s.job), Name: tableName}
+}
+
+// Catalog is the one that has the checkpoint table.
+func (s *Store) Catalog() *lake.Catalog { return s.catalog }
+
+// JobOf names the job whose checkpoint table has this name.
+func JobOf(id lake.Ident) (job string, ok bool) {
+	if len(id.Namespace) != 1 || id.Name != tableName {
+		return "", false
+	}
+	return strings.CutPrefix(id.Namespace[0], namespacePrefix)
 }
 
 // Table is the version of the checkpoint table that was last seen, or nil.
@@ -125,7 +140,9 @@ func (s *Store) Commit(ctx context.Context, c *Checkpoint, completeThrough strin
 		if err != nil {
 			return err
 		}
-		if table, err = table.Commit(ctx, stamp(change, c, completeThrough)); errors.Is(err, lake.ErrConflict) {
+		change = stamp(change, c, completeThrough)
+		change.Summary[ReadKey] = strconv.FormatInt(c.Totals().Read(), 10)
+		if table, err = table.Commit(ctx, change); errors.Is(err, lake.ErrConflict) {
 			clear(s.written) // whoever came first may have removed them as orphans
 			return err
 		} else if err != nil {

@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"serac/internal/checkpoint"
+	"serac/internal/inspect"
 	"serac/internal/job"
+	"serac/internal/session"
 	"serac/internal/web"
 )
 
@@ -42,7 +44,7 @@ func (a *app) runCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
-	command.Flags().StringVar(&flags.listen, "listen", "", "serve /metrics and /healthz at `HOST:PORT`")
+	command.Flags().StringVar(&flags.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
 	command.Flags().StringVar(&flags.logFormat, "log-format", "text", "text, or json for one object a line")
 	return command
 }
@@ -50,12 +52,18 @@ func (a *app) runCommand() *cobra.Command {
 func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
 	opts := job.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
 	if flags.listen != "" {
-		monitor, err := web.Listen(flags.listen, j.Name)
+		monitor := web.NewMonitor(j.Name)
+		server, err := web.Listen(web.Options{
+			Address: flags.listen, Token: os.Getenv(web.TokenVariable), Monitor: monitor, Job: inspect.JobName{Catalog: j.Catalog(), Name: j.Name},
+			Open: func(ctx context.Context) (*session.Session, error) { return a.viewingSession(ctx, j.Statements...) },
+		})
 		if err != nil {
 			return err
 		}
-		defer func() { _ = monitor.Close() }()
-		meter.log("serving http://" + monitor.Address() + "/metrics")
+		defer func() { _ = server.Close() }()
+		if meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/"); server.Locked() {
+			meter.log(web.ErrNeedsToken.Error())
+		}
 		opts.Progress = func(p job.Progress) {
 			meter.update(p)
 			monitor.Update(p)

@@ -20,6 +20,9 @@ const (
 	hour         = 3600 * second
 )
 
+// WallClockLayout spells a time that has no zone.
+const WallClockLayout = "2006-01-02T15:04:05.999999"
+
 // Grid cuts time into numbered panes. Every window of TUMBLE, HOP and CUMULATE
 // is a run of whole panes.
 type Grid struct {

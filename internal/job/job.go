@@ -48,6 +48,8 @@ type Options struct {
 // Job is a checked and planned job file. Loading it writes nothing.
 type Job struct {
 	Name string
+	// Statements are those that it was loaded from.
+	Statements []syntax.Statement
 
 	opts     Options
 	session  *session.Session
@@ -88,7 +90,7 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	if opts.Log == nil {
 		opts.Log = func(string) {}
 	}
-	j := &Job{opts: opts, session: s, conn: s.Duck(), views: map[string]resolved{}}
+	j := &Job{Statements: statements, opts: opts, session: s, conn: s.Duck(), views: map[string]resolved{}}
 	if err := j.settle(ctx, statements); err != nil {
 		return nil, err
 	}
@@ -104,6 +106,9 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	}
 	return j, nil
 }
+
+// Catalog names the catalog that has the job's own tables.
+func (j *Job) Catalog() string { return j.store.Catalog().Name() }
 
 // Close frees what the job holds in the session.
 func (j *Job) Close() {

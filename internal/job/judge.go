@@ -187,7 +187,7 @@ func (s *stream) formatTime(t int64) string {
 	if s.instants() {
 		return time.UnixMicro(t).UTC().Format(time.RFC3339Nano)
 	}
-	return time.UnixMicro(t).UTC().Format("2006-01-02T15:04:05.999999")
+	return time.UnixMicro(t).UTC().Format(eventtime.WallClockLayout)
 }
 
 // deliver gives the batch's rows to the queries, and the history and late tables.

@@ -68,6 +68,9 @@ func (j *Job) addQuarantine(ctx context.Context, s *stream, catalog *lake.Catalo
 	return err
 }
 
+// OwnWriter is how a checkpoint knows the writer of a source's history, late or rejected table.
+func OwnWriter(kind, source string) string { return kind + " " + source }
+
 func (j *Job) addOwn(ctx context.Context, s *stream, kind string, name syntax.Name, definition lake.Definition) (*writer, error) {
 	if err := definition.Validate(); err != nil {
 		return nil, syntax.Errorf(name.Pos, "the %s table of %s cannot be made: %v", kind, s.name, err)
@@ -87,6 +90,6 @@ func (j *Job) addOwn(ctx context.Context, s *stream, kind string, name syntax.Na
 	for i, column := range columns {
 		shape[i] = "NULL::" + column.Type.SQL()
 	}
-	w := &writer{id: kind + " " + s.key(), kind: kind, columns: columns, streams: []*stream{s}, pos: name.Pos}
+	w := &writer{id: OwnWriter(kind, s.key()), kind: kind, columns: columns, streams: []*stream{s}, pos: name.Pos}
 	return w, j.addWriter(ctx, table, w, "SELECT "+strings.Join(shape, ", "))
 }

@@ -58,6 +58,8 @@ type PartitionStatus struct {
 	Name      string  `json:"name"`
 	Watermark *string `json:"watermark"`
 	Idle      bool    `json:"idle"`
+	// Holding says that it has the lowest watermark of some query.
+	Holding bool `json:"holding"`
 }
 
 // QueryStatus is one windowed query's part of a Status.
@@ -98,27 +100,32 @@ func (j *Job) Status(ctx context.Context) (*Status, error) {
 
 // statusOf describes a checkpoint, which may be nil, or may not fit the job file.
 func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
-	status := &Status{Job: j.Name, Sources: []SourceStatus{}, Queries: []QueryStatus{}}
 	if c == nil {
-		return status
+		return &Status{Job: j.Name, Sources: []SourceStatus{}, Queries: []QueryStatus{}}
 	}
-	status.Epoch, status.Tally, status.Committed, status.Provisional = c.Epoch, tally(c.Totals()), &c.Time, c.Ended
+	status := Describe(c)
+	status.Job = j.Name
+	for i, query := range status.Queries {
+		if s, _, err := j.storedSink(c.Sinks[query.Sink]); err == nil {
+			status.Queries[i].Sink = s.String()
+		}
+	}
 	if epochs := j.epochs(); len(epochs) > 0 {
 		oldest := epochs[len(epochs)-1]
 		status.Oldest = &Epoch{checkpoint.EpochOf(oldest, j.Name), oldest.Time.UTC()}
 	}
-	streams := map[string]*stream{}
-	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
-		state := c.Sources[name]
-		s := storedStream(name, state, c.Ended)
-		counts := state.Counts
-		counts.Rejected += state.Unfinished
-		source := SourceStatus{Name: name, Tally: tally(counts), Partitions: []PartitionStatus{}}
-		for _, partition := range slices.Sorted(maps.Keys(state.Partitions)) {
-			p := state.Partitions[partition]
-			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.formatTime(p.Watermark)), p.Idle})
-		}
-		streams[name], status.Sources = s, append(status.Sources, source)
+	return status
+}
+
+// Describe is as much of a Status as a checkpoint alone tells.
+func Describe(c *checkpoint.Checkpoint) *Status {
+	status := &Status{
+		Job: c.Job, Epoch: c.Epoch, Tally: tally(c.Totals()), Committed: &c.Time, Provisional: c.Ended,
+		Sources: []SourceStatus{}, Queries: []QueryStatus{},
+	}
+	streams, holders := map[string]*stream{}, map[holder]bool{}
+	for name, state := range c.Sources {
+		streams[name] = storedStream(name, state, c.Ended)
 	}
 	status.Watermark = optional(watermarkOf(c))
 	for _, q := range c.Queries {
@@ -129,14 +136,23 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 		for _, name := range q.Sources {
 			read = append(read, streams[name])
 		}
+		h, _ := lowest(read)
+		holders[h] = true
 		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].formatTime(q.Windows.Closed)), Waiting: waiting(read)}
-		if s, _, err := j.storedSink(c.Sinks[q.Sink]); err == nil {
-			query.Sink = s.String()
-		}
 		for _, slot := range q.Windows.Slots {
 			query.OpenRows += slot.Rows
 		}
 		status.Queries = append(status.Queries, query)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		s, counts := streams[name], c.Sources[name].Counts
+		counts.Rejected += s.state.Unfinished
+		source := SourceStatus{Name: name, Tally: tally(counts), Partitions: []PartitionStatus{}}
+		for _, partition := range slices.Sorted(maps.Keys(s.state.Partitions)) {
+			p := s.state.Partitions[partition]
+			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.formatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}]})
+		}
+		status.Sources = append(status.Sources, source)
 	}
 	return status
 }

@@ -108,6 +108,20 @@ func (p *partitioning) folders(values []Value) []string {
 	return names
 }
 
+// PartitionName spells a file's partition for people. It is empty for a file that has none.
+func (t *Table) PartitionName(f DataFile) string {
+	p, err := t.partitioning(int(f.file.SpecID()))
+	if err != nil {
+		return err.Error()
+	}
+	native := p.native(p.valuesOf(f))
+	names := make([]string, len(p.fields))
+	for i, field := range p.fields {
+		names[i] = field.Name + "=" + field.Transform.ToHumanStrType(field.result, native[field.FieldID])
+	}
+	return strings.Join(names, ", ")
+}
+
 // avroSpec renames the fields as Spark does in a manifest, since Avro refuses a
 // name like "order date". Readers go by field id.
 func (p *partitioning) avroSpec() iceberg.PartitionSpec {

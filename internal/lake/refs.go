@@ -117,6 +117,20 @@ func (t *Table) Ancestry(id int64) []Snapshot {
 	return chain
 }
 
+// Head is a snapshot that became the head of main.
+type Head struct {
+	Snapshot int64
+	Since    time.Time
+}
+
+// Heads returns the log of main's heads, oldest first.
+func (t *Table) Heads() (heads []Head) {
+	for entry := range t.meta.SnapshotLogs() {
+		heads = append(heads, Head{entry.SnapshotID, time.UnixMilli(entry.TimestampMs).UTC()})
+	}
+	return heads
+}
+
 // IsRestorePoint reports whether a job made the ref.
 func (r Ref) IsRestorePoint() bool { return r.Tag && strings.HasPrefix(r.Name, RestorePrefix) }
 

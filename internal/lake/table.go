@@ -89,6 +89,17 @@ func (t *Table) SchemaAt(snapshotID int64) *arrow.Schema {
 	return t.schema
 }
 
+// Schemas returns every set of columns that the table has had, oldest first, and last the current one.
+func (t *Table) Schemas() (all []*arrow.Schema) {
+	for _, schema := range t.meta.Schemas() {
+		all = append(all, toArrowSchema(schema))
+	}
+	if !all[len(all)-1].Equal(t.schema) { // it went back to an earlier one
+		all = append(all, t.schema)
+	}
+	return all
+}
+
 // Properties returns a copy of the table's properties.
 func (t *Table) Properties() map[string]string {
 	properties := map[string]string{}

@@ -100,9 +100,14 @@ func Count[N int | int64](n N, thing string) string {
 	if n == 1 {
 		return "1 " + thing
 	}
+	return Grouped(int64(n)) + " " + thing + "s"
+}
+
+// Grouped spells a number with its digits in threes.
+func Grouped(n int64) string {
 	digits := fmt.Sprint(n)
 	for at := len(digits) - 3; at > 0 && digits[at-1] != '-'; at -= 3 {
 		digits = digits[:at] + "," + digits[at:]
 	}
-	return digits + " " + thing + "s"
+	return digits
 }

@@ -1,11 +1,7 @@
-// Package web serves a running job over HTTP. It only reads what the job
-// reports, and must not know how the job runs.
 package web
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -18,44 +14,24 @@ import (
 	"serac/internal/job"
 )
 
-// Monitor serves /metrics and /healthz.
+// Monitor holds a running job's latest report, for /metrics and /healthz.
 type Monitor struct {
-	server  *http.Server
-	address net.Addr
 	latest  atomic.Pointer[job.Progress]
 	commits prometheus.Histogram
+	metrics http.Handler
 }
 
-// Listen starts serving a job of this name.
-func Listen(address, name string) (*Monitor, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve metrics: %w; give --listen a free HOST:PORT", err)
-	}
-	m := &Monitor{address: listener.Addr(), commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+// NewMonitor returns the monitor of a job of this name.
+func NewMonitor(name string) *Monitor {
+	m := &Monitor{commits: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "serac_commit_seconds", Help: "How long an epoch took to commit.", Buckets: prometheus.ExponentialBuckets(0.01, 2, 14),
 	})}
 	registry := prometheus.NewRegistry()
 	// Prometheus gives the label "job" a meaning of its own.
 	prometheus.WrapRegistererWith(prometheus.Labels{"pipeline": name}, registry).MustRegister(m, m.commits)
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.HandleFunc("GET /healthz", m.health)
-	m.server = &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
-	go func() { _ = m.server.Serve(listener) }() // it ends with Close
-	return m, nil
-}
-
-// Address is where the monitor listens.
-func (m *Monitor) Address() string { return m.address.String() }
-
-// Close stops serving.
-func (m *Monitor) Close() error {
-	if err := m.server.Close(); !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return nil
+	m.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return m
 }
 
 // Update takes the job's latest report.
