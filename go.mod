@@ -101,3 +101,6 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
+
+// See the package comment there.
+replace github.com/substrait-io/substrait => ./internal/lake/substrait

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,10 +13,6 @@ import (
 
 	"serac/internal/duck"
 )
-
-// duckDBCommand makes this program run one statement, so that DuckDB is
-// measured in a process of its own, as Serac is.
-const duckDBCommand = "duckdb"
 
 // usage is what one process took.
 type usage struct {
@@ -69,17 +64,13 @@ func (b *bench) build() error {
 	if err := os.MkdirAll(b.out, 0o777); err != nil {
 		return err
 	}
-	_, err := measure(exec.Command("go", "build", "-o", b.binary(), "serac/cmd/serac"))
+	_, err := measure(exec.Command("go", "build", "-o", b.out+"/", "serac/cmd/serac", "serac/bench/duckdb"))
 	return err
 }
 
 // duckDB runs a statement in a process of its own.
 func (b *bench) duckDB(statement string) (usage, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return usage{}, err
-	}
-	return measure(exec.Command(self, duckDBCommand, statement))
+	return measure(exec.Command(filepath.Join(b.out, "duckdb"), statement))
 }
 
 // generate saves a query's rows as Parquet.
@@ -87,18 +78,4 @@ func (b *bench) generate(name, query string) (path string, err error) {
 	path = filepath.Join(b.out, name)
 	_, err = b.duckDB("COPY (" + query + ") TO " + duck.Literal(path) + " (FORMAT parquet)")
 	return path, err
-}
-
-func runDuckDB(statement string) error {
-	db, err := duck.Open(duck.Config{})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	conn, err := db.Connect()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return conn.Exec(context.Background(), statement)
 }

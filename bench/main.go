@@ -45,9 +45,6 @@ func main() {
 }
 
 func run() error {
-	if len(os.Args) == 3 && os.Args[1] == duckDBCommand {
-		return runDuckDB(os.Args[2])
-	}
 	var b bench
 	only := flag.String("only", "", "the workloads to run, separated by commas (default all)")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the size of every input")

@@ -5,7 +5,6 @@
 FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
-RUN go mod download
 COPY cmd cmd
 COPY internal internal
 RUN go build -trimpath -ldflags='-s -w' -o /serac ./cmd/serac
