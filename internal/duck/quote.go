@@ -24,3 +24,11 @@ func Idents(names []string) string {
 	}
 	return strings.Join(quoted, ", ")
 }
+
+var globEscapes = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
+
+// Unpatterned returns the glob that matches only a path.
+func Unpatterned(path string) string { return globEscapes.Replace(path) }
+
+// Path quotes a file's path so that DuckDB does not take it for a pattern.
+func Path(path string) string { return Literal(Unpatterned(path)) }

@@ -250,15 +250,18 @@ func (a *Alteration) updateNameMapping() error {
 	if err := json.Unmarshal([]byte(text), &mapping); err != nil {
 		return fmt.Errorf("table property '%s' is damaged: %w", table.DefaultNameMappingKey, err)
 	}
-	updated, err := json.Marshal(extendMapping(mapping, a.columns))
+	updated, err := json.Marshal(extendMapping(mapping, a.columns, nil))
 	a.properties[table.DefaultNameMappingKey] = string(updated)
 	return err
 }
 
 // extendMapping never moves a name to another column: in the adopted files it
 // still means the column that had it first.
-func extendMapping(mapping []iceberg.MappedField, fields siblings) []iceberg.MappedField {
+func extendMapping(mapping []iceberg.MappedField, fields siblings, skip func(id int) bool) []iceberg.MappedField {
 	for _, f := range fields {
+		if skip != nil && skip(f.ID) {
+			continue
+		}
 		taken := slices.ContainsFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, f.Name) })
 		i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return m.FieldID != nil && *m.FieldID == f.ID })
 		if i < 0 && taken {
@@ -271,7 +274,7 @@ func extendMapping(mapping []iceberg.MappedField, fields siblings) []iceberg.Map
 			mapping[i].Names = append(mapping[i].Names, f.Name)
 		}
 		if nested, ok := f.Type.(iceberg.NestedType); ok {
-			mapping[i].Fields = extendMapping(mapping[i].Fields, nested.Fields())
+			mapping[i].Fields = extendMapping(mapping[i].Fields, nested.Fields(), skip)
 		}
 	}
 	return mapping

@@ -59,7 +59,7 @@ func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *tabl
 	if exists {
 		head = new(ref.SnapshotID)
 		// A replacement shares no history with what it replaces.
-		if len(t.staged) == 0 {
+		if len(t.staged) == 0 || t.evolving {
 			parent = t.meta.SnapshotByID(*head)
 		}
 	}

@@ -130,6 +130,10 @@ func (t *Table) buildFile(r fileRecord, content iceberg.ManifestEntryContent) (*
 	if err != nil {
 		return nil, err
 	}
+	return p.buildFile(r, content)
+}
+
+func (p *partitioning) buildFile(r fileRecord, content iceberg.ManifestEntryContent) (*iceberg.DataFileBuilder, error) {
 	values := make([]Value, len(p.fields))
 	for i, f := range p.fields {
 		values[i] = decodeValue(f.result, r.Partition[f.FieldID])

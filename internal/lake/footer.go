@@ -48,18 +48,10 @@ func metricsModeOf(properties iceberg.Properties, column string) metricsMode {
 // describeFooter takes a file's row count and column statistics from its Parquet
 // footer. Columns are matched by field id, where iceberg-go matches them by name.
 func describeFooter(footer *metadata.FileMetaData, schema *iceberg.Schema, properties iceberg.Properties) (fileRecord, error) {
-	r := fileRecord{Rows: footer.NumRows, Sizes: map[int]int64{}, Values: map[int]int64{}, Nulls: map[int]int64{},
-		NaNs: map[int]int64{}, Lower: map[int][]byte{}, Upper: map[int][]byte{}}
-	for g := range footer.NumRowGroups() {
-		chunk, err := footer.RowGroup(g).ColumnChunk(0)
-		if err != nil {
-			return r, err
-		}
-		start := chunk.DataPageOffset()
-		if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
-			start = min(start, chunk.DictionaryPageOffset())
-		}
-		r.Splits = append(r.Splits, start)
+	splits, err := splitOffsets(footer)
+	r := newFileRecord(footer.NumRows, splits)
+	if err != nil {
+		return r, err
 	}
 	for c := range footer.Schema.NumColumns() {
 		column := footer.Schema.Column(c)
@@ -84,6 +76,26 @@ func describeFooter(footer *metadata.FileMetaData, schema *iceberg.Schema, prope
 	return r, nil
 }
 
+func newFileRecord(rows int64, splits []int64) fileRecord {
+	return fileRecord{Rows: rows, Splits: splits, Sizes: map[int]int64{}, Values: map[int]int64{}, Nulls: map[int]int64{},
+		NaNs: map[int]int64{}, Lower: map[int][]byte{}, Upper: map[int][]byte{}}
+}
+
+func splitOffsets(footer *metadata.FileMetaData) (splits []int64, err error) {
+	for g := range footer.NumRowGroups() {
+		chunk, err := footer.RowGroup(g).ColumnChunk(0)
+		if err != nil {
+			return nil, err
+		}
+		start := chunk.DataPageOffset()
+		if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
+			start = min(start, chunk.DictionaryPageOffset())
+		}
+		splits = append(splits, start)
+	}
+	return splits, nil
+}
+
 func (r *fileRecord) addMetrics(field iceberg.NestedField, s columnSummary, mode metricsMode) (err error) {
 	r.Values[field.ID] = s.values
 	if s.nullsKnown {
@@ -104,6 +116,7 @@ func (r *fileRecord) addMetrics(field iceberg.NestedField, s columnSummary, mode
 type columnSummary struct {
 	bytes, values, nulls int64
 	nullsKnown, bounded  bool
+	repeated             bool // it is inside a list or a map
 	lower, upper         Value
 }
 

@@ -2,15 +2,14 @@ package lake
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
@@ -26,16 +25,16 @@ type Layout struct {
 	// Constants holds the columns that the file lacks and its partition supplies,
 	// as Hive's files do. Read as NULL, a rewrite would lose them for good.
 	Constants map[int]Value
+	// Zoneless lists the fields that have ZonelessKey in the file.
+	Zoneless []int
 }
 
 // Layouts makes files readable by a local Parquet reader. Remote ones are copied
 // into the folder that dir returns.
 func (t *Table) Layouts(ctx context.Context, files []DataFile, dir func() (string, error)) ([]Layout, error) {
-	var mapping iceberg.NameMapping
-	if text, ok := t.meta.Properties()[table.DefaultNameMappingKey]; ok {
-		if err := json.Unmarshal([]byte(text), &mapping); err != nil {
-			return nil, fmt.Errorf("table %s: property '%s' is damaged: %w", t.id, table.DefaultNameMappingKey, err)
-		}
+	mapping, err := t.nameMapping()
+	if err != nil {
+		return nil, err
 	}
 	fetched, err := t.files.fetchAll(ctx, files, dir)
 	if err != nil {
@@ -81,18 +80,27 @@ func (l *Layout) inspect(f DataFile, p *partitioning, mapping iceberg.NameMappin
 	if err != nil {
 		return fmt.Errorf("%s is damaged: %w", f.Path(), err)
 	}
-	schema, err := pqarrow.FromParquet(in.MetaData().Schema, nil, nil)
+	footer, err := footerColumns(in.MetaData())
 	if err := errors.Join(err, in.Close()); err != nil {
 		return fmt.Errorf("%s: %w", f.Path(), err)
 	}
-	present := map[int]string{}
-	if collectIDs(schema.Fields(), present); len(present) == 0 {
+	present := collectIDs(footer.Fields)
+	if len(present) == 0 {
 		if mapping == nil {
 			return fmt.Errorf("%s has no field ids, and the table has no '%s' to match its columns by", f.Path(), table.DefaultNameMappingKey)
 		}
-		applyMapping(schema.Fields(), mapping, present)
-		l.Names = present
+		applyMapping(footer.Fields, mapping, present)
+		l.Names = map[int]string{}
 	}
+	for id, f := range present {
+		if l.Names != nil {
+			l.Names[id] = f.Name
+		}
+		if _, zoneless := f.Metadata.GetValue(ZonelessKey); zoneless {
+			l.Zoneless = append(l.Zoneless, id)
+		}
+	}
+	slices.Sort(l.Zoneless)
 	for i, value := range p.valuesOf(f) {
 		source := p.fields[i].SourceID()
 		if _, stored := present[source]; stored || !isIdentity(p.fields[i]) {
@@ -106,35 +114,25 @@ func (l *Layout) inspect(f DataFile, p *partitioning, mapping iceberg.NameMappin
 	return nil
 }
 
-func collectIDs(fields []arrow.Field, into map[int]string) {
+func collectIDs(fields []arrow.Field) map[int]arrow.Field {
+	byID := map[int]arrow.Field{}
 	for _, f := range fields {
 		if id := FieldID(f); id > 0 {
-			into[id] = f.Name
+			byID[id] = f
 		}
-		collectIDs(Children(f.Type), into)
+		if children := Children(f.Type); children != nil {
+			maps.Copy(byID, collectIDs(children))
+		}
 	}
+	return byID
 }
 
-func applyMapping(fields []arrow.Field, mapping []iceberg.MappedField, into map[int]string) {
+func applyMapping(fields []arrow.Field, mapping []iceberg.MappedField, into map[int]arrow.Field) {
 	for _, f := range fields {
-		i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, f.Name) })
-		if i < 0 { // Hive stores names in lower case
-			i = slices.IndexFunc(mapping, func(m iceberg.MappedField) bool {
-				return slices.ContainsFunc(m.Names, func(name string) bool { return strings.EqualFold(name, f.Name) })
-			})
+		if i := indexOfMapped(mapping, f.Name); i >= 0 {
+			into[*mapping[i].FieldID] = f
+			applyMapping(Children(f.Type), mapping[i].Fields, into)
 		}
-		if i < 0 || mapping[i].FieldID == nil {
-			continue
-		}
-		into[*mapping[i].FieldID] = f.Name
-		children := slices.Clone(Children(f.Type))
-		switch f.Type.(type) { // writers name these as they like
-		case *arrow.MapType:
-			children[0].Name, children[1].Name = "key", "value"
-		case arrow.ListLikeType:
-			children[0].Name = "element"
-		}
-		applyMapping(children, mapping[i].Fields, into)
 	}
 }
 

@@ -22,10 +22,11 @@ type Table struct {
 	id      Ident
 	files   storage
 	loaded  version
-	// meta is loaded.meta, plus the staged updates of a replacement.
-	meta   table.Metadata
-	staged []table.Update
-	schema *arrow.Schema
+	// meta is loaded.meta, plus the staged updates of a replacement or, if evolving, an alteration.
+	meta     table.Metadata
+	staged   []table.Update
+	evolving bool
+	schema   *arrow.Schema
 }
 
 func newTable(c *Catalog, id Ident, v version) *Table {

@@ -116,7 +116,7 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, files []source
 	if added != "" {
 		queries[""] = []string{added}
 	}
-	for _, group := range groupBy(files, func(f source) string { return provisionalPrefix(f.task.File) }) {
+	for _, group := range GroupBy(files, func(f source) string { return provisionalPrefix(f.task.File) }) {
 		tasks, deleted := make([]lake.Task, len(group)), make([]lake.Positions, len(group))
 		for i, f := range group {
 			tasks[i], deleted[i] = f.task, f.deleted

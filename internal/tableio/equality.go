@@ -55,7 +55,7 @@ func (s *scanner) planEqualityDeletes(ctx context.Context, tasks []lake.Task) (p
 	for i, f := range files {
 		layoutOf[f.Path()] = layouts[i]
 	}
-	for n, group := range groupBy(files, func(f lake.DataFile) string {
+	for n, group := range GroupBy(files, func(f lake.DataFile) string {
 		return fmt.Sprint(f.EqualityIDs(), s.table.Unpartitioned(f), layoutKey(layoutOf[f.Path()]))
 	}) {
 		e := "e" + strconv.Itoa(n)

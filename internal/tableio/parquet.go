@@ -18,22 +18,24 @@ func columnOf(f arrow.Field) string { return "c" + strconv.Itoa(lake.FieldID(f))
 
 // layoutKey is equal for files that one read_parquet call can read.
 func layoutKey(l lake.Layout) string {
-	if l.Names == nil && l.Constants == nil {
+	if l.Names == nil && l.Constants == nil && l.Zoneless == nil {
 		return ""
 	}
-	return fmt.Sprintf("%#v %v", l.Names, slices.Sorted(maps.Keys(l.Constants)))
+	return fmt.Sprintf("%#v %v %v", l.Names, slices.Sorted(maps.Keys(l.Constants)), l.Zoneless)
 }
 
 // readParquet selects fields, and extra items, from files with one layoutKey.
 func readParquet(files []lake.Layout, fields []arrow.Field, extra []string) (string, error) {
-	items := slices.Clone(extra)
-	for _, f := range fields {
+	items, fields := slices.Clone(extra), slices.Clone(fields)
+	for i, f := range fields {
 		id := lake.FieldID(f)
 		if _, constant := files[0].Constants[id]; !constant {
-			items = append(items, columnOf(f))
+			var value string
+			fields[i], value = fromZoneless(f, columnOf(f), files[0].Zoneless, 0)
+			items = append(items, value+" AS "+columnOf(f))
 			continue
 		}
-		items = append(items, perFile(files, func(l lake.Layout) string { return literal(f.Type, l.Constants[id]) })+" AS "+columnOf(f))
+		items = append(items, perFile(files, func(l lake.Layout) string { return Literal(f.Type, l.Constants[id]) })+" AS "+columnOf(f))
 	}
 	for id := range files[0].Constants {
 		if path := pathByID(fields, id); len(path) > 1 {
@@ -46,7 +48,7 @@ func readParquet(files []lake.Layout, fields []arrow.Field, extra []string) (str
 	}
 	paths := make([]string, len(files))
 	for i, f := range files {
-		paths[i] = pathLiteral(f.Local)
+		paths[i] = duck.Path(f.Local)
 	}
 	// Other writers leave NaN out of a row group's bounds, and DuckDB would skip it.
 	return "SELECT " + strings.Join(items, ", ") + " FROM read_parquet([" + strings.Join(paths, ", ") +
@@ -64,11 +66,6 @@ func perFile[T any](files []T, value func(T) string) string {
 	}
 	return "[" + strings.Join(values, ", ") + "][CAST(file_index AS BIGINT) + 1]"
 }
-
-var globEscapes = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
-
-// pathLiteral quotes a path so that DuckDB does not take it for a pattern.
-func pathLiteral(path string) string { return duck.Literal(globEscapes.Replace(path)) }
 
 // schemaOption tells read_parquet where each field is: under its id or, given
 // names, under its name in the file. parent is nil for the table's own columns.

@@ -137,7 +137,7 @@ func (s *scanner) build(ctx context.Context, tasks []lake.Task, deleted []lake.P
 		sources[i] = source{layouts[i], tasks[i], deleted[i]}
 	}
 	var parts []string
-	for _, group := range groupBy(sources, func(f source) string {
+	for _, group := range GroupBy(sources, func(f source) string {
 		// Files without deletes stay clear of the joins.
 		return fmt.Sprint(layoutKey(f.Layout), f.deleted.Count() > 0, len(f.task.EqualityDeletes) > 0)
 	}) {
@@ -204,7 +204,7 @@ func (s *scanner) readGroup(ctx context.Context, group []source) (string, error)
 		if err != nil {
 			return "", err
 		}
-		sql += " ANTI JOIN read_parquet(" + pathLiteral(ids) + ", hive_partitioning = false) p ON p.id = d." + RowID
+		sql += " ANTI JOIN read_parquet(" + duck.Path(ids) + ", hive_partitioning = false) p ON p.id = d." + RowID
 	}
 	return sql, nil
 }
@@ -238,8 +238,8 @@ func (r *Relation) stageDeleted(first int) (string, error) {
 	return path, err
 }
 
-// groupBy keeps the order in which keys first appear.
-func groupBy[T any](items []T, key func(T) string) [][]T {
+// GroupBy keeps the order in which keys first appear.
+func GroupBy[T any](items []T, key func(T) string) [][]T {
 	var groups [][]T
 	index := map[string]int{}
 	for _, item := range items {

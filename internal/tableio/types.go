@@ -150,8 +150,8 @@ func fieldSQL(root string, path []arrow.Field) string {
 	return root
 }
 
-// literal spells a value of a column.
-func literal(t arrow.DataType, v lake.Value) string {
+// Literal spells a value of a column.
+func Literal(t arrow.DataType, v lake.Value) string {
 	sql := "NULL"
 	switch v := v.(type) {
 	case bool:
@@ -204,7 +204,12 @@ func defaultText(f arrow.Field, key string) (string, error) {
 }
 
 // NullSQL is a NULL of a column's type.
-func NullSQL(f arrow.Field) string { return "CAST(NULL AS " + sqlType(f.Type) + ")" }
+func NullSQL(f arrow.Field) string { return CastSQL("NULL", f) }
+
+// CastSQL is DuckDB's own cast to a column's type, which may round.
+func CastSQL(value string, f arrow.Field) string {
+	return "CAST(" + value + " AS " + sqlType(f.Type) + ")"
+}
 
 // DefaultSQL is the value that a column gets when an insert leaves it out.
 func DefaultSQL(f arrow.Field) (string, error) {

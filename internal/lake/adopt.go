@@ -1,0 +1,236 @@
+package lake
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+// Match is a column of someone else's file, and what the table knows of it.
+type Match struct {
+	Field arrow.Field // as the file has it
+	// Column is nil if the table has none for it. Dropped then tells whether it once had.
+	Column   *arrow.Field
+	Dropped  bool
+	Children []Match
+}
+
+// Names says which column a name in someone else's file stands for, renamed or not.
+type Names struct {
+	table   *Table
+	mapping iceberg.NameMapping
+}
+
+// PastNames gives each name to the first of today's columns that bore it.
+func (t *Table) PastNames() *Names {
+	n := &Names{table: t}
+	dropped := func(id int) bool {
+		_, ok := t.meta.CurrentSchema().FindFieldByID(id)
+		return !ok
+	}
+	for _, skip := range []func(int) bool{dropped, nil} {
+		for _, schema := range t.meta.Schemas() {
+			n.mapping = extendMapping(n.mapping, schema.Fields(), skip)
+		}
+	}
+	return n
+}
+
+// MappedNames follows the table's name mapping, by which every engine reads adopted files.
+func (t *Table) MappedNames() (*Names, error) {
+	mapping, err := t.nameMapping()
+	if mapping == nil {
+		return t.PastNames(), err
+	}
+	return &Names{t, extendMapping(mapping, t.meta.CurrentSchema().Fields(), nil)}, nil
+}
+
+func (t *Table) nameMapping() (mapping iceberg.NameMapping, err error) {
+	if text, ok := t.meta.Properties()[table.DefaultNameMappingKey]; ok {
+		if err := json.Unmarshal([]byte(text), &mapping); err != nil {
+			return nil, fmt.Errorf("table %s: property '%s' is damaged: %w", t.id, table.DefaultNameMappingKey, err)
+		}
+	}
+	return mapping, nil
+}
+
+// Property returns the name mapping, with every spelling that Match has met: Spark matches letter case.
+func (n *Names) Property() (key, value string) {
+	text, _ := json.Marshal(n.mapping) // it holds only names and numbers
+	return table.DefaultNameMappingKey, string(text)
+}
+
+// Match finds the table's column for each of a file's.
+func (n *Names) Match(fields []arrow.Field) []Match {
+	return match(fields, n.mapping, n.table.schema.Fields())
+}
+
+func match(fields []arrow.Field, mapping []iceberg.MappedField, columns []arrow.Field) []Match {
+	matches := make([]Match, len(fields))
+	for i, f := range fields {
+		m := &matches[i]
+		m.Field = f
+		var inner []iceberg.MappedField
+		var children []arrow.Field
+		if at := indexOfMapped(mapping, f.Name); at >= 0 {
+			if !slices.Contains(mapping[at].Names, f.Name) {
+				mapping[at].Names = append(mapping[at].Names, f.Name)
+			}
+			c := slices.IndexFunc(columns, func(c arrow.Field) bool { return FieldID(c) == *mapping[at].FieldID })
+			if m.Dropped = c < 0; c >= 0 {
+				m.Column, inner, children = &columns[c], mapping[at].Fields, Children(columns[c].Type)
+			}
+		}
+		m.Children = match(Children(f.Type), inner, children)
+	}
+	return matches
+}
+
+// indexOfMapped prefers the exact spelling, but Hive stores names in lower case.
+func indexOfMapped(mapping []iceberg.MappedField, name string) int {
+	i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, name) })
+	if i < 0 {
+		i = slices.IndexFunc(mapping, func(m iceberg.MappedField) bool {
+			return slices.ContainsFunc(m.Names, func(other string) bool { return strings.EqualFold(other, name) })
+		})
+	}
+	if i < 0 || mapping[i].FieldID == nil {
+		return -1
+	}
+	return i
+}
+
+// Draft returns a table that can be planned with, and never committed.
+func (c *Catalog) Draft(id Ident, d Definition) (*Table, error) {
+	b, err := d.blueprint()
+	if err != nil {
+		return nil, fmt.Errorf("create table %s: %w", id, err)
+	}
+	meta, err := table.NewMetadata(b.schema, &b.spec, b.order, "draft://", b.properties)
+	if err != nil {
+		return nil, err
+	}
+	return newTable(c, id, version{meta: meta}), nil
+}
+
+// Stage returns the table with the alteration, which its next Commit puts in force together with its change of files.
+func (a *Alteration) Stage() (*Table, error) {
+	updates, err := a.updates()
+	if err != nil || len(updates) == 0 {
+		return a.table, err
+	}
+	staged := *a.table
+	if staged.meta, err = table.UpdateTableMetadata(a.table.meta, updates, ""); err != nil {
+		return nil, fmt.Errorf("change table %s: %w", staged.id, err)
+	}
+	staged.staged, staged.evolving, staged.schema = updates, true, toArrowSchema(staged.meta.CurrentSchema())
+	return &staged, nil
+}
+
+// Adopter describes files, where they are, as data files of a table that is partitioned by plain columns.
+type Adopter struct {
+	table      *Table
+	names      *Names
+	partitions *partitioning
+	shapes     map[string][]*iceberg.NestedField // the column of each leaf, or nil
+	modes      map[int]metricsMode
+}
+
+// NewAdopter returns an Adopter. The commit that adds its files must set the Property of names.
+func NewAdopter(names *Names) (*Adopter, error) {
+	t := names.table
+	p, err := t.partitioning(t.meta.DefaultPartitionSpec())
+	return &Adopter{t, names, p, map[string][]*iceberg.NestedField{}, map[int]metricsMode{}}, err
+}
+
+// Adopt describes one file. values holds its partition, by the field id of each column.
+// The file must not be Unfit, and its types must be the table's, or narrower.
+// Errors do not name the file.
+func (a *Adopter) Adopt(f FolderFile, footer *Footer, values map[int]Value) (DataFile, error) {
+	columns, known := a.shapes[footer.Shape]
+	if !known {
+		var err error
+		if columns, err = a.leafColumns(a.names.Match(footer.Fields), len(collectIDs(footer.Fields)) > 0); err != nil {
+			return DataFile{}, err
+		}
+		a.shapes[footer.Shape] = columns
+	}
+	r := newFileRecord(footer.Rows, footer.splits)
+	r.Path, r.Bytes, r.Spec = f.Path, f.Size, a.partitions.spec.ID()
+	for c, column := range columns {
+		if column == nil {
+			continue
+		}
+		s := footer.columns[c]
+		if value, partitions := values[column.ID]; partitions && !s.holdsOnly(value) {
+			return DataFile{}, fmt.Errorf("it has a column %s of its own, which its footer does not show to hold only the value in its path", column.Name)
+		}
+		if column.Required && !s.repeated && !strings.Contains(a.columnName(column.ID), ".") && (!s.nullsKnown || s.nulls > 0) {
+			return DataFile{}, fmt.Errorf("column %s is NOT NULL, and the file's footer does not show it to be free of NULLs", column.Name)
+		}
+		if _, fits := toLiteral(column.Type, s.lower); !fits { // as with text that was stored as plain bytes
+			s.bounded = false
+		}
+		if r.Sizes[column.ID] = s.bytes; a.modes[column.ID].counts && !s.repeated {
+			if err := r.addMetrics(*column, s, a.modes[column.ID]); err != nil {
+				return DataFile{}, err
+			}
+		}
+	}
+	partition := make([]Value, len(a.partitions.fields))
+	for i, field := range a.partitions.fields {
+		if isIdentity(field) {
+			partition[i] = values[field.SourceID()]
+		}
+	}
+	var err error
+	if r.Partition, err = a.partitions.encode(partition); err != nil {
+		return DataFile{}, err
+	}
+	b, err := a.partitions.buildFile(r, iceberg.EntryContentData)
+	if err != nil {
+		return DataFile{}, err
+	}
+	return DataFile{file: b.Build()}, nil
+}
+
+func (a *Adopter) columnName(id int) string {
+	name, _ := a.table.meta.CurrentSchema().FindColumnName(id)
+	return name
+}
+
+// leafColumns lists the column of each leaf. Readers go by a file's field ids if it has any.
+func (a *Adopter) leafColumns(matches []Match, hasIDs bool) (columns []*iceberg.NestedField, err error) {
+	for _, m := range matches {
+		var column *iceberg.NestedField
+		if m.Column != nil {
+			field, _ := a.table.field(FieldID(*m.Column))
+			column, a.modes[field.ID] = &field, metricsModeOf(a.table.meta.Properties(), a.columnName(field.ID))
+		}
+		if hasIDs && !m.Dropped && (column == nil || column.ID != FieldID(m.Field)) {
+			return nil, fmt.Errorf("it has Parquet field ids, by which readers would take its column %s for another", m.Field.Name)
+		}
+		inner := []*iceberg.NestedField{column}
+		if len(m.Children) > 0 {
+			if inner, err = a.leafColumns(m.Children, hasIDs && !m.Dropped); err != nil {
+				return nil, err
+			}
+		}
+		columns = append(columns, inner...)
+	}
+	return columns, nil
+}
+
+func (s columnSummary) holdsOnly(v Value) bool {
+	if v == nil {
+		return s.nullsKnown && s.nulls == s.values
+	}
+	low, lowKnown := compareValues(s.lower, v)
+	high, highKnown := compareValues(s.upper, v)
+	return s.bounded && s.nulls == 0 && lowKnown && highKnown && low == 0 && high == 0
+}
