@@ -38,7 +38,7 @@ func TestStories(t *testing.T) {
 			}
 			return os.Getenv("SERAC_TESTDATA") != "", nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "append": appendFile, "replace": replace},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "append": appendFile, "replace": replace, "parquet": writeParquet},
 	})
 }
 

@@ -60,11 +60,16 @@ func (m *meter) update(p job.Progress) {
 		m.log(fmt.Sprintf("epoch %d: %s", p.Epoch, progressLine(p, rate, 0)))
 		return
 	}
+	m.draw(func(width int) string { return progressLine(p, rate, width) })
+}
+
+// draw replaces the progress line with one for the terminal's width.
+func (m *meter) draw(lineFor func(width int) string) {
 	columns, _, err := term.GetSize(int(m.terminal.Fd()))
 	if err != nil || columns < 2 {
 		columns = 80
 	}
-	line := progressLine(p, rate, columns-1)
+	line := lineFor(columns - 1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.write("\r" + line[:min(len(line), columns-1)] + "\x1b[K")
@@ -81,7 +86,10 @@ func progressLine(p job.Progress, rate float64, width int) string {
 	if p.Total == 0 {
 		return line
 	}
-	share := min(float64(p.Done)/float64(p.Total), 1)
+	return withBar(line, min(float64(p.Done)/float64(p.Total), 1), width)
+}
+
+func withBar(line string, share float64, width int) string {
 	percent := fmt.Sprintf("%3.0f%% ", 100*share)
 	if room := min(width-len(line)-len(percent)-2, 30); room >= 3 {
 		filled := int(share * float64(room))

@@ -25,6 +25,7 @@ var procedures = map[string]procedure{
 	"fast_forward":          {signature{[]string{"table", "branch", "to"}, 3}, (*invocation).fastForward},
 	"ancestors_of":          {signature{[]string{"table", "snapshot_id"}, 1}, (*invocation).ancestorsOf},
 	"register_table":        {signature{[]string{"table", "metadata_file"}, 2}, (*invocation).registerTable},
+	"add_files":             {signature{[]string{"table", "source_table", "partition_filter", "check_duplicate_files", "parallelism"}, 2}, (*invocation).addFiles},
 	"rewrite_data_files":    {signature{[]string{"table", "strategy", "sort_order", "options", "where"}, 1}, (*invocation).rewriteDataFiles},
 	"erase":                 {signature{[]string{"table", "where", "dry_run", "force"}, 2}, (*invocation).erase},
 	"rewrite_manifests":     {signature{[]string{"table", "use_caching"}, 1}, (*invocation).rewriteManifests},

@@ -45,7 +45,7 @@ func (in *invocation) moveMain(ctx context.Context, choose func(*lake.Table) (*l
 			return nil, err
 		}
 		if head := t.Head(); head != nil && head.ID != s.ID {
-			in.note("to undo: %s", callText(t, "set_current_snapshot", head.ID))
+			in.note("to undo: %s", CallText(t, "set_current_snapshot", head.ID))
 		}
 		return newResult("previous_snapshot_id", "current_snapshot_id").add(idOrNil(t.Head()), s.ID), nil
 	})
@@ -85,7 +85,7 @@ func checkRollback(t *lake.Table, s *lake.Snapshot) error {
 	if holds(mainHistory(t), s.ID) || isRestorePoint {
 		return nil
 	}
-	return fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(), callText(t, "set_current_snapshot", s.ID))
+	return fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(), CallText(t, "set_current_snapshot", s.ID))
 }
 
 func (in *invocation) setCurrentSnapshot(ctx context.Context) (*result, error) {

@@ -129,7 +129,7 @@ type arguments struct {
 }
 
 // listParameters take array(…) or map(…).
-var listParameters = []string{"options", "snapshot_ids"}
+var listParameters = []string{"options", "snapshot_ids", "partition_filter"}
 
 func (b *binding) evaluateArguments(ctx context.Context, function string, s signature, at syntax.Pos, given []syntax.Argument) (arguments, error) {
 	args := arguments{map[string]constant{}, map[string][]constant{}}

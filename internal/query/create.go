@@ -187,7 +187,7 @@ func (r *Runner) dropTable(ctx context.Context, st *syntax.Drop) error {
 		return nil
 	}
 	r.note("dropped table %s; its files stay in %s (PURGE deletes them)", t.Ident(), t.Location())
-	r.note("to undo: %s", callText(t, "register_table", duck.Literal(t.MetadataLocation())))
+	r.note("to undo: %s", CallText(t, "register_table", duck.Literal(t.MetadataLocation())))
 	return nil
 }
 

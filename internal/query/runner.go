@@ -50,8 +50,11 @@ func New(s *session.Session, out Output) *Runner {
 // Run runs one statement. A statement that could never run gives a *syntax.Error.
 // After any error the Runner can go on with another.
 func (r *Runner) Run(ctx context.Context, statement syntax.Statement) error {
-	err := r.run(ctx, statement)
-	// DuckDB's own advice names settings that Serac does not have.
+	return ExplainMemory(r.run(ctx, statement))
+}
+
+// ExplainMemory rewords DuckDB's advice on running out of memory, which names settings that Serac does not have.
+func ExplainMemory(err error) error {
 	if failure, ok := errors.AsType[*duck.Error](err); ok && failure.Kind == "Out of Memory" {
 		cause, _, _ := strings.Cut(failure.Message, "\n")
 		return fmt.Errorf("out of memory, and nothing was changed: %s; raise '%s', or free the disk that TMPDIR is on", cause, session.MemoryLimit)

@@ -26,7 +26,7 @@ func (r *Runner) query(ctx context.Context, text syntax.Text) error {
 	if err := b.open(ctx, text.String()); err != nil {
 		return err
 	}
-	sql, shown := printable(text.String(), columns)
+	sql, shown := Printable(text.String(), columns)
 	rows, err := r.conn.Query(ctx, sql)
 	if err != nil {
 		return blame(err, text)
@@ -39,8 +39,8 @@ func (r *Runner) print(columns []render.Column, batches render.Batches) error {
 	return render.Rows(r.Output.Rows, render.Options{Format: r.Output.Format, Zone: r.session.Zone(), Terminal: r.Output.Terminal}, columns, batches)
 }
 
-// printable has DuckDB spell the types that lose their meaning on the way to Arrow.
-func printable(sql string, columns []duck.Column) (string, []render.Column) {
+// Printable has DuckDB spell the types that lose their meaning on the way to Arrow.
+func Printable(sql string, columns []duck.Column) (string, []render.Column) {
 	shown, items := make([]render.Column, len(columns)), make([]string, len(columns))
 	for i, c := range columns {
 		shown[i], items[i] = render.Column{Name: c.Name, JSON: c.Type.Name == "JSON"}, fmt.Sprint("#", i+1)

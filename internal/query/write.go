@@ -118,11 +118,12 @@ func (r *Runner) report(t target, w work) {
 	case t.branch != "":
 		r.note("to undo: ALTER TABLE %s REPLACE BRANCH %s AS OF VERSION %d", fullName(t.table), tableio.QuoteIfNeeded(t.branch), t.head.ID)
 	default:
-		r.note("to undo: %s", callText(t.table, "rollback_to_snapshot", t.head.ID))
+		r.note("to undo: %s", CallText(t.table, "rollback_to_snapshot", t.head.ID))
 	}
 }
 
-func callText(t *lake.Table, procedure string, argument any) string {
+// CallText spells the CALL of a procedure on a table, for people to paste.
+func CallText(t *lake.Table, procedure string, argument any) string {
 	return fmt.Sprintf("CALL %s.system.%s(%s, %v)", tableio.QuoteIfNeeded(t.Catalog().Name()), procedure, duck.Literal(sqlName(t.Ident())), argument)
 }
 

@@ -13,11 +13,15 @@ type csvPrinter struct {
 	out        *bufio.Writer
 	values     values
 	terminal   bool
+	special    string // what calls for quotes, starting with the delimiter
 	line, cell []byte
 }
 
-func newCSV(out *bufio.Writer, v values, columns []Column, terminal bool) *csvPrinter {
-	p := &csvPrinter{out: out, values: v, terminal: terminal}
+func newCSV(out *bufio.Writer, v values, columns []Column, opts Options) *csvPrinter {
+	p := &csvPrinter{out: out, values: v, terminal: opts.Terminal, special: ",\"\r\n"}
+	if opts.Tabs {
+		p.special = "\t" + p.special[1:]
+	}
 	for c, column := range columns {
 		p.field(c, []byte(column.Name), false)
 	}
@@ -28,12 +32,12 @@ func newCSV(out *bufio.Writer, v values, columns []Column, terminal bool) *csvPr
 // field quotes empty text, which tells it from NULL.
 func (p *csvPrinter) field(column int, text []byte, null bool) {
 	if column > 0 {
-		p.line = append(p.line, ',')
+		p.line = append(p.line, p.special[0])
 	}
 	if p.terminal {
 		text = []byte(Safe(string(text)))
 	}
-	if null || len(text) > 0 && !bytes.ContainsAny(text, ",\"\r\n") {
+	if null || len(text) > 0 && !bytes.ContainsAny(text, p.special) {
 		p.line = append(p.line, text...)
 		return
 	}

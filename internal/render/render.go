@@ -38,6 +38,7 @@ type Options struct {
 	Zone   *time.Location // of instants; nil means UTC
 	// Terminal escapes control characters in CSV too, where they are otherwise data.
 	Terminal bool
+	Tabs     bool // separates the fields of CSV by tabs
 }
 
 // Column describes one column of the batches.
@@ -73,7 +74,7 @@ func Rows(w io.Writer, opts Options, columns []Column, batches Batches) error {
 	var p printer
 	switch opts.Format {
 	case CSV:
-		p = newCSV(out, v, columns, opts.Terminal)
+		p = newCSV(out, v, columns, opts)
 	case JSON:
 		p = newJSON(out, v, columns)
 	default:

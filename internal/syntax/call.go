@@ -115,3 +115,13 @@ func ArgumentsAt(text Text, start int) (arguments []Argument, end int) {
 		}
 	}
 }
+
+// ParsePartitions reads the fields of a PARTITIONED BY that were given as text.
+func ParsePartitions(name, text string) (fields []PartitionField, err error) {
+	err = parsePart(&File{name, text}, func(p *parser) {
+		for more := true; more; more = p.accept(",") {
+			fields = append(fields, p.partitionField())
+		}
+	})
+	return fields, err
+}

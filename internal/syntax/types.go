@@ -138,3 +138,9 @@ func (p *parser) openType() (closer string) {
 	p.expect("<")
 	return ">"
 }
+
+// ParseType reads a type that was given as text.
+func ParseType(name, text string) (t arrow.DataType, err error) {
+	err = parsePart(&File{name, text}, func(p *parser) { t, _ = p.dataType() })
+	return t, err
+}
