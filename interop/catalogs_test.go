@@ -108,6 +108,9 @@ func TestCatalogs(t *testing.T) {
 			t.Run("names", c.testNames)
 			t.Run("eight writers", c.testEightWriters)
 			t.Run("killed job", c.testKilledJob)
+			if name == "sqlite on s3a" || name == "rest on s3" { // one that swaps a pointer, and one that applies the steps itself
+				t.Run("migration", func(t *testing.T) { migrateFromS3(c.user(t, c.server, store.Properties()), store) })
+			}
 			if c.server != "" {
 				t.Run("outage", c.testOutage)
 			}
