@@ -141,7 +141,7 @@ func (s *Survey) settle(c *Column) {
 func (s *Survey) settleValue(c *Column) {
 	c.running = slices.DeleteFunc(c.running, func(r runner) bool {
 		// With no comma anywhere, 10.100.200.101 is no number.
-		return r.misses*10 > c.Values || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0
+		return r.misses > max(c.Values/10, min(c.Values/4, 1)) || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0
 	})
 	if len(c.running) == 0 || c.origins&(jsonObject|jsonArray) != 0 {
 		if c.Kind = Text; c.origins&^(cell|jsonString) != 0 {

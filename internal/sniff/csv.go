@@ -100,8 +100,10 @@ func isTitle(rows []record, width int, opts Options) bool {
 		return filled(cells) == 1 || len(cells) <= width/2
 	}
 	headless := opts.Columns != nil || opts.Header != nil && !*opts.Header
-	return !headless && filled(cells) <= max(1, width/3) && filled(cells) == filled(cells[:filled(cells)]) &&
-		slices.ContainsFunc(rows[1:min(len(rows), 6)], func(r record) bool { return filled(r.cells) > filled(cells) })
+	// A header with unnamed columns is followed by rows, and a title by a fuller line of names.
+	return !headless && filled(cells) <= width/2 && strings.TrimSpace(cells[0]) != "" && slices.ContainsFunc(rows[1:min(len(rows), 6)], func(r record) bool {
+		return filled(r.cells) > filled(cells) && (filled(cells) == 1 && width > 2 || !slices.ContainsFunc(r.cells, looksLikeValue))
+	})
 }
 
 func looksLikeValue(text string) bool {

@@ -147,12 +147,12 @@ func (c *Column) parsed(value string) string {
 }
 
 func (c *Column) sqlType() string {
-	switch k := c.Kind; {
-	case k == JSON:
+	switch c.Kind {
+	case JSON:
 		return "JSON"
-	case k == Array:
+	case Array:
 		return c.Children[0].sqlType() + "[]"
-	case k == Object:
+	case Object:
 		members := make([]string, len(c.Children))
 		for i, child := range c.Children {
 			members[i] = duck.Ident(child.Name) + " " + child.sqlType()
