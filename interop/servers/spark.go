@@ -15,6 +15,7 @@ import (
 
 // SparkSession is Spark with Iceberg's runtime, in one JVM.
 type SparkSession struct {
+	PID        int
 	statements io.Writer
 	answers    *bufio.Scanner
 }
@@ -31,7 +32,7 @@ func Spark(t testing.TB, settings ...string) *SparkSession {
 	cmd.Stdout = theirs
 	Start(t, cmd)
 	require.NoError(t, theirs.Close())
-	return &SparkSession{statements, bufio.NewScanner(answers)}
+	return &SparkSession{cmd.Process.Pid, statements, bufio.NewScanner(answers)}
 }
 
 // SparkConnect starts a Spark Connect server that has Iceberg's runtime and no catalog, and returns its address.
