@@ -48,7 +48,10 @@ func migratedFolders(e engines) {
 	// What Spark does to the table is found by shadow, and leaves the folder alone.
 	e.play(e.inSpark, query, step{"CALL system.rewrite_data_files(table => 'db.events', options => map('rewrite-all', 'true'))", "1,007,, 2,a+b/c,, 5000000000,x,1.5,3"})
 	e.run("shadow", "events", "db.events")
-	e.inSpark("UPDATE db.events SET price = 2.5 WHERE n > 2; CALL system.expire_snapshots('db.events', timestamp '2999-01-01 00:00:00', 1)")
+	e.inSpark("UPDATE db.events SET price = 2.5 WHERE n > 2")
+	_, err := e.spark.Try("CALL system.expire_snapshots('db.events', timestamp '2999-01-01 00:00:00', 1)")
+	require.ErrorContains(e.t, err, "GC is disabled", "it would delete the folder's files")
+	e.inSerac("CALL system.expire_snapshots('db.events', now(), 1)")
 	report, err := output(e.command("shadow", "events", "db.events"))
 	require.Error(e.t, err)
 	require.Contains(e.t, report, "column price: values differ")

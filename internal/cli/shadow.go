@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"serac/internal/hive"
 	"serac/internal/lake"
 	"serac/internal/render"
 	"serac/internal/shadow"
@@ -129,6 +130,9 @@ func shadowLines(r *shadow.Result) []string {
 	}
 	if r.Where != "" {
 		lines = append(lines, "  where "+r.Where)
+	}
+	if len(r.LeftOut) > 0 {
+		lines = append(lines, "  which leaves out "+hive.Some(r.LeftOut, 5))
 	}
 	if len(r.Missing) > 0 {
 		lines = append(lines, "  the table lacks the columns "+strings.Join(r.Missing, ", "))

@@ -48,6 +48,13 @@ func (m *migration) adopt() (files []lake.DataFile, err error) {
 	return files, nil
 }
 
+func (m *migration) adoptionProperties(lake.Snapshot) map[string]string {
+	properties := m.Table.GuardAdopted()
+	key, value := m.names.Property()
+	properties[key] = value
+	return properties
+}
+
 // checkPartitioning makes sure that the table records each value that only a path has.
 func (m *migration) checkPartitioning() error {
 	fields := m.Table.Partitions()
@@ -106,10 +113,7 @@ func AddFiles(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, o
 	if m.Files, m.Rows = len(files), m.content.Rows; err != nil || len(files) == 0 {
 		return &m.Report, err
 	}
-	m.Table, err = t.Land(ctx, lake.Change{Add: files, Properties: func(lake.Snapshot) map[string]string {
-		key, value := m.names.Property()
-		return map[string]string{key: value}
-	}})
+	m.Table, err = t.Land(ctx, lake.Change{Add: files, Properties: m.adoptionProperties})
 	return &m.Report, err
 }
 

@@ -121,6 +121,9 @@ func refuseOtherFormats(root, name string) error {
 func skipped(file lake.FolderFile) (Skip, bool) {
 	parts := strings.Split(file.Name, "/")
 	for i, part := range parts[:len(parts)-1] {
+		if part == "_spark_metadata" {
+			return Skip{part + "/, so files that its query wrote but never committed are taken too", "streaming log"}, true
+		}
 		if strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") && (strings.HasPrefix(part, "_tmp.") || !strings.Contains(part, "=")) {
 			return Skip{strings.Join(parts[:i+1], "/") + "/", "temporary or hidden folder"}, true
 		}

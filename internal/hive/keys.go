@@ -159,29 +159,36 @@ func (f *Folder) KeyFields() []arrow.Field {
 	return fields
 }
 
-// Narrow leaves out the partitions for which a condition on the partition columns,
-// under these names and types, is not true. It changes nothing if the condition needs other columns.
-func (f *Folder) Narrow(ctx context.Context, conn *duck.Conn, columns []arrow.Field, condition string) error {
+// Narrow leaves out, and names, the partitions for which a condition on the partition
+// columns, under these names and types, is not true. It changes nothing if the
+// condition needs other columns.
+func (f *Folder) Narrow(ctx context.Context, conn *duck.Conn, columns []arrow.Field, condition string) (leftOut []string, err error) {
 	rows, err := keyRows(f.Partitions, columns)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	names := []string{"_serac_partition"}
 	for _, column := range columns {
 		names = append(names, column.Name)
 	}
-	query := "SELECT _serac_partition FROM (" + rows + ") k(" + duck.Idents(names) + ") WHERE (" + condition + "\n) ORDER BY 1"
+	query := "SELECT CAST((" + condition + "\n) AS BOOLEAN) FROM (" + rows + ") k(" + duck.Idents(names) + ") ORDER BY _serac_partition"
 	if _, err := conn.Describe(ctx, query); err != nil {
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	kept, err := conn.Strings(ctx, query)
-	all := f.Partitions
-	f.Partitions = nil
-	for _, row := range kept {
-		i, _ := strconv.Atoi(row[0]) // it is one of keyRows's
-		f.Partitions = append(f.Partitions, all[i])
+	meets, err := conn.Strings(ctx, query)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	var kept []*Partition
+	for i, p := range f.Partitions {
+		if meets[i][0] == "true" {
+			kept = append(kept, p)
+		} else {
+			leftOut = append(leftOut, Label(f.Keys, p.Values))
+		}
+	}
+	f.Partitions = kept
+	return leftOut, nil
 }
 
 // Listed spells a partitioning as PARTITIONED BY does.

@@ -77,6 +77,9 @@ func Migrate(ctx context.Context, conn *duck.Conn, catalog *lake.Catalog, id lak
 		if m.Folder, err = List(ctx, catalog, dir); err != nil {
 			return err
 		}
+		if catalog.Inside(m.Folder.Root) {
+			return fmt.Errorf("the warehouse is inside the folder %s, which must stay as it is; give a --warehouse outside it", m.Folder.Root)
+		}
 		if err = m.run(ctx); errors.Is(err, lake.ErrTableExists) {
 			return lake.ErrConflict // someone was quicker; the next look decides
 		}
@@ -134,10 +137,11 @@ func (m *migration) plan(ctx context.Context) (change lake.Change, err error) {
 	}
 	change.Add, change.Summary = append(change.Add, added...), map[string]string{"serac.migrated-from": m.Folder.Root}
 	change.Properties = func(s lake.Snapshot) map[string]string {
-		properties := map[string]string{ledgerKey: m.ledger.encode(s)}
-		if key, value := m.names.Property(); !m.Copied {
-			properties[key] = value
+		properties := map[string]string{}
+		if !m.Copied {
+			properties = m.adoptionProperties(s)
 		}
+		properties[ledgerKey] = m.ledger.encode(s)
 		return properties
 	}
 	return change, err

@@ -38,6 +38,7 @@ func (m *migration) openLedger(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	m.noteJobs()
 	l = m.ledger
 	l.Copy, l.Text = l.Copy || m.opts.Copy, m.opts.Text.Over(l.Text)
 	for _, given := range m.opts.KeyTypes {
@@ -49,6 +50,17 @@ func (m *migration) openLedger(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+func (m *migration) noteJobs() {
+	if m.Before == nil {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Before.Properties())) {
+		if job, ok := strings.CutPrefix(key, lake.MarkerPrefix); ok {
+			m.Notes = append(m.Notes, "job "+job+" writes this table too; rows that both it and the folder have are there twice, which serac shadow shows")
+		}
+	}
 }
 
 var unknown = entry{Digest: []byte{0}}

@@ -105,6 +105,16 @@ func indexOfMapped(mapping []iceberg.MappedField, name string) int {
 	return i
 }
 
+// GuardAdopted returns the properties that stop other engines from deleting any of the
+// table's files, since their expiry and purge take adopted ones too. Serac goes on
+// deleting those that the table owns. A choice that the table has made stands.
+func (t *Table) GuardAdopted() map[string]string {
+	if _, chosen := t.meta.Properties()[gcKey]; chosen {
+		return map[string]string{}
+	}
+	return map[string]string{gcKey: "false", gcOwnFilesKey: "true"}
+}
+
 // Draft returns a table that can be planned with, and never committed.
 func (c *Catalog) Draft(id Ident, d Definition) (*Table, error) {
 	b, err := d.blueprint()

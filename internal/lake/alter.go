@@ -65,6 +65,9 @@ func (a *Alteration) SetProperties(properties map[string]string) error {
 	if err := checkProperties(properties); err != nil {
 		return err
 	}
+	if _, chosen := properties[gcKey]; chosen {
+		delete(a.properties, gcOwnFilesKey)
+	}
 	maps.Copy(a.properties, properties)
 	if text, ok := properties[table.PropertyFormatVersion]; ok {
 		delete(a.properties, table.PropertyFormatVersion)

@@ -125,6 +125,12 @@ func (c *Catalog) Within(folder, path string) (name string, ok bool) {
 	return strings.TrimSuffix(name, "/"), ok && c.files.host(path) == c.files.host(folder)
 }
 
+// Inside reports whether the catalog's warehouse is in a folder.
+func (c *Catalog) Inside(folder string) bool {
+	_, inside := c.Within(withoutLinks(folder), withoutLinks(c.warehouse))
+	return inside && c.warehouse != ""
+}
+
 // Overlaps reports whether the table would write into a folder, or take the folder's files for its own.
 func (t *Table) Overlaps(folder string) bool {
 	for _, own := range []string{dataFolder(t.meta), metadataFolder(t.meta)} {

@@ -37,7 +37,7 @@ var (
 		"write.update.mode":                       rowLevelModes,
 		"write.merge.mode":                        rowLevelModes,
 		"write.format.default":                    {"parquet"},
-		"gc.enabled":                              booleans,
+		gcKey:                                     booleans,
 		table.ManifestMergeEnabledKey:             booleans,
 		table.MetadataDeleteAfterCommitEnabledKey: booleans,
 		table.MetadataCompressionKey:              {"none", "gzip"},
@@ -50,6 +50,10 @@ var (
 )
 
 const (
+	gcKey = "gc.enabled"
+	// gcOwnFilesKey says that gcKey is only there to guard adopted files.
+	gcOwnFilesKey = "serac.gc.own-files"
+
 	maxSnapshotAgeKey = "history.expire.max-snapshot-age-ms"
 	minSnapshotsKey   = "history.expire.min-snapshots-to-keep"
 	maxRefAgeKey      = "history.expire.max-ref-age-ms"

@@ -142,7 +142,7 @@ func (s storage) host(path string) string {
 
 // CheckDeletable refuses a table whose files are shared with another.
 func (t *Table) CheckDeletable() error {
-	if strings.EqualFold(t.meta.Properties()["gc.enabled"], "false") {
+	if properties := t.meta.Properties(); strings.EqualFold(properties[gcKey], "false") && properties[gcOwnFilesKey] != "true" {
 		return fmt.Errorf("table %s has 'gc.enabled' = 'false', so its files may belong to another table too; set it to 'true' if they do not", t.id)
 	}
 	return nil

@@ -46,15 +46,17 @@ type Derived struct {
 
 // Result is a verdict. Its JSON is what --format json prints.
 type Result struct {
-	Folder     string `json:"folder"`
-	Table      string `json:"table"`
-	Snapshot   *int64 `json:"snapshot_id"`
-	Where      string `json:"where,omitempty"`
-	Equal      bool   `json:"equal"`
-	Days       int    `json:"equal_days_in_a_row"` // set by Record
-	Partitions int    `json:"partitions"`
-	FolderRows int64  `json:"folder_rows"`
-	TableRows  int64  `json:"table_rows"`
+	Folder   string `json:"folder"`
+	Table    string `json:"table"`
+	Snapshot *int64 `json:"snapshot_id"`
+	Where    string `json:"where,omitempty"`
+	// LeftOut are the folder's partitions that Where rules out whole.
+	LeftOut    []string `json:"partitions_left_out,omitempty"`
+	Equal      bool     `json:"equal"`
+	Days       int      `json:"equal_days_in_a_row"` // set by Record
+	Partitions int      `json:"partitions"`
+	FolderRows int64    `json:"folder_rows"`
+	TableRows  int64    `json:"table_rows"`
 	// Columns were compared. Missing are the folder's that the table lacks, which is a difference.
 	Columns     []string     `json:"columns"`
 	Missing     []string     `json:"columns_missing_from_table"`
@@ -213,7 +215,7 @@ func (c *comparison) narrow(ctx context.Context) (lake.Filter, error) {
 	for k := range keys {
 		keys[k].Name = cmp.Or(keys[k].Name, fmt.Sprint("_serac_ignored_", k))
 	}
-	if err := c.folder.Narrow(ctx, c.conn, keys, c.Where); err != nil {
+	if c.LeftOut, err = c.folder.Narrow(ctx, c.conn, keys, c.Where); err != nil {
 		return lake.Filter{}, err
 	}
 	if len(c.folder.Partitions) == 0 {
