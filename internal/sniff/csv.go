@@ -157,7 +157,8 @@ func (s *Survey) readHeader(head []byte, first record) error {
 	n := bytes.Count(line, []byte{f.Delimiter})
 	f.spaced = f.Header && n > 0 && n == bytes.Count(line, []byte{f.Delimiter, ' '})
 	if f.Titles, f.body, f.quoted = first.line-1, int64(start), f.Header && line[0] == '"'; f.Header {
-		f.body = first.end
+		f.body, s.line = first.end, first.line
+		return s.checkQuotes(line)
 	}
 	return nil
 }
@@ -216,8 +217,8 @@ func (s *Survey) readCSV(in *bufio.Reader) error {
 
 func (s *Survey) row(cells []string, text []byte) error {
 	f := s.file
-	if !quotesClose(text, f.Delimiter, f.spaced) {
-		return faultf("%s has a quote that does not close its field; inside quotes, write a quote twice", s.place())
+	if err := s.checkQuotes(text); err != nil {
+		return err
 	}
 	if len(cells) != len(f.columns) {
 		return faultf("%s has %d fields, and line %d has %d; mend or remove the line, and put quotes around a value with %q in it",
@@ -234,26 +235,33 @@ func (s *Survey) row(cells []string, text []byte) error {
 	return nil
 }
 
-// quotesClose checks the fields that start with a quote. The reader is lazy so that
+// checkQuotes checks the fields that start with a quote. The reader is lazy so that
 // it takes 5" nail for text, and would also let one stray quote swallow many rows.
-func quotesClose(text []byte, delimiter byte, spaced bool) bool {
-	text = bytes.Trim(text, "\r\n")
+func (s *Survey) checkQuotes(text []byte) error {
+	open := func() error {
+		return faultf("%s has a quote that does not close its field; inside quotes, write a quote twice", s.place())
+	}
+	text, delimiter := bytes.Trim(text, "\r\n"), s.file.Delimiter
 	for at := 0; ; at++ {
-		n := bytes.IndexByte(text[at:], '"')
-		if n < 0 {
-			return true
+		plain, _, quoted := bytes.Cut(text[at:], []byte(`"`))
+		if bytes.IndexByte(plain, '\r') >= 0 { // which ends a record for DuckDB, and not for the reader
+			return faultf("%s has a carriage return within it; remove that, or put its field in quotes", s.place())
 		}
-		at += n
+		if !quoted {
+			return nil
+		}
+		at += len(plain)
 		before := text[:at]
-		if spaced {
+		if s.file.spaced {
 			before = bytes.TrimRight(before, " ")
 		}
 		if len(before) > 0 && before[len(before)-1] != delimiter {
 			continue
 		}
 		for doubled := true; doubled; {
-			if n = bytes.IndexByte(text[at+1:], '"'); n < 0 {
-				return false
+			n := bytes.IndexByte(text[at+1:], '"')
+			if n < 0 {
+				return open()
 			}
 			at += n + 1
 			if doubled = at+1 < len(text) && text[at+1] == '"'; doubled {
@@ -261,7 +269,7 @@ func quotesClose(text []byte, delimiter byte, spaced bool) bool {
 			}
 		}
 		if at+1 < len(text) && text[at+1] != delimiter {
-			return false
+			return open()
 		}
 	}
 }
