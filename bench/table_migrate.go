@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -39,17 +40,16 @@ func init() {
 			}
 			var read int
 			engines := []engine{{"serac migrate", func() (usage, error) { return b.migrate(folder, n, &read) }}}
-			var spark servers.Owner
 			if i == 0 {
-				engines = append(engines, b.sparkAddFiles(&spark, folder, n))
+				engines = append(engines, sparkAddFiles(folder, n))
 			}
 			more, err := b.compare(n*rowsInHiveFile, engines...)
-			if spark.Close(); err != nil {
+			if err != nil {
 				return nil, err
 			}
 			more[0].note = fmt.Sprintf("%s files of %.0f MB in all; %.1f MB read", grouped(n), float64(stored)/1e6, float64(read)/1e6)
 			if lines = append(lines, more...); i == 0 {
-				lines[1].note = "A session that is up already, and has run the call once"
+				lines[1].note = "One run, in a session that is up already"
 			}
 		}
 		return lines, nil
@@ -115,30 +115,26 @@ func cpuSeconds(pid int) (seconds float64) {
 	return seconds
 }
 
-// sparkAddFiles leaves out the start of the JVM, and its first call.
-func (b *bench) sparkAddFiles(owner *servers.Owner, folder string, files int) engine {
-	var spark *servers.SparkSession
-	var tables int
-	call := func(t testing.TB) usage {
-		tables++
-		spark.SQL(t, fmt.Sprintf("CREATE TABLE bench.db.t%d (id bigint, ts timestamp, page string, amount double, dt date) USING iceberg PARTITIONED BY (dt)", tables))
-		start, cpu := time.Now(), cpuSeconds(spark.PID)
-		answer := spark.SQL(t, fmt.Sprintf("CALL bench.system.add_files(table => 'db.t%d', source_table => '`parquet`.`%s`')", tables, folder))
-		u := usage{cpuSeconds(spark.PID) - cpu, time.Since(start).Seconds(), float64(procFigure(fmt.Sprint(spark.PID, "/status"), "VmHWM:")) * 1024 / 1e6}
-		if added, _, _ := strings.Cut(answer, ","); added != strconv.Itoa(files) {
-			t.Errorf("add_files answers %s", answer)
-		}
-		return u
-	}
-	return engine{"Spark add_files", func() (u usage, err error) {
+// sparkAddFiles leaves out the start of the JVM, and a first call on one day's files.
+// It takes minutes, so it runs once however often it is asked.
+func sparkAddFiles(folder string, files int) engine {
+	return engine{"Spark add_files", sync.OnceValues(func() (u usage, err error) {
+		var owner servers.Owner
+		defer owner.Close()
 		err = owner.Do(func(t testing.TB) {
-			if spark == nil {
-				spark = servers.Spark(t, "spark.master=local[*]", "spark.sql.shuffle.partitions="+strconv.Itoa(runtime.NumCPU()),
-					"spark.sql.catalog.bench=org.apache.iceberg.spark.SparkCatalog", "spark.sql.catalog.bench.type=hadoop", "spark.sql.catalog.bench.warehouse=file://"+t.TempDir())
-				call(t)
+			spark := servers.Spark(t, "spark.master=local[*]", "spark.sql.shuffle.partitions="+strconv.Itoa(runtime.NumCPU()),
+				"spark.sql.catalog.bench=org.apache.iceberg.spark.SparkCatalog", "spark.sql.catalog.bench.type=hadoop", "spark.sql.catalog.bench.warehouse=file://"+t.TempDir())
+			const columns = "id bigint, ts timestamp, page string, amount double"
+			const call = "CALL bench.system.add_files(table => 'db.%s', source_table => '`parquet`.`%s`')"
+			spark.SQL(t, "CREATE TABLE bench.db.day ("+columns+") USING iceberg; CREATE TABLE bench.db.events ("+columns+", dt date) USING iceberg PARTITIONED BY (dt)")
+			spark.SQL(t, fmt.Sprintf(call, "day", filepath.Join(folder, "dt=2000-01-01")))
+			start, cpu := time.Now(), cpuSeconds(spark.PID)
+			answer := spark.SQL(t, fmt.Sprintf(call, "events", folder))
+			u = usage{cpuSeconds(spark.PID) - cpu, time.Since(start).Seconds(), float64(procFigure(fmt.Sprint(spark.PID, "/status"), "VmHWM:")) * 1024 / 1e6}
+			if added, _, _ := strings.Cut(answer, ","); added != strconv.Itoa(files) {
+				t.Errorf("add_files answers %s", answer)
 			}
-			u = call(t)
 		})
 		return u, err
-	}}
+	})}
 }
