@@ -34,6 +34,7 @@ type Column struct {
 	misfits map[arrow.Type]string // for each type, a value that is none of it
 	fitted  int64                 // the values before Odd, and the numbers after it
 	commas  bool
+	padded  bool  // a value has space around it
 	wide    bool  // it is an object with too many keys to be a STRUCT
 	object  int64 // the last object that had it as a key
 }
@@ -73,7 +74,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 		if s.opts.NullLiteral != nil && string(text) == *s.opts.NullLiteral {
 			return
 		}
-		if text = bytes.TrimSpace(text); len(text) == 0 {
+		trimmed := bytes.TrimSpace(text)
+		if c.padded, text = c.padded || len(trimmed) < len(text), trimmed; len(text) == 0 {
 			return
 		}
 		if s.opts.NullLiteral == nil && len(text) <= 4 && text[len(text)-1]-'0' > 9 {

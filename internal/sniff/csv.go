@@ -241,7 +241,9 @@ func (s *Survey) checkQuotes(text []byte) error {
 	open := func() error {
 		return faultf("%s has a quote that does not close its field; inside quotes, write a quote twice", s.place())
 	}
-	text, delimiter := bytes.Trim(text, "\r\n"), s.file.Delimiter
+	text, delimiter := bytes.TrimRight(text, "\r\n"), s.file.Delimiter
+	blank := text[:len(text)-len(bytes.TrimLeft(text, "\r\n"))] // the lines that the reader passed over
+	text = text[bytes.LastIndexByte(blank, '\n')+1:]
 	for at := 0; ; at++ {
 		plain, _, quoted := bytes.Cut(text[at:], []byte(`"`))
 		if bytes.IndexByte(plain, '\r') >= 0 { // which ends a record for DuckDB, and not for the reader

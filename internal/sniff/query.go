@@ -125,7 +125,9 @@ func (s *Survey) cellSQL(f *File, c *Column, value string) string {
 		nullIf(c.NullWord)
 	}
 	if c.Kind != Text {
-		value = "trim(" + value + ", " + duck.Literal(" \t\r\n\u00a0\u202f\u3000") + ")"
+		if c.padded {
+			value = `regexp_replace(` + value + `, '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')`
+		}
 		if nullIf(""); c.NullWord != "" {
 			nullIf(c.NullWord)
 		}
