@@ -157,6 +157,14 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 		case child.n > row:
 			d.fail(child, "the record has this key twice, so its value is in doubt")
 			return -1
+		case child.kind == kindString && b[i] == '"': // as value does, without the call
+			if end := plainRun(b, i+1); b[end] == '"' {
+				child.addShort(b[i+1 : end])
+				i = end + 1
+			} else {
+				i = d.stringValue(child, b, i)
+			}
+			found++
 		default:
 			i = d.value(child, b, i, depth)
 			found++

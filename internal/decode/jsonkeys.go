@@ -6,6 +6,8 @@ const (
 	// These bound a keyChain when keys are data, such as ids.
 	maxKeys      = 1024
 	maxKeyLength = 256
+
+	recentBits = 10
 )
 
 // A key is all the text from the end of one value to the start of the next,
@@ -23,6 +25,8 @@ type key struct {
 type keyChain struct {
 	start  key // its next is the first key of the last object
 	byText map[string]*key
+	// recent is a cache before byText, for keys that come in no steady order.
+	recent *[1 << recentBits]*key
 	spare  key // stands for any key that is not kept
 }
 
@@ -45,7 +49,17 @@ func (d *Decoder) readKey(c *column, b []byte, i, mark int) (*key, int) {
 		return nil, end
 	}
 	chain, text := &c.keys, b[i:end]
+	if chain.byText == nil {
+		chain.byText, chain.recent = map[string]*key{}, new([1 << recentBits]*key)
+	}
+	// The hash is of the first and last eight bytes, or of all of a shorter text.
+	past := uint(8 * max(8-len(text), 0))
+	recent := &chain.recent[(load(b, i)<<past*0x9e3779b97f4a7c15+load(b, max(end-8, i))<<past)*0xbf58476d1ce4e5b9>>(64-recentBits)]
+	if k := *recent; k != nil && len(k.text) == len(text) && k.isAt(b, i) && (len(text) <= 16 || k.isLongAt(b, i)) {
+		return k, end
+	}
 	if k := chain.byText[string(text)]; k != nil {
+		*recent = k
 		return k, end
 	}
 	k := &chain.spare
@@ -54,9 +68,6 @@ func (d *Decoder) readKey(c *column, b []byte, i, mark int) (*key, int) {
 		for j, char := range text[:min(len(text), 16)] {
 			k.words[j/8] |= uint64(char) << (j % 8 * 8)
 			k.masks[j/8] |= 0xff << (j % 8 * 8)
-		}
-		if chain.byText == nil {
-			chain.byText = map[string]*key{}
 		}
 		chain.byText[k.text] = k
 	}

@@ -58,6 +58,11 @@ func scanString(b []byte, i int) (end int, escaped bool) {
 			return ^i, escaped
 		}
 		for b[i] >= utf8.RuneSelf {
+			// Most Asian characters: three bytes, with a first that puts no limit on the second.
+			if b[i]-0xe1 < 0xed-0xe1 && load(b, i)&0xc0c000 == 0x808000 {
+				i += 3
+				continue
+			}
 			_, size := utf8.DecodeRune(b[i:])
 			if size == 1 {
 				return ^i, escaped
@@ -142,19 +147,22 @@ func scanDigits(b []byte, i int) int {
 	if !isDigit(b[i]) {
 		return ^i
 	}
-	for isDigit(b[i]) {
-		i++
+	for {
+		n := leadingDigits(load(b, i))
+		if i += n; n < 8 {
+			return i
+		}
 	}
-	return i
 }
 
 func scanWord(b []byte, i int, word string) int {
-	for j := range len(word) {
-		if b[i+j] != word[j] {
-			return ^(i + j)
-		}
+	if string(b[i:i+len(word)]) == word {
+		return i + len(word)
 	}
-	return i + len(word)
+	for ; b[i] == word[0]; word = word[1:] {
+		i++
+	}
+	return ^i
 }
 
 // scanKey reads a key, its colon and the space after that. The key's text,
@@ -163,7 +171,9 @@ func scanKey(b []byte, i int) (closed, end int) {
 	if b[i] != '"' {
 		return 0, ^i
 	}
-	if closed, _ = scanString(b, i+1); closed < 0 {
+	if closed = plainRun(b, i+1); b[closed] == '"' {
+		closed++
+	} else if closed, _ = scanString(b, closed); closed < 0 {
 		return 0, closed
 	}
 	if i = skipSpace(b, closed); b[i] != ':' {
@@ -179,7 +189,10 @@ const tooDeep = -1 << 31
 func scanValue(b []byte, i, depth int) int {
 	switch b[i] {
 	case '"':
-		end, _ := scanString(b, i+1)
+		if i = plainRun(b, i+1); b[i] == '"' {
+			return i + 1
+		}
+		end, _ := scanString(b, i)
 		return end
 	case 't':
 		return scanWord(b, i, "true")

@@ -25,6 +25,30 @@ var powersOfTen = func() (p [maxPlainDigits + 1]int64) {
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
+// leadingDigits counts the digits at the start of a word. Unlike a loop, it gives
+// the processor no branch to guess wrongly when lengths vary.
+func leadingDigits(w uint64) int {
+	w ^= lowBits * '0'
+	return bits.TrailingZeros64((w|(w+lowBits*(0x80-10)))&highBits) >> 3
+}
+
+// eightDigits returns the value and count of the digits at the start of a word.
+func eightDigits(w uint64) (int64, int) {
+	n := leadingDigits(w)
+	w = w & (lowBits * 0x0f) << uint(64-8*n) * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
+	return int64(w * (10000<<32 + 1) >> 32), n
+}
+
+// moreDigits goes on with a run at b[start] whose first eight digits made v. Past maxPlainDigits, v is meaningless.
+func moreDigits(b []byte, start int, v int64) (int64, int) {
+	for i := start + 8; ; i += 8 {
+		rest, n := eightDigits(load(b, i))
+		if v = v*powersOfTen[n] + rest; n < 8 {
+			return v, i + n - start
+		}
+	}
+}
+
 // plainNumber adds the number at b[i] if it is short, has no exponent and
 // plainly fits, and returns its end. Otherwise it adds nothing and returns -1,
 // which leaves the number to setText. It accepts only what JSON allows.
@@ -33,23 +57,23 @@ func (d *Decoder) plainNumber(c *column, b []byte, i int) int {
 	if negative {
 		i++
 	}
-	start := i
-	var v int64
-	for ; isDigit(b[i]); i++ {
-		v = v*10 + int64(b[i]-'0')
+	v, whole := eightDigits(load(b, i))
+	if whole == 8 {
+		v, whole = moreDigits(b, i, v)
 	}
-	whole, fraction := i-start, 0
-	if whole == 0 || whole > 1 && b[start] == '0' {
+	if whole == 0 || b[i] == '0' && whole > 1 {
 		return -1
 	}
-	if b[i] == '.' {
-		i++
-		for start = i; isDigit(b[i]); i++ {
-			v = v*10 + int64(b[i]-'0')
+	fraction := 0
+	if i += whole; b[i] == '.' {
+		var rest int64
+		if rest, fraction = eightDigits(load(b, i+1)); fraction == 8 {
+			rest, fraction = moreDigits(b, i+1, rest)
 		}
-		if fraction = i - start; fraction == 0 {
+		if fraction == 0 || fraction > maxPlainDigits {
 			return -1
 		}
+		v, i = v*powersOfTen[fraction]+rest, i+1+fraction
 	}
 	if whole+fraction > maxPlainDigits || b[i]|0x20 == 'e' {
 		return -1

@@ -12,11 +12,12 @@ import (
 type Conn struct {
 	db     *DB
 	handle mapping.Connection
+	plans  map[string]mapping.PreparedStatement // see Repeat
 }
 
 // Connect opens a connection. TEMP objects are its own; the rest are shared.
 func (db *DB) Connect() (*Conn, error) {
-	c := &Conn{db: db}
+	c := &Conn{db: db, plans: map[string]mapping.PreparedStatement{}}
 	if mapping.Connect(db.handle, &c.handle) == mapping.StateError {
 		return nil, errors.New("cannot connect to DuckDB")
 	}
@@ -31,7 +32,10 @@ func (db *DB) Connect() (*Conn, error) {
 func (c *Conn) DB() *DB { return c.db }
 
 // Close ends the connection.
-func (c *Conn) Close() { mapping.Disconnect(&c.handle) }
+func (c *Conn) Close() {
+	c.forgetPlans()
+	mapping.Disconnect(&c.handle)
+}
 
 // Exec runs statements and discards their results.
 func (c *Conn) Exec(ctx context.Context, sql string) error {
@@ -39,6 +43,7 @@ func (c *Conn) Exec(ctx context.Context, sql string) error {
 		return err
 	}
 	defer c.interruptOn(ctx)()
+	c.forgetPlans()
 	var result mapping.Result
 	defer mapping.DestroyResult(&result)
 	if mapping.Query(c.handle, sql, &result) == mapping.StateError {
@@ -58,6 +63,39 @@ func (c *Conn) Change(ctx context.Context, sql string) (int64, error) {
 		return 0, err
 	}
 	defer mapping.DestroyPrepare(&statement)
+	return c.change(ctx, statement)
+}
+
+const mostPlans = 64
+
+// Repeat is Change for a statement that runs again and again, and is planned once. What it
+// reads must be a Relation, or change only through Exec, which forgets every plan.
+func (c *Conn) Repeat(ctx context.Context, sql string) (rows int64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer c.interruptOn(ctx)()
+	statement, planned := c.plans[sql]
+	if !planned {
+		if statement, err = c.prepare(ctx, sql); err != nil {
+			return 0, err
+		}
+		if len(c.plans) == mostPlans {
+			c.forgetPlans()
+		}
+		c.plans[sql] = statement
+	}
+	return c.change(ctx, statement)
+}
+
+func (c *Conn) forgetPlans() {
+	for sql, statement := range c.plans {
+		mapping.DestroyPrepare(&statement)
+		delete(c.plans, sql)
+	}
+}
+
+func (c *Conn) change(ctx context.Context, statement mapping.PreparedStatement) (int64, error) {
 	var pending mapping.PendingResult
 	defer mapping.DestroyPending(&pending)
 	if mapping.PendingPrepared(statement, &pending) == mapping.StateError {

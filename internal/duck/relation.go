@@ -65,6 +65,13 @@ func (db *DB) Register(schema *arrow.Schema, batches ...arrow.RecordBatch) *Rela
 	return r
 }
 
+// Wrap makes an array with no NULLs of values, without copying them.
+func Wrap[T arrow.FixedWidthType](t arrow.DataType, values []T) arrow.Array {
+	data := array.NewData(t, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0)
+	defer data.Release()
+	return array.MakeFromData(data)
+}
+
 // SQL is the relation as an item of a FROM clause.
 func (r *Relation) SQL() string { return fmt.Sprintf("serac_arrow(%d)", r.id) }
 

@@ -40,12 +40,6 @@ func judgedFields(instants bool) []arrow.Field {
 	}
 }
 
-func wrap(t arrow.DataType, rows int, values []byte) arrow.Array {
-	data := array.NewData(t, rows, []*memory.Buffer{nil, memory.NewBufferBytes(values)}, nil, 0, 0)
-	defer data.Release()
-	return array.MakeFromData(data)
-}
-
 // rejection is a row of a rejected table.
 type rejection struct {
 	source.Reject
@@ -88,8 +82,8 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 		rejected = append(rejected, refused...)
 		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
 
-		columns = append(columns, wrap(arrow.PrimitiveTypes.Int8, rows, arrow.GetBytes(s.judged.verdicts)),
-			wrap(timestampType(s.instants()), rows, arrow.GetBytes(s.judged.missed)), wrap(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(b.offsets)))
+		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
+			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.offsets))
 		s.batch.Set(array.NewRecordBatch(s.schema, columns, int64(rows)))
 		defer s.batch.Set()
 	}
@@ -196,18 +190,18 @@ func (j *Job) deliver(ctx context.Context, s *stream, b input, counts checkpoint
 	width := rowWidth(b.rows)
 	if s.history != nil {
 		sql := s.batchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
-		if err := s.history.stage(ctx, sql, width); err != nil {
+		if err := s.history.stageBatch(ctx, sql, width); err != nil {
 			return err
 		}
 	}
 	if counts.Late > 0 {
-		if err := s.late.stage(ctx, s.batchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
+		if err := s.late.stageBatch(ctx, s.batchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
 			return err
 		}
 	}
 	for _, q := range j.readers(s) {
 		q.width = width
-		if err := q.Feed(ctx, s.view(), q.emit); err != nil {
+		if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
 			return q.failed(err)
 		}
 	}

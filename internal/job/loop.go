@@ -15,6 +15,8 @@ import (
 const (
 	// stagedBytes is about how much memory a sink's rows take before they go to a file.
 	stagedBytes = 64 << 20
+	// stateBytes lets a state of narrow rows grow further than stateRows, since each trim has a fixed cost.
+	stateBytes = 32 << 20
 	// tick is how often the job looks at the clock when no input comes.
 	tick = 50 * time.Millisecond
 )
@@ -157,7 +159,7 @@ func (r *run) takeIn(ctx context.Context, s *stream, in input) ([]rejection, err
 	}
 	r.dirty, r.batches = true, r.batches+1
 	for _, q := range r.readers(s) {
-		if !q.Grown(r.stateRows()) {
+		if !q.Grown(cmp.Or(r.opts.StateRows, max(r.stateRows(), stateBytes/max(q.width, 1)))) {
 			continue
 		}
 		if err := q.advance(work); err != nil {

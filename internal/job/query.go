@@ -37,6 +37,10 @@ type resolved struct {
 
 func (q *query) emit(ctx context.Context, sql string) error { return q.writer.stage(ctx, sql, q.width) }
 
+func (q *query) emitBatch(ctx context.Context, sql string) error {
+	return q.writer.stageBatch(ctx, sql, q.width)
+}
+
 // failed says which query an error of DuckDB's is about.
 func (q *query) failed(err error) error {
 	if failure := (*duck.Error)(nil); errors.As(err, &failure) {

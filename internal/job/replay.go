@@ -202,6 +202,6 @@ func (r *run) redecode(ctx context.Context, s *stream, saved, origin string) (*d
 	_, err = r.takeIn(ctx, s, still)
 	s.traits = traits
 	rows := int(b.Rows.NumRows())
-	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), wrap(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(b.Offsets))), int64(rows))
+	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets)), int64(rows))
 	return r.conn.DB().Register(schema, batch), raws, err
 }

@@ -55,7 +55,16 @@ func (j *Job) addWriter(ctx context.Context, s *sink, w *writer, shape string) e
 
 // stage adds a query's rows, each of about width bytes.
 func (w *writer) stage(ctx context.Context, sql string, width int64) error {
-	rows, err := w.conn.Change(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
+	return w.stageBy(ctx, w.conn.Change, sql, width)
+}
+
+// stageBatch is stage for a query over the current batch, which comes again with the next.
+func (w *writer) stageBatch(ctx context.Context, sql string, width int64) error {
+	return w.stageBy(ctx, w.conn.Repeat, sql, width)
+}
+
+func (w *writer) stageBy(ctx context.Context, change func(context.Context, string) (int64, error), sql string, width int64) error {
+	rows, err := change(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
 	w.rows, w.bytes = w.rows+rows, w.bytes+rows*max(width, 16*int64(len(w.columns)))
 	return err
 }

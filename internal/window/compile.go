@@ -44,7 +44,7 @@ type Compiler struct {
 	Conn   *duck.Conn
 	Zone   *time.Location
 	Tables map[string]Table // by the name of the view
-	// General keeps every query off the aggregating route, to compare the two.
+	// General keeps every query off the aggregating route, and sessions off the hashed one, to compare them.
 	General bool
 	slots   int
 }
@@ -202,6 +202,9 @@ func usedNames(tree sqltree.Node) map[string]bool {
 func (c *Compiler) rowSlot(ctx context.Context, call *call, used map[string]bool) (*slot, error) {
 	c.slots++
 	s := &slot{conn: c.Conn, table: fmt.Sprint("serac_state_", c.slots), window: call.window, streams: call.streams}
+	if !c.General {
+		s.mostHashed = mostHashedRows
+	}
 	input := call.input.Clone()
 	for _, stream := range call.streams {
 		rename(input, map[string]string{stream: c.Tables[stream].OnTime})

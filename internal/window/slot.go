@@ -37,6 +37,11 @@ type slot struct {
 	settled int64 // in the table after it was last merged
 	segment int64 // what new rows are marked with
 	files   []Segment
+
+	// For sessions: see tag.
+	mostHashed int64
+	tagged     string
+	bounds     *duck.Relation
 }
 
 type key struct{ name, sql string }
@@ -68,6 +73,20 @@ func (s *slot) lengths() string {
 	return fmt.Sprintf("%d, %d, %d", s.window.Step, s.window.Size, s.window.Offset)
 }
 
+// timeAt is the macro serac_as. A batch's statement uses no macro, since they are slow to bind.
+func (s *slot) timeAt(micros string) string {
+	if s.timeType == "TIMESTAMPTZ" {
+		return "make_timestamptz(" + micros + ")"
+	}
+	return "make_timestamp(" + micros + ")"
+}
+
+// grid is the last arguments of serac_pane and serac_bound, as the macro serac_at gives them.
+func (s *slot) grid() string {
+	g := s.window.Grid(s.zone)
+	return fmt.Sprintf("%d, %d, %t::BIGINT", g.Width, g.Offset, s.zone != nil && s.window.Size%eventtime.Day == 0)
+}
+
 // columns spells the keys and then the states, each after a comma.
 func (s *slot) columns(keySQL func(key) string, stateSQL func(i int) string) string {
 	var list strings.Builder
@@ -96,25 +115,17 @@ func (s *slot) batchSQL() string {
 	if s.alias != "" {
 		alias = " AS " + duck.Ident(s.alias)
 	}
-	spans := "SELECT *, serac_micros(serac_time) AS serac_last FROM (" + s.input + ")"
 	switch {
 	case !s.aggregating && s.session():
-		return "SELECT serac_time, serac_last, serac_key" + columns + " FROM (" + spans + ")"
+		return "SELECT serac_time, epoch_us(serac_time) AS serac_last, serac_key" + columns + " FROM (" + s.input + ")"
 	case !s.aggregating:
 		return "SELECT serac_time" + columns + " FROM (" + s.input + ")"
 	case s.session():
-		return "WITH serac_spans AS (" + spans + ") " + s.sessionPartials("serac_spans", columns, alias)
+		return s.panePartials(columns, alias)
 	}
 	where := strings.Join(append([]string{"true"}, s.filters...), " AND ")
-	return fmt.Sprintf(`SELECT serac_edge(NULL::%s, serac_p, %[2]s) AS serac_time, * EXCLUDE (serac_p)
-		FROM (SELECT serac_at(serac_time, serac_micros(serac_time), %[2]s) AS serac_p%s FROM (%s)%s WHERE %s%s)`,
-		s.timeType, s.lengths(), columns, s.input, alias, where, s.groupBy(1))
-}
-
-// sessionPartials gives one row for each session and key of a table.
-func (s *slot) sessionPartials(table, columns, alias string) string {
-	return fmt.Sprintf("SELECT serac_as(NULL::%s, serac_first) AS serac_time, serac_end - %d AS serac_last, serac_key%s FROM serac_sessions('%s', %[2]d)%[5]s%s",
-		s.timeType, s.window.Size, columns, table, alias, s.groupBy(3))
+	return fmt.Sprintf("SELECT %s AS serac_time, * EXCLUDE (serac_p) FROM (SELECT serac_pane(epoch_us(serac_time), %s) AS serac_p%s FROM (%s)%s WHERE %s%s)",
+		s.timeAt("serac_bound(serac_p, "+s.grid()+")"), s.grid(), columns, s.input, alias, where, s.groupBy(1))
 }
 
 func (s *slot) create(ctx context.Context) error {
@@ -122,7 +133,7 @@ func (s *slot) create(ctx context.Context) error {
 }
 
 func (s *slot) add(ctx context.Context) error {
-	added, err := s.conn.Change(ctx, fmt.Sprintf("INSERT INTO %s SELECT *, %d FROM (%s)", s.table, s.segment, s.batchSQL()))
+	added, err := s.conn.Repeat(ctx, fmt.Sprintf("INSERT INTO %s SELECT *, %d FROM (%s)", s.table, s.segment, s.batchSQL()))
 	s.rows += added
 	return err
 }
@@ -138,20 +149,16 @@ func (s *slot) replace(ctx context.Context, sql string) (err error) {
 // merge leaves one partial for each pane or session and key.
 func (s *slot) merge(ctx context.Context) error {
 	columns := s.columns(func(k key) string { return duck.Ident(k.name) }, func(i int) string { return "combine_aggr(" + stateName(i) + ")" })
-	sql := "SELECT serac_time" + columns + " FROM " + s.table + s.groupBy(1)
 	if s.session() {
-		sql = s.sessionPartials(s.table, columns, "")
+		return s.mergeSessions(ctx, columns)
 	}
-	return s.rewrite(ctx, sql)
+	return s.rewrite(ctx, "SELECT serac_time"+columns+" FROM "+s.table+s.groupBy(1))
 }
 
 // rewrite replaces the state with rows that no saved file holds.
 func (s *slot) rewrite(ctx context.Context, sql string) error {
 	return s.replace(ctx, fmt.Sprintf("SELECT *, %d::BIGINT AS serac_segment FROM (%s)", s.segment, sql))
 }
-
-// tagged is the table in which a session slot's rows have their session's bounds.
-func (s *slot) tagged() string { return s.table + "_sessions" }
 
 // windowsSQL gives the rows of the windows that close after the watermark lo and
 // by hi, from a table with the state's columns. A session's has been tagged.
@@ -187,17 +194,14 @@ func (s *slot) prepare(ctx context.Context) (string, error) {
 	if !s.session() {
 		return s.table, nil
 	}
-	return s.tagged(), s.conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS SELECT * FROM serac_sessions('%s', %d)", s.tagged(), s.table, s.window.Size))
-}
-
-func (s *slot) release(ctx context.Context) error {
-	return s.conn.Exec(ctx, "DROP TABLE IF EXISTS "+s.tagged())
+	err := s.tag(ctx)
+	return s.tagged, err
 }
 
 // evict drops what belongs only to windows that closed between two watermarks.
 func (s *slot) evict(ctx context.Context, lo, hi int64) error {
 	if s.session() {
-		if err := s.replace(ctx, fmt.Sprintf("SELECT * EXCLUDE (serac_first, serac_end) FROM %s WHERE serac_end >= %d", s.tagged(), hi)); err != nil {
+		if err := s.replace(ctx, fmt.Sprintf("SELECT * EXCLUDE (serac_first, serac_end) FROM %s WHERE serac_end >= %d", s.tagged, hi)); err != nil {
 			return err
 		}
 		return s.release(ctx)
@@ -206,5 +210,5 @@ func (s *slot) evict(ctx context.Context, lo, hi int64) error {
 	if from == s.window.OpenFrom(lo, s.zone) {
 		return nil
 	}
-	return s.replace(ctx, fmt.Sprintf("SELECT * FROM %s WHERE serac_micros(serac_time) >= %d", s.table, from))
+	return s.replace(ctx, fmt.Sprintf("SELECT * FROM %s WHERE epoch_us(serac_time) >= %d", s.table, from))
 }
