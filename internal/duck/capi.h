@@ -18,19 +18,11 @@ void *duckdb_fetch_chunk(serac_result result);
 
 // The layout of the Arrow C data interface's ArrowArray.
 typedef struct serac_array {
-	int64_t counts[5];
-	void *buffers, *children, *dictionary;
+	int64_t length, null_count, offset, buffer_count, child_count;
+	void *buffers;
+	struct serac_array **children, *dictionary;
 	void (*release)(struct serac_array *);
 	void *private_data;
 } serac_array;
-
-static inline void serac_keep(serac_array *array) { array->release = NULL; }
-
-// serac_borrow converts an array and leaves its ownership with the caller.
-static inline void *serac_borrow(void *connection, void *array, void *converted, void **chunk) {
-	serac_array loan = *(serac_array *)array;
-	loan.release = serac_keep;
-	return duckdb_data_chunk_from_arrow(connection, &loan, converted, chunk);
-}
 
 static inline void *serac_fetch(void *result) { return duckdb_fetch_chunk(*(serac_result *)result); }

@@ -40,6 +40,7 @@ func TestRelationHonoursProjectionFiltersAndOffsets(t *testing.T) {
 		{Name: "i", Type: arrow.PrimitiveTypes.Int64},
 		{Name: "s", Type: arrow.BinaryTypes.String, Nullable: true},
 		{Name: "st", Type: item, Nullable: true},
+		{Name: "deep", Type: arrow.StructOf(arrow.Field{Name: "st", Type: item, Nullable: true}, arrow.Field{Name: "b", Type: arrow.FixedWidthTypes.Boolean, Nullable: true}), Nullable: true},
 		{Name: "ls", Type: arrow.ListOf(item), Nullable: true},
 		{Name: "m", Type: arrow.MapOf(arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int64), Nullable: true},
 		{Name: "d", Type: &arrow.Decimal128Type{Precision: 9, Scale: 2}, Nullable: true},
@@ -52,6 +53,7 @@ func TestRelationHonoursProjectionFiltersAndOffsets(t *testing.T) {
 			continue
 		}
 		rows = append(rows, strings.ReplaceAll(fmt.Sprintf(`{"b":%t,"i":#,"s":"a long text number #","st":{"n":#,"l":["#",null]},`+
+			[]string{`"deep":{"st":{"n":#,"l":["#"]},"b":true},`, `"deep":{"b":false},`}[min(i%5, 1)]+
 			`"ls":[null,{"n":#,"l":["#"]}],"m":[{"key":"k","value":#}],"d":"#.25","u":"00000000-0000-0000-0000-%012d"}`, i%3 == 0, i), "#", fmt.Sprint(i)))
 	}
 	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(rows, ",")+"]"))
@@ -61,10 +63,14 @@ func TestRelationHonoursProjectionFiltersAndOffsets(t *testing.T) {
 
 	require.Equal(t, "6995", text(t, c, "SELECT count(*) FROM "+r.SQL()))
 	require.Equal(t, "a long text number 4100", text(t, c, "SELECT s FROM "+r.SQL()+" WHERE i = 4100"))
+	// With no struct among the columns, the scan cuts the batches itself.
+	require.Equal(t, "6995", text(t, c, "SELECT count(*) FROM "+r.SQL()+` WHERE if(i % 7 = 3, b IS NULL AND s IS NULL AND ls IS NULL AND m IS NULL AND d IS NULL,
+		b = (i % 3 = 0) AND s = 'a long text number ' || i AND ls[1] IS NULL AND ls[2].l[1] = i::VARCHAR AND m['k'] = i AND d = i + 0.25 AND right(u::VARCHAR, 12)::BIGINT = i)`))
 	require.Equal(t, "6995", text(t, c, "SELECT count(*) FROM "+r.SQL()+` WHERE CASE WHEN i % 7 = 3
 		THEN b IS NULL AND s IS NULL AND st IS NULL AND st.n IS NULL AND ls IS NULL AND m IS NULL AND d IS NULL AND u IS NULL
 		ELSE b = (i % 3 = 0) AND s = 'a long text number ' || i AND st.n = i AND st.l[1] = i::VARCHAR AND st.l[2] IS NULL
 			AND ls[1] IS NULL AND ls[2].n = i AND ls[2].l[1] = i::VARCHAR AND m['k'] = i AND d = i + 0.25
+			AND deep.b = (i % 5 = 0) AND if(deep.b, deep.st.n = i AND deep.st.l[1] = i::VARCHAR, deep.st IS NULL)
 			AND right(u::VARCHAR, 12)::BIGINT = i END`))
 }
 
@@ -114,4 +120,21 @@ func TestSettingsAndQuoting(t *testing.T) {
 	columns, err := c.Describe(t.Context(), "SELECT {'a': [1.5], 'b': MAP {'k': now()}} AS s")
 	require.NoError(t, err)
 	require.Equal(t, `"s" STRUCT("a" DECIMAL(2,1)[], "b" MAP(VARCHAR, TIMESTAMPTZ))`, Definitions(columns))
+}
+
+func TestARepeatedStatementSeesNewBatchesTablesAndTimes(t *testing.T) {
+	c, ctx := connect(t), t.Context()
+	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64}}, nil)
+	relation := c.DB().Register(schema)
+	defer relation.Close()
+	require.NoError(t, c.Exec(ctx, "CREATE TABLE factor AS SELECT 1 AS f; CREATE TABLE log (product BIGINT, made TIMESTAMPTZ)"))
+	for i, values := range [][]int64{{}, {1}, {2, 3}, {4}} {
+		if i == 3 {
+			require.NoError(t, c.Exec(ctx, "INSERT INTO factor VALUES (100)"))
+		}
+		relation.Set(array.NewRecordBatch(schema, []arrow.Array{Wrap(arrow.PrimitiveTypes.Int64, values)}, int64(len(values))))
+		_, err := c.Repeat(ctx, "INSERT INTO log SELECT n * f, now() FROM factor, "+relation.SQL())
+		require.NoError(t, err)
+	}
+	require.Equal(t, "410 3", text(t, c, "SELECT sum(product) || ' ' || count(DISTINCT made) FROM log"))
 }

@@ -1,10 +1,8 @@
 package duck
 
-// #include "capi.h"
+// #include "scan.h"
 // extern void seracScanBind(void *);
 // extern void seracScanInit(void *);
-// extern void seracScanNext(void *, void *);
-// extern void seracScanEnd(void *);
 import "C"
 
 import (
@@ -33,7 +31,7 @@ type Relation struct {
 	batches []arrow.RecordBatch
 }
 
-// callbacks holds what C code refers to by number: relations, scans, functions.
+// callbacks holds what C code refers to by number: relations and functions.
 var (
 	callbacks  sync.Map
 	callbackID atomic.Int64
@@ -91,7 +89,7 @@ func (db *DB) registerArrowScan() error {
 	mapping.TableFunctionSupportsProjectionPushdown(function, true)
 	mapping.TableFunctionSetBind(function, unsafe.Pointer(C.seracScanBind))
 	mapping.TableFunctionSetInit(function, unsafe.Pointer(C.seracScanInit))
-	mapping.TableFunctionSetFunction(function, unsafe.Pointer(C.seracScanNext))
+	mapping.TableFunctionSetFunction(function, unsafe.Pointer(C.serac_scan_next))
 	if mapping.RegisterTableFunction(db.admin.handle, function) == mapping.StateError {
 		return errors.New("cannot register the Arrow scan with DuckDB")
 	}
@@ -129,17 +127,6 @@ func seracScanBind(pointer unsafe.Pointer) {
 	mapping.BindSetBindData(info, box(r.id), unsafe.Pointer(C.free))
 }
 
-// scan is one pass over a relation.
-type scan struct {
-	connection unsafe.Pointer
-	batches    []arrow.RecordBatch
-	row        int64 // the next one in batches[0]
-	columns    []int // in the relation, for each column that the query reads
-	outputs    []int // in DuckDB's chunk, for each of those
-	schema     *arrow.Schema
-	converted  unsafe.Pointer
-}
-
 //export seracScanInit
 func seracScanInit(pointer unsafe.Pointer) {
 	info := mapping.InitInfo{Ptr: pointer}
@@ -148,91 +135,60 @@ func seracScanInit(pointer unsafe.Pointer) {
 		mapping.InitSetError(info, errNoRelation)
 		return
 	}
-	s := &scan{connection: r.db.admin.handle.Ptr, batches: slices.Clone(r.batches)}
 	var fields []arrow.Field
+	var columns []int
+	var outputs []C.uint64_t
 	for i := range mapping.InitGetColumnCount(info) {
 		// count(*) asks for a column that does not exist.
 		if column := mapping.InitGetColumnIndex(info, i); column < mapping.IdxT(r.schema.NumFields()) {
-			s.columns, s.outputs = append(s.columns, int(column)), append(s.outputs, int(i))
 			fields = append(fields, arrow.Field{Name: fmt.Sprint("c", i), Type: r.schema.Field(int(column)).Type, Nullable: true})
+			columns, outputs = append(columns, int(column)), append(outputs, C.uint64_t(i))
 		}
 	}
-	s.schema = arrow.NewSchema(fields, nil)
-	mapping.InitSetInitData(info, box(remember(s)), unsafe.Pointer(C.seracScanEnd))
-	if len(fields) == 0 {
+	schema := arrow.NewSchema(fields, nil)
+	pieces := project(r.batches, columns, schema)
+	s := C.serac_scan_new(r.db.admin.handle.Ptr, C.int64_t(len(pieces)), C.int64_t(len(columns)))
+	mapping.InitSetInitData(info, unsafe.Pointer(s), unsafe.Pointer(C.serac_scan_free))
+	copy(unsafe.Slice(s.outputs, len(outputs)), outputs)
+	exported := unsafe.Slice(s.batches, len(pieces))
+	for i, piece := range pieces {
+		if exported[i].length = C.int64_t(piece.NumRows()); len(columns) > 0 {
+			cdata.ExportArrowRecordBatch(piece, (*cdata.CArrowArray)(unsafe.Pointer(&exported[i])), nil)
+		}
+		piece.Release()
+	}
+	if len(columns) == 0 {
 		return
 	}
-	schema := (*cdata.CArrowSchema)(C.calloc(1, C.size_t(unsafe.Sizeof(cdata.CArrowSchema{}))))
-	defer C.free(unsafe.Pointer(schema))
-	cdata.ExportArrowSchema(s.schema, schema)
-	defer cdata.ReleaseCArrowSchema(schema)
-	var converted unsafe.Pointer
-	if err := takeError(C.duckdb_schema_from_arrow(s.connection, unsafe.Pointer(schema), &converted)); err != nil {
+	described := (*cdata.CArrowSchema)(C.calloc(1, C.size_t(unsafe.Sizeof(cdata.CArrowSchema{}))))
+	defer C.free(unsafe.Pointer(described))
+	cdata.ExportArrowSchema(schema, described)
+	defer cdata.ReleaseCArrowSchema(described)
+	if err := takeError(C.duckdb_schema_from_arrow(s.connection, unsafe.Pointer(described), &s.converted)); err != nil {
 		mapping.InitSetError(info, err.Error())
 	}
-	s.converted = converted
 }
 
-//export seracScanNext
-func seracScanNext(pointer, output unsafe.Pointer) {
-	info := mapping.FunctionInfo{Ptr: pointer}
-	if err := unbox(mapping.FunctionGetInitData(info)).(*scan).fill(mapping.DataChunk{Ptr: output}); err != nil {
-		mapping.FunctionSetError(info, err.Error())
-	}
-}
-
-//export seracScanEnd
-func seracScanEnd(pointer unsafe.Pointer) {
-	if converted := unbox(pointer).(*scan).converted; converted != nil {
-		C.duckdb_destroy_arrow_converted_schema(&converted)
-	}
-	callbacks.Delete(*(*int64)(pointer))
-	C.free(pointer)
-}
-
-var chunkRows = int64(mapping.VectorSize())
-
-// fill points the output at the next rows. They are not copied: the relation's
-// owner keeps the buffers alive.
-func (s *scan) fill(output mapping.DataChunk) error {
-	for len(s.batches) > 0 && s.row == s.batches[0].NumRows() {
-		s.batches, s.row = s.batches[1:], 0
-	}
-	if len(s.batches) == 0 {
-		mapping.DataChunkSetSize(output, 0)
-		return nil
-	}
-	from, to := s.row, min(s.row+chunkRows, s.batches[0].NumRows())
-	s.row = to
-	if len(s.columns) > 0 {
-		chunk, err := s.convert(from, to)
-		if err != nil {
-			return err
+// project keeps some columns. If one is a struct it also cuts the batches to the size of DuckDB's
+// chunks, so that the scan need not: DuckDB misplaces the NULLs of a struct within a struct that has an offset.
+func project(batches []arrow.RecordBatch, columns []int, schema *arrow.Schema) (pieces []arrow.RecordBatch) {
+	for _, batch := range batches {
+		step := batch.NumRows()
+		if slices.ContainsFunc(schema.Fields(), func(f arrow.Field) bool { return f.Type.ID() == arrow.STRUCT }) {
+			step = int64(mapping.VectorSize())
 		}
-		defer destroyChunk(chunk)
-		for i, out := range s.outputs {
-			mapping.VectorReferenceVector(mapping.DataChunkGetVector(output, mapping.IdxT(out)), mapping.DataChunkGetVector(chunk, mapping.IdxT(i)))
+		for from := int64(0); from < batch.NumRows(); from += step {
+			to, arrays := min(from+step, batch.NumRows()), make([]arrow.Array, len(columns))
+			for i, column := range columns {
+				arrays[i] = slice(batch.Column(column), from, to)
+			}
+			pieces = append(pieces, array.NewRecordBatch(schema, arrays, to-from))
+			for _, values := range arrays {
+				values.Release()
+			}
 		}
 	}
-	mapping.DataChunkSetSize(output, mapping.IdxT(to-from))
-	return nil
-}
-
-func (s *scan) convert(from, to int64) (mapping.DataChunk, error) {
-	columns := make([]arrow.Array, len(s.columns))
-	for i, column := range s.columns {
-		columns[i] = slice(s.batches[0].Column(column), from, to)
-		defer columns[i].Release()
-	}
-	batch := array.NewRecordBatch(s.schema, columns, to-from)
-	defer batch.Release()
-	exported := (*cdata.CArrowArray)(C.calloc(1, C.size_t(unsafe.Sizeof(cdata.CArrowArray{}))))
-	defer C.free(unsafe.Pointer(exported))
-	cdata.ExportArrowRecordBatch(batch, exported, nil)
-	defer cdata.ReleaseCArrowArray(exported)
-	var chunk unsafe.Pointer
-	err := takeError(C.serac_borrow(s.connection, unsafe.Pointer(exported), s.converted, &chunk))
-	return mapping.DataChunk{Ptr: chunk}, err
+	return pieces
 }
 
 // slice cuts an array, and leaves a struct with no offset of its own: cdata

@@ -142,7 +142,7 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 		debug.SetGCPercent(25)
 	}
 	j.compiler = &window.Compiler{Conn: j.conn, Zone: j.session.Zone(), Tables: map[string]window.Table{}, General: j.opts.General}
-	return j.conn.Exec(ctx, "SET file_search_path = "+duck.Literal(filepath.Dir(j.opts.Path)))
+	return j.conn.Exec(ctx, attachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.opts.Path)))
 }
 
 func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {

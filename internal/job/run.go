@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -124,6 +126,10 @@ func (r *run) begin(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	// One core is for reading and decoding. A thread of DuckDB's on it would only contend.
+	if err := r.conn.Exec(context.WithoutCancel(ctx), fmt.Sprintf("SET GLOBAL threads = least(current_setting('threads'), %d)", max(runtime.GOMAXPROCS(0)-1, 1))); err != nil {
+		return err
 	}
 	r.onWait = r.report
 	r.watchPartitions()

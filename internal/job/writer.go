@@ -36,12 +36,18 @@ type writer struct {
 	bytes int64 // an estimate
 }
 
+// stagingDatabase has small row groups, since DuckDB copies an insert twice unless it fills one.
+const (
+	stagingDatabase = "serac_staging"
+	attachStaging   = "ATTACH ':memory:' AS " + stagingDatabase + " (ROW_GROUP_SIZE 32768)"
+)
+
 func stagedName(i int) string { return "c" + strconv.Itoa(i) }
 
 // addWriter attaches a writer to a sink. shape is a query with the writer's columns.
 func (j *Job) addWriter(ctx context.Context, s *sink, w *writer, shape string) error {
 	j.writers++
-	w.sink, w.conn, w.table = s, j.conn, "serac_staged_"+strconv.Itoa(j.writers)
+	w.sink, w.conn, w.table = s, j.conn, stagingDatabase+".staged_"+strconv.Itoa(j.writers)
 	s.writers = append(s.writers, w)
 	names := make([]string, len(w.columns))
 	for i := range names {
@@ -75,7 +81,7 @@ func (w *writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, err
 	if err != nil {
 		return nil, err
 	}
-	files, err := tableio.Write(ctx, w.conn, w.sink.table, sql, tableio.WriteOptions{NamePrefix: prefix})
+	files, err := tableio.Write(ctx, w.conn, w.sink.table, sql, tableio.WriteOptions{NamePrefix: prefix, Repeatable: true})
 	if err != nil {
 		return nil, fmt.Errorf("cannot write to %s: %w", w.sink, err)
 	}

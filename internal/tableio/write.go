@@ -26,6 +26,9 @@ type WriteOptions struct {
 	FileSize int64
 	// Order replaces the table's sort order. Each partition's rows are sorted across its files.
 	Order []lake.SortField
+	// Repeatable says that the query is cheap and always gives the same rows. It may then run
+	// once more, to find that they are all of one partition, which takes a fifth off the write.
+	Repeatable bool
 }
 
 // Write stores the rows of a query, whose columns go by position, as new data files
@@ -98,7 +101,11 @@ func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir str
 	if err != nil {
 		return err
 	}
-	statement, err := copyStatement(t, rows, dir, min(32<<20, memory/16), opts)
+	keys, err := partitionKeys(ctx, conn, t, rows, opts)
+	if err != nil {
+		return err
+	}
+	statement, err := copyStatement(t, rows, dir, keys, min(32<<20, memory/16), opts)
 	if err == nil && strings.Contains(statement, hashPrefix) {
 		err = registerHashes(ctx, conn)
 	}
@@ -115,7 +122,28 @@ func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir str
 	return withoutOffset(conn.Exec(ctx, fmt.Sprintf("SET SESSION partitioned_write_flush_threshold = %d; %s", run, statement)))
 }
 
-func copyStatement(t *lake.Table, rows, dir string, rowGroupBytes int64, opts WriteOptions) (string, error) {
+// partitionKeys returns the expressions by which rows must be split.
+func partitionKeys(ctx context.Context, conn *duck.Conn, t *lake.Table, rows string, opts WriteOptions) (keys []string, err error) {
+	var alike []string
+	for _, p := range t.Partitions() {
+		key, err := partitionKeySQL(t.Schema(), p)
+		if err != nil {
+			return nil, err
+		}
+		keys, alike = append(keys, key), append(alike, fmt.Sprintf("min(%s) = max(%[1]s) AND count(%[1]s) = count(*)", key))
+		opts.Repeatable = opts.Repeatable && p.Transform != "bucket" // rows hardly ever share one
+	}
+	if len(keys) == 0 || !opts.Repeatable {
+		return keys, nil
+	}
+	one, err := conn.Text(ctx, "SELECT "+strings.Join(alike, " AND ")+" FROM ("+rows+")")
+	if one == "true" {
+		keys = nil
+	}
+	return keys, withoutOffset(err)
+}
+
+func copyStatement(t *lake.Table, rows, dir string, partitions []string, rowGroupBytes int64, opts WriteOptions) (string, error) {
 	schema := t.Schema()
 	codec := strings.ToLower(cmp.Or(t.Properties()["write.parquet.compression-codec"], "zstd"))
 	options := []string{
@@ -125,11 +153,7 @@ func copyStatement(t *lake.Table, rows, dir string, rowGroupBytes int64, opts Wr
 	}
 	items := []string{"*"}
 	var keys []string
-	for i, p := range t.Partitions() {
-		key, err := partitionKeySQL(schema, p)
-		if err != nil {
-			return "", err
-		}
+	for i, key := range partitions {
 		keys = append(keys, fmt.Sprint("_serac_partition_", i))
 		items = append(items, key+" AS "+keys[i])
 	}

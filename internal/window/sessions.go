@@ -42,9 +42,10 @@ func (s *slot) tag(ctx context.Context) error {
 }
 
 // spans reads the slot in the order of its rows, and numbers its keys. Sort keys
-// are equal exactly when DuckDB would put their values in one partition.
+// are equal exactly when DuckDB would put their values in one partition. The empty
+// text keeps the sort key of a small type from being a number.
 func (s *slot) spans(ctx context.Context) (spans []eventtime.Span, keys int, fits bool, err error) {
-	rows, err := s.conn.Query(ctx, "SELECT create_sort_key(serac_key, 'ASC NULLS LAST'), epoch_us(serac_time), serac_last FROM "+s.table)
+	rows, err := s.conn.Query(ctx, "SELECT create_sort_key(serac_key, 'ASC NULLS LAST', '', 'ASC NULLS LAST'), epoch_us(serac_time), serac_last FROM "+s.table)
 	if err != nil {
 		return nil, 0, false, err
 	}
@@ -73,9 +74,10 @@ func (s *slot) release(ctx context.Context) error {
 // panePartials groups a batch by key and by panes one gap wide. The rows of such a
 // pane are all in one session, so that needs no sort.
 func (s *slot) panePartials(columns, alias string) string {
+	pane, _ := s.paneOf(eventtime.Grid{Width: s.window.Size})
 	return fmt.Sprintf(`SELECT %s AS serac_time, serac_last, * EXCLUDE (serac_p, serac_first, serac_last)
-		FROM (SELECT serac_floor(epoch_us(serac_time), %d) AS serac_p, serac_key%s, min(epoch_us(serac_time)) AS serac_first, max(epoch_us(serac_time)) AS serac_last
-			FROM (%s)%s%s)`, s.timeAt("serac_first"), s.window.Size, columns, s.input, alias, s.groupBy(2))
+		FROM (SELECT %s AS serac_p, serac_key%s, min(epoch_us(serac_time)) AS serac_first, max(epoch_us(serac_time)) AS serac_last
+			FROM (%s)%s%s)`, s.timeAt("serac_first"), pane, columns, s.input, alias, s.groupBy(2))
 }
 
 // mergeSessions leaves one partial for each session and key.

@@ -81,10 +81,14 @@ func (s *slot) timeAt(micros string) string {
 	return "make_timestamp(" + micros + ")"
 }
 
-// grid is the last arguments of serac_pane and serac_bound, as the macro serac_at gives them.
-func (s *slot) grid() string {
-	g := s.window.Grid(s.zone)
-	return fmt.Sprintf("%d, %d, %t::BIGINT", g.Width, g.Offset, s.zone != nil && s.window.Size%eventtime.Day == 0)
+// paneOf spells the number of a row's pane, and the start of the pane serac_p. Only a zone's
+// calendar needs a call into Go. The shift makes DuckDB's division round down before 1970 too.
+func (s *slot) paneOf(g eventtime.Grid) (pane, start string) {
+	if g.Zone != nil {
+		return fmt.Sprintf("serac_pane(epoch_us(serac_time), %d, %d, 1)", g.Width, g.Offset), fmt.Sprintf("serac_bound(serac_p, %d, %d, 1)", g.Width, g.Offset)
+	}
+	shift := -g.Bound(g.Pane(eventtime.Earliest))
+	return fmt.Sprintf("(epoch_us(serac_time) + %d) // %d", shift, g.Width), fmt.Sprintf("serac_p * %d - %d", g.Width, shift)
 }
 
 // columns spells the keys and then the states, each after a comma.
@@ -124,8 +128,9 @@ func (s *slot) batchSQL() string {
 		return s.panePartials(columns, alias)
 	}
 	where := strings.Join(append([]string{"true"}, s.filters...), " AND ")
-	return fmt.Sprintf("SELECT %s AS serac_time, * EXCLUDE (serac_p) FROM (SELECT serac_pane(epoch_us(serac_time), %s) AS serac_p%s FROM (%s)%s WHERE %s%s)",
-		s.timeAt("serac_bound(serac_p, "+s.grid()+")"), s.grid(), columns, s.input, alias, where, s.groupBy(1))
+	pane, start := s.paneOf(s.window.Grid(s.zone))
+	return fmt.Sprintf("SELECT %s AS serac_time, * EXCLUDE (serac_p) FROM (SELECT %s AS serac_p%s FROM (%s)%s WHERE %s%s)",
+		s.timeAt(start), pane, columns, s.input, alias, where, s.groupBy(1))
 }
 
 func (s *slot) create(ctx context.Context) error {

@@ -1,0 +1,28 @@
+// The step of a Relation's scan. It is C so that a statement is one call out of Go: a
+// call back for each 2,048 rows keeps Go's scheduler awake, at a tenth of a job's time.
+#pragma once
+#include "capi.h"
+
+void *duckdb_function_get_init_data(void *info);
+void duckdb_function_set_error(void *info, const char *message);
+const char *duckdb_error_data_message(void *error);
+void duckdb_destroy_error_data(void **error);
+void *duckdb_data_chunk_get_vector(void *chunk, uint64_t column);
+void duckdb_data_chunk_set_size(void *chunk, uint64_t size);
+void duckdb_destroy_data_chunk(void **chunk);
+void duckdb_vector_reference_vector(void *to, void *from);
+uint64_t duckdb_vector_size(void);
+
+// serac_scan is one pass over exported batches, which it owns.
+typedef struct {
+	void *connection, *converted;
+	serac_array *batches;
+	int64_t batch_count, batch, row;
+	// For each column of a batch: its place in DuckDB's chunk, and room for a slice of it.
+	uint64_t *outputs;
+	serac_array *slices, **children;
+} serac_scan;
+
+serac_scan *serac_scan_new(void *connection, int64_t batches, int64_t columns);
+void serac_scan_next(void *info, void *output);
+void serac_scan_free(void *scan);
