@@ -15,15 +15,21 @@ import (
 // An engine is one way to do a workload. run fails if its answer is wrong.
 type engine struct {
 	name string
+	// slow marks a JVM, which runs fewer times, and not at all in a quick benchmark.
+	slow bool
 	run  func() (usage, error)
 }
 
 // compare runs engines in turn, so that a busy spell on the machine costs them all.
 // It returns their medians, and how the first compares with each of the others.
 func (b *bench) compare(rows int, engines ...engine) (lines []line, err error) {
+	engines = slices.DeleteFunc(engines, func(e engine) bool { return e.slow && b.quick })
 	runs := make([][]usage, len(engines))
-	for range b.runs {
+	for run := range b.runs {
 		for i, e := range engines {
+			if e.slow && run >= b.slowRuns {
+				continue
+			}
 			u, err := e.run()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", e.name, err)

@@ -22,7 +22,7 @@ func (b *bench) jobCommand(command, job string, flags ...string) (usage, error) 
 
 // A fold of 1,000 late rows within one day of a 30-day history, beside computing every window again.
 func init() {
-	registerTable(tableWorkload{"job_fold", func(b *bench) ([]line, error) {
+	register(workload{"job_fold", func(b *bench) ([]line, error) {
 		const days, late = 30, 1000
 		rows := b.scaled(15_000_000)
 		input, err := b.generate("month.parquet", fmt.Sprintf(`SELECT to_timestamp(1735689600 + CASE WHEN i < %d THEN i * %d // %[1]d ELSE 14 * 86400 + hash(i) %% 86400 END) AS ts,

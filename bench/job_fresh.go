@@ -24,7 +24,7 @@ const (
 // How long a window's result takes to be readable, from when the row that closes it was sent.
 // Event time is the clock, so that row is sent at the window's end.
 func init() {
-	registerTable(tableWorkload{"job_fresh", func(b *bench) ([]line, error) {
+	register(workload{"job_fresh", func(b *bench) ([]line, error) {
 		rows := b.scaled(30 * freshRate)
 		path := filepath.Join(b.out, "job.sql")
 		job := fmt.Sprintf(`SET 'execution.checkpointing.interval' = '%d ms';

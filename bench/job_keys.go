@@ -10,7 +10,7 @@ import (
 
 // Ten million keys in one open window, under a 'memory.limit' of 512 MB, over two runs.
 func init() {
-	registerTable(tableWorkload{"job_keys", func(b *bench) (lines []line, err error) {
+	register(workload{"job_keys", func(b *bench) (lines []line, err error) {
 		keys := b.scaled(10_000_000)
 		folder := b.out + "/keys"
 		if err := errors.Join(os.RemoveAll(b.warehouse()), os.RemoveAll(folder), os.Mkdir(folder, 0o777)); err != nil {

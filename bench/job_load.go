@@ -13,17 +13,17 @@ const clickDigest = "SELECT count(*) AS n, sum(hash(epoch_ms(ts), user_id, page,
 
 // JSON to a table partitioned by day, with no window, beside DuckDB's COPY to zstd Parquet.
 func init() {
-	registerTable(tableWorkload{"load", func(b *bench) ([]line, error) {
+	register(workload{"load", func(b *bench) ([]line, error) {
 		rows := b.scaled(clickRows)
 		input, err := jsonClicks.file(b, rows)
 		if err != nil {
 			return nil, err
 		}
 		copied := filepath.Join(b.out, "copied.parquet")
-		lines, err := b.compare(rows, engine{"Serac", func() (usage, error) {
+		lines, err := b.compare(rows, engine{name: "Serac", run: func() (usage, error) {
 			return b.freshJob("CREATE TABLE events (ts TIMESTAMP, " + clickColumns + ") WITH (" + fromFile(input) + ");\n" +
 				"CREATE TABLE bench.result PARTITIONED BY (days(ts)) AS SELECT * FROM events")
-		}}, engine{"DuckDB", func() (usage, error) {
+		}}, engine{name: "DuckDB", run: func() (usage, error) {
 			u, err := b.duckDB("COPY (FROM " + clicksInJSON.scan(input) + ") TO " + duck.Literal(copied) + " (COMPRESSION zstd)")
 			if err != nil {
 				return u, err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"serac/internal/duck"
+	"serac/internal/render"
 )
 
 func (b *bench) report(lines []line) string {
@@ -21,14 +22,9 @@ func (b *bench) report(lines []line) string {
 		}
 		fmt.Fprintf(&out, "| %s | %s | %s | %.2f | %.2f | %.0f | %s | %s |\n", name, grouped(l.rows), l.step, l.cpu, l.wall, l.peakMB, ratio, l.note)
 	}
-	fmt.Fprintf(&out, "\nMedians of %d runs on %d cores, %s/%s, with %s and DuckDB %s.\n",
-		b.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), duck.Version())
+	fmt.Fprintf(&out, "\nMedians of %d runs (Flink and Spark: %d) on %d cores, %s/%s, with %s and DuckDB %s.\n",
+		b.runs, min(b.runs, b.slowRuns), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), duck.Version())
 	return out.String()
 }
 
-func grouped(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
+func grouped(n int) string { return render.Grouped(int64(n)) }

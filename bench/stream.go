@@ -39,7 +39,7 @@ type streamWorkload struct {
 	scaling bool
 }
 
-func registerStream(w streamWorkload) { registerTable(tableWorkload{w.name, w.run}) }
+func registerStream(w streamWorkload) { register(workload{w.name, w.run}) }
 
 func (w streamWorkload) job(options string) string {
 	job := "CREATE TABLE events (ts TIMESTAMP, " + w.input.columns + ", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH (" + options + ");\n"
@@ -79,18 +79,21 @@ func (w streamWorkload) run(b *bench) ([]line, error) {
 		return nil, err
 	}
 	job, answer := w.job(fromFile(input)), filepath.Join(b.out, "duckdb.parquet")
-	engines := []engine{{"Serac", func() (usage, error) { return b.freshJob(job) }}, {"DuckDB", func() (usage, error) {
+	engines := []engine{{name: "Serac", run: func() (usage, error) { return b.freshJob(job) }}, {name: "DuckDB", run: func() (usage, error) {
 		u, err := b.duckDB("COPY (" + w.batchOver(input) + ") TO " + duck.Literal(answer))
 		if err == nil {
 			err = b.sameResult(w.result, "bench.result", answer)
 		}
 		return u, err
 	}}}
+	if w.onFlink {
+		engines = append(engines, b.onFlink(w, fromFile(input), answer))
+	}
 	if w.beside != nil {
-		engines = append(engines, engine{"Serac, " + w.beside.name, func() (usage, error) { return b.freshJob(w.beside.job(fromFile(input))) }})
+		engines = append(engines, engine{name: "Serac, " + w.beside.name, run: func() (usage, error) { return b.freshJob(w.beside.job(fromFile(input))) }})
 	}
 	if w.scaling && runtime.GOOS == "linux" {
-		engines = append(engines, engine{"Serac on one core", func() (usage, error) { return b.freshJob(job, "taskset", "--cpu-list", "0") }})
+		engines = append(engines, engine{name: "Serac on one core", run: func() (usage, error) { return b.freshJob(job, "taskset", "--cpu-list", "0") }})
 	}
 	lines, err := b.compare(rows, engines...)
 	if err != nil || !w.scaling || b.growth < 2 {
@@ -112,7 +115,7 @@ func (b *bench) sameResult(query, table, parquet string) error {
 			return err
 		}
 		defer func() { _ = f.Close() }() // it is read back at once
-		cmd := exec.Command(b.binary(), "sql", query+" ORDER BY ALL", "--format", "csv", "--warehouse", b.warehouse())
+		cmd := exec.Command(b.binary(), "sql", b.peerCatalog()+query+" ORDER BY ALL", "--format", "csv", "--warehouse", b.warehouse())
 		cmd.Stdout, answers[i] = f, f
 		if _, err := measure(cmd); err != nil {
 			return err

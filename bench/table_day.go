@@ -8,7 +8,7 @@ import (
 
 // A query on one day. The other days' files are deleted first, so it fails if it opens any.
 func init() {
-	registerTable(tableWorkload{"table_day", func(b *bench) ([]line, error) {
+	register(workload{"table_day", func(b *bench) ([]line, error) {
 		rows := b.scaled(20_000_000)
 		if err := b.createClicks(rows); err != nil {
 			return nil, err

@@ -2,7 +2,7 @@ package main
 
 // A grouped query over a whole table, beside DuckDB on the same Parquet files.
 func init() {
-	registerTable(tableWorkload{"table_group", func(b *bench) ([]line, error) {
+	register(workload{"table_group", func(b *bench) ([]line, error) {
 		rows := b.scaled(20_000_000)
 		if err := b.createClicks(rows); err != nil {
 			return nil, err

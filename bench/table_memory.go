@@ -8,7 +8,7 @@ import (
 // Writes, compaction and queries on a table whose files are ten times 'memory.limit'.
 // Each step runs once. A smaller scale keeps the limit, which DuckDB needs to work at all.
 func init() {
-	registerTable(tableWorkload{"table_memory", func(b *bench) (lines []line, err error) {
+	register(workload{"table_memory", func(b *bench) (lines []line, err error) {
 		const limitMB = 128
 		rows := b.scaled(1400) * 10_000
 		if err := os.RemoveAll(b.warehouse()); err != nil {

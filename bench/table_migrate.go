@@ -1,20 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
-
-	"serac/interop/servers"
 )
 
 const (
@@ -25,7 +20,7 @@ const (
 
 // Adopting a Hive folder of 10,000 files, beside Spark's add_files, and then of fewer and more.
 func init() {
-	registerTable(tableWorkload{"table_migrate", func(b *bench) (lines []line, err error) {
+	register(workload{"table_migrate", func(b *bench) (lines []line, err error) {
 		folder := filepath.Join(b.out, "hive")
 		defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 		files := max(b.scaled(10_000)/filesInHiveDay, 10) * filesInHiveDay
@@ -39,18 +34,16 @@ func init() {
 				return nil, err
 			}
 			var read int
-			engines := []engine{{"serac migrate", func() (usage, error) { return b.migrate(folder, n, &read) }}}
+			engines := []engine{{name: "serac migrate", run: func() (usage, error) { return b.migrate(folder, n, &read) }}}
 			if i == 0 {
-				engines = append(engines, sparkAddFiles(folder, n))
+				engines = append(engines, b.sparkAddFiles(folder, n))
 			}
 			more, err := b.compare(n*rowsInHiveFile, engines...)
 			if err != nil {
 				return nil, err
 			}
 			more[0].note = fmt.Sprintf("%s files of %.0f MB in all; %.1f MB read", grouped(n), float64(stored)/1e6, float64(read)/1e6)
-			if lines = append(lines, more...); i == 0 {
-				lines[1].note = "One run, in a session that is up already"
-			}
+			lines = append(lines, more...)
 		}
 		return lines, nil
 	}})
@@ -95,46 +88,20 @@ func (b *bench) migrate(folder string, files int, read *int) (usage, error) {
 	return u, nil
 }
 
-// procFigure is 0 where there is no /proc.
-func procFigure(file, label string) int {
-	text, _ := os.ReadFile("/proc/" + file)
-	_, rest, _ := bytes.Cut(text, []byte(label))
-	var n int
-	_, _ = fmt.Sscan(string(rest), &n)
-	return n
-}
-
-func cpuSeconds(pid int) (seconds float64) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if fields := strings.Fields(string(text)); len(fields) > 14 {
-		for _, field := range fields[13:15] {
-			ticks, _ := strconv.ParseFloat(field, 64)
-			seconds += ticks / 100
+// sparkAddFiles takes minutes, so it runs once however often it is asked, after a call on one day's files.
+func (b *bench) sparkAddFiles(folder string, files int) engine {
+	const columns = "id bigint, ts timestamp, page string, amount double"
+	const call = "CALL peer.system.add_files(table => '%s', source_table => '`parquet`.`%s`')"
+	return engine{name: "Spark add_files, one run", slow: true, run: sync.OnceValues(func() (usage, error) {
+		day, table := b.newTable(), b.newTable()
+		if _, _, err := b.sparkSQL(fmt.Sprintf("CREATE TABLE %s (%s) USING iceberg; CREATE TABLE %s (%[2]s, dt date) USING iceberg PARTITIONED BY (dt); ", day, columns, table) +
+			fmt.Sprintf(call, day, filepath.Join(folder, "dt=2000-01-01"))); err != nil {
+			return usage{}, err
 		}
-	}
-	return seconds
-}
-
-// sparkAddFiles leaves out the start of the JVM, and a first call on one day's files.
-// It takes minutes, so it runs once however often it is asked.
-func sparkAddFiles(folder string, files int) engine {
-	return engine{"Spark add_files", sync.OnceValues(func() (u usage, err error) {
-		var owner servers.Owner
-		defer owner.Close()
-		err = owner.Do(func(t testing.TB) {
-			spark := servers.Spark(t, "spark.master=local[*]", "spark.sql.shuffle.partitions="+strconv.Itoa(runtime.NumCPU()),
-				"spark.sql.catalog.bench=org.apache.iceberg.spark.SparkCatalog", "spark.sql.catalog.bench.type=hadoop", "spark.sql.catalog.bench.warehouse=file://"+t.TempDir())
-			const columns = "id bigint, ts timestamp, page string, amount double"
-			const call = "CALL bench.system.add_files(table => 'db.%s', source_table => '`parquet`.`%s`')"
-			spark.SQL(t, "CREATE TABLE bench.db.day ("+columns+") USING iceberg; CREATE TABLE bench.db.events ("+columns+", dt date) USING iceberg PARTITIONED BY (dt)")
-			spark.SQL(t, fmt.Sprintf(call, "day", filepath.Join(folder, "dt=2000-01-01")))
-			start, cpu := time.Now(), cpuSeconds(spark.PID)
-			answer := spark.SQL(t, fmt.Sprintf(call, "events", folder))
-			u = usage{cpuSeconds(spark.PID) - cpu, time.Since(start).Seconds(), float64(procFigure(fmt.Sprint(spark.PID, "/status"), "VmHWM:")) * 1024 / 1e6}
-			if added, _, _ := strings.Cut(answer, ","); added != strconv.Itoa(files) {
-				t.Errorf("add_files answers %s", answer)
-			}
-		})
+		u, answer, err := b.sparkSQL(fmt.Sprintf(call, table, folder))
+		if added, _, _ := strings.Cut(answer, ","); err == nil && added != strconv.Itoa(files) {
+			err = fmt.Errorf("add_files answers %s", answer)
+		}
 		return u, err
 	})}
 }

@@ -94,10 +94,10 @@ func (b *bench) besideDuckDB(rows int, query, table string, files []string) ([]l
 	scan := "read_parquet([" + strings.Join(literals, ", ") + "], hive_partitioning = false)"
 	peer := fmt.Sprintf("COPY (%s) TO %s (HEADER)", fmt.Sprintf(query, scan), duck.Literal(b.peerAnswer()))
 	var got string
-	return b.compare(rows, engine{"Serac", func() (u usage, err error) {
+	return b.compare(rows, engine{name: "Serac", run: func() (u usage, err error) {
 		u, got, err = b.sql(fmt.Sprintf(query, table))
 		return u, err
-	}}, engine{"DuckDB", func() (usage, error) {
+	}}, engine{name: "DuckDB", run: func() (usage, error) {
 		u, err := b.duckDB(peer)
 		if err != nil {
 			return u, err

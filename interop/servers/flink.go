@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -129,7 +128,7 @@ func (f *FlinkCluster) java(args ...string) *exec.Cmd {
 	}
 	cmd := Java(f.t, append(options, args...)...)
 	if f.opts.FullSpeed {
-		cmd.Args = slices.DeleteFunc(cmd.Args, func(arg string) bool { return arg == "-XX:TieredStopAtLevel=1" || arg == "-XX:+UseSerialGC" })
+		atFullSpeed(cmd)
 	}
 	cmd.Env = append(cmd.Env, "FLINK_CONF_DIR="+f.conf)
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -190,4 +191,9 @@ func Java(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.Command("java", append(options, args...)...)
 	cmd.Dir, cmd.Env = dir, Env("LC_ALL=C.UTF-8", "SPARK_LOCAL_IP="+Loopback)
 	return cmd
+}
+
+// atFullSpeed undoes Java's tuning for a fast start.
+func atFullSpeed(cmd *exec.Cmd) {
+	cmd.Args = slices.DeleteFunc(cmd.Args, func(arg string) bool { return arg == "-XX:TieredStopAtLevel=1" || arg == "-XX:+UseSerialGC" })
 }

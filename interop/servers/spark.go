@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,9 @@ type SparkSession struct {
 	statements io.Writer
 	answers    *bufio.Scanner
 }
+
+// SparkFullSpeed is a setting that leaves the JVM its optimising compiler, for timed runs.
+const SparkFullSpeed = "interop.full-speed=true"
 
 // Spark starts a session with more settings, each as KEY=VALUE. It does not wait for it.
 func Spark(t testing.TB, settings ...string) *SparkSession {
@@ -45,7 +49,7 @@ func SparkConnect(t testing.TB) string {
 }
 
 func sparkJava(t testing.TB, settings []string, main string) *exec.Cmd {
-	args := []string{"-cp", Tool(t, "spark", "jars", "*") + ":" + Tool(t, "spark", "iceberg", "*")}
+	args := []string{"-cp", Tool(t, "spark", "jars", "*") + ":" + Tool(t, "spark", "iceberg", "*") + ":" + Project(".tools", "sparkkafka", "jars", "*")}
 	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
 		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}
@@ -59,7 +63,11 @@ func sparkJava(t testing.TB, settings []string, main string) *exec.Cmd {
 	}, settings...) {
 		args = append(args, "-D"+setting)
 	}
-	return Java(t, append(args, main)...)
+	cmd := Java(t, append(args, main)...)
+	if slices.Contains(settings, SparkFullSpeed) {
+		atFullSpeed(cmd)
+	}
+	return cmd
 }
 
 // SQL runs statements, separated by semicolons, and returns the rows of the last,

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"serac/internal/duck"
+	"serac/interop/servers"
+)
+
+const kafkaRows = 5_000_000
+
+// fillTopic starts a broker, with a file's lines dealt out to a partition for each core.
+func (b *bench) fillTopic(path string) (err error) {
+	var client *kgo.Client
+	if err := b.Do(func(t testing.TB) { b.kafka = servers.Kafka(t); client = b.kafka.Client() }); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	if _, err := kadm.NewClient(client).CreateTopic(ctx, int32(runtime.NumCPU()), 1, nil, "clicks"); err != nil {
+		return err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	sent, lines := kgo.AbortingFirstErrPromise(client), bufio.NewScanner(f)
+	for i := 0; lines.Scan(); i++ {
+		client.Produce(ctx, &kgo.Record{Topic: "clicks", Partition: int32(i % runtime.NumCPU()), Value: slices.Clone(lines.Bytes())}, sent.Promise())
+	}
+	return errors.Join(lines.Err(), f.Close(), sent.Err())
+}
+
+// A topic read to its end into Iceberg. The broker's own time is not counted. Spark
+// reads it as one batch, which spares it the work of a stream.
+func fromKafka(w streamWorkload, sparkQuery string) workload {
+	return workload{w.name, func(b *bench) ([]line, error) {
+		if b.quick {
+			return nil, nil
+		}
+		rows := b.scaled(kafkaRows)
+		input, err := jsonClicks.file(b, rows)
+		if err == nil && b.kafka == nil {
+			err = b.fillTopic(input)
+		}
+		if err != nil {
+			return nil, err
+		}
+		answer, err := b.generate("duckdb.parquet", w.batchOver(input))
+		if err != nil {
+			return nil, err
+		}
+		source := "'connector' = 'kafka', 'topic' = 'clicks', 'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset', " +
+			"'properties.bootstrap.servers' = " + duck.Literal(b.kafka.Address)
+		return b.compare(rows, engine{name: "Serac", run: func() (usage, error) {
+			u, err := b.freshJob(w.job(source))
+			return u, errors.Join(err, b.sameResult(w.result, "bench.result", answer))
+		}}, b.onFlink(w, source, answer), warmed("Spark, as a batch", func() (usage, error) {
+			table := b.newTable()
+			u, _, err := b.sparkSQL("CREATE OR REPLACE TEMPORARY VIEW topic USING kafka OPTIONS (subscribe 'clicks', `kafka.bootstrap.servers` '" + b.kafka.Address + "');" +
+				"CREATE TABLE " + table + " USING iceberg AS WITH events AS (SELECT e.* FROM (SELECT from_json(string(value), 'ts TIMESTAMP, " + clickColumns + "') AS e FROM topic)) " + sparkQuery)
+			return u, errors.Join(err, b.sameResult(w.result, table, answer), os.RemoveAll(filepath.Join(b.peerWarehouse(), "bench")))
+		}))
+	}}
+}
+
+func init() {
+	input := clicksInJSON
+	input.rows = kafkaRows
+	register(fromKafka(tumbling("kafka_tumble", input),
+		"SELECT w.start AS window_start, w.end AS window_end, page, count(*) AS clicks, sum(amount) AS total FROM (SELECT window(ts, '10 seconds') AS w, page, amount FROM events) GROUP BY w, page"))
+	register(fromKafka(streamWorkload{name: "kafka_plain", input: input, query: "SELECT * FROM events", result: clickDigest, batch: "WITH result AS (FROM events) " + clickDigest},
+		"SELECT * FROM events"))
+}
