@@ -14,12 +14,14 @@ import (
 	"serac/internal/query"
 	"serac/internal/render"
 	"serac/internal/shell"
+	"serac/internal/spark"
 	"serac/internal/syntax"
 )
 
 func (a *app) sqlCommand() *cobra.Command {
 	var files []string
 	var format string
+	var engine sparkFlags
 	command := &cobra.Command{
 		Use:   "sql [STATEMENTS]",
 		Short: "Query, change and maintain tables",
@@ -27,20 +29,26 @@ func (a *app) sqlCommand() *cobra.Command {
 			"With none, it starts a shell on a terminal, and otherwise reads standard input.",
 		Example: "  serac sql 'SELECT * FROM shop.sales LIMIT 10'\n" +
 			"  serac sql --format csv \"SELECT * FROM 'events/*.parquet'\"\n" +
-			"  serac sql \"CALL system.rewrite_data_files('shop.sales')\"",
+			"  serac sql \"CALL system.rewrite_data_files('shop.sales')\"\n" +
+			"  serac sql --engine spark --remote sc://localhost:15002 \"CALL system.rewrite_data_files('shop.sales')\"",
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.sql(command.Context(), args, files, format)
+			return a.sql(command.Context(), args, files, format, engine)
 		},
 	}
 	command.Flags().StringArrayVarP(&files, "file", "f", nil, "a `file` of statements, or - for standard input")
 	command.Flags().StringVar(&format, "format", string(render.Table), "how to print rows: table, csv, or json (one object a line)")
+	engine.add(command)
 	return command
 }
 
-func (a *app) sql(ctx context.Context, args, files []string, formatName string) (err error) {
+func (a *app) sql(ctx context.Context, args, files []string, formatName string, engine sparkFlags) (err error) {
 	format, err := render.ParseFormat(formatName)
 	if err != nil {
 		return usageError("--format: %w", err)
+	}
+	parse, err := engine.parser()
+	if err != nil {
+		return err
 	}
 	interactive := len(args)+len(files) == 0 && isTerminal(a.stdin)
 	if interactive && !isTerminal(a.stdout) {
@@ -50,7 +58,7 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string) 
 		files = []string{"-"}
 	}
 	// All are parsed first, so that a slip in the last changes nothing.
-	statements, err := a.parseStatements(args, files)
+	statements, err := a.parseStatements(args, files, parse)
 	if err != nil {
 		return err
 	}
@@ -67,6 +75,18 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string) 
 		}
 	}
 	runner := query.New(s, out)
+	if engine.name == "spark" {
+		// The statements of --init are Serac's, whatever the engine.
+		if err := runAll(ctx, runner, progress, first); err != nil {
+			return err
+		}
+		remote, err := spark.Connect(ctx, s, engine.remote)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = remote.Close() }() // every statement has been answered
+		runner.Engine, first = remote, nil
+	}
 	if err := runAll(ctx, runner, progress, append(first, statements...)); err != nil || !interactive {
 		return err
 	}
@@ -95,7 +115,7 @@ func placed(err error, statement syntax.Statement, several bool) error {
 	return fmt.Errorf("%s: %w", statement.Position(), err)
 }
 
-func (a *app) parseStatements(args, paths []string) (statements []syntax.Statement, err error) {
+func (a *app) parseStatements(args, paths []string, parse parser) (statements []syntax.Statement, err error) {
 	if len(args) > 1 {
 		return nil, usageError("put the statements in one pair of quotes, as in: serac sql 'SELECT 1; SELECT 2'")
 	}
@@ -114,7 +134,7 @@ func (a *app) parseStatements(args, paths []string) (statements []syntax.Stateme
 		files = append(files, &syntax.File{Text: text})
 	}
 	for _, file := range files {
-		parsed, err := syntax.Parse(file)
+		parsed, err := parse(file)
 		if err != nil {
 			return nil, err
 		}

@@ -124,10 +124,10 @@ type backend interface {
 
 // Catalog is a named set of tables. It is safe for concurrent use.
 type Catalog struct {
-	name      string
-	backend   backend
-	files     storage
-	warehouse string
+	name       string
+	properties map[string]string
+	backend    backend
+	files      storage
 }
 
 // Open returns the catalog that Iceberg's usual properties describe. It creates nothing.
@@ -145,7 +145,7 @@ func Open(name string, properties map[string]string, opts Options) (*Catalog, er
 		return nil, fmt.Errorf("catalog %s: %w", name, err)
 	}
 	files.hook = opts.Hook
-	return &Catalog{name: name, backend: b, files: files, warehouse: properties["warehouse"]}, nil
+	return &Catalog{name: name, properties: properties, backend: b, files: files}, nil
 }
 
 // Name returns the name that SQL knows the catalog by.

@@ -127,8 +127,8 @@ func (c *Catalog) Within(folder, path string) (name string, ok bool) {
 
 // Inside reports whether the catalog's warehouse is in a folder.
 func (c *Catalog) Inside(folder string) bool {
-	_, inside := c.Within(withoutLinks(folder), withoutLinks(c.warehouse))
-	return inside && c.warehouse != ""
+	_, inside := c.Within(withoutLinks(folder), withoutLinks(c.properties["warehouse"]))
+	return inside && c.properties["warehouse"] != ""
 }
 
 // Overlaps reports whether the table would write into a folder, or take the folder's files for its own.

@@ -29,10 +29,18 @@ type Output struct {
 	Terminal bool
 }
 
+// Engine runs statements elsewhere, in its own dialect.
+type Engine interface {
+	Parse(*syntax.File) ([]syntax.Statement, error)
+	Run(context.Context, syntax.Statement, Output) error
+}
+
 // Runner runs statements one at a time, and remembers their views.
 type Runner struct {
 	// Output may be changed between statements.
 	Output Output
+	// Engine, if set, takes every statement.
+	Engine Engine
 
 	session *session.Session
 	conn    *duck.Conn
@@ -47,9 +55,20 @@ func New(s *session.Session, out Output) *Runner {
 	return &Runner{Output: out, session: s, conn: s.Duck(), views: map[string]view{}, scratch: map[string]bool{}}
 }
 
+// Parse reads statements in the dialect that Run takes.
+func (r *Runner) Parse(file *syntax.File) ([]syntax.Statement, error) {
+	if r.Engine != nil {
+		return r.Engine.Parse(file)
+	}
+	return syntax.Parse(file)
+}
+
 // Run runs one statement. A statement that could never run gives a *syntax.Error.
 // After any error the Runner can go on with another.
 func (r *Runner) Run(ctx context.Context, statement syntax.Statement) error {
+	if r.Engine != nil {
+		return r.Engine.Run(ctx, statement, r.Output)
+	}
 	return ExplainMemory(r.run(ctx, statement))
 }
 

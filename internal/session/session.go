@@ -45,6 +45,7 @@ type Session struct {
 	lakeOptions lake.Options
 	catalogs    map[string]*lake.Catalog // by lower-case name
 	declared    map[string]map[string]string
+	written     map[string]map[string]string // as declared, with each ${NAME} left in
 	catalog     string
 	namespace   []string
 }
@@ -52,7 +53,7 @@ type Session struct {
 // Open starts a session. It creates nothing in the warehouse.
 func Open(ctx context.Context, opts Options) (*Session, error) {
 	s := &Session{
-		settings: map[string]string{}, fixed: map[string]bool{}, declared: map[string]map[string]string{},
+		settings: map[string]string{}, fixed: map[string]bool{}, declared: map[string]map[string]string{}, written: map[string]map[string]string{},
 		catalog: lake.DefaultCatalog, namespace: []string{"default"},
 	}
 	s.zone.Store(time.UTC)
@@ -138,7 +139,10 @@ func (s *Session) createCatalog(st *syntax.CreateCatalog) error {
 		return syntax.Errorf(st.Pos, "%s", hideValues(err.Error(), st.Options))
 	}
 	replaced := s.catalogs[key]
-	s.catalogs[key], s.declared[key] = c, properties
+	s.catalogs[key], s.declared[key], s.written[key] = c, properties, map[string]string{}
+	for _, o := range st.Options {
+		s.written[key][o.Key] = o.Value
+	}
 	if replaced != nil {
 		return replaced.Close()
 	}

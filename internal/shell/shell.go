@@ -132,7 +132,7 @@ func (sh *shell) take(ctx context.Context, text string) {
 	sh.remember(text)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	statements, err := syntax.Parse(&syntax.File{Text: text})
+	statements, err := sh.runner.Parse(&syntax.File{Text: text})
 	for i := 0; i < len(statements) && err == nil; i++ {
 		start := time.Now()
 		err = sh.progress.While(func() error { return sh.runner.Run(ctx, statements[i]) })
