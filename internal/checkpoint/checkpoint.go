@@ -49,6 +49,8 @@ type Checkpoint struct {
 	Scrub []string `json:"scrub,omitempty"`
 	// Scrubbing says that the checkpoint table's are still there too.
 	Scrubbing bool `json:"scrubbing,omitempty"`
+	// Flink is set while the job is handed over.
+	Flink *Flink `json:"flink,omitempty"`
 }
 
 // Source is a source's definition and how far it has been read.

@@ -8,6 +8,7 @@ import (
 
 func (a *app) foldCommand() *cobra.Command {
 	var yes bool
+	var jobManager string
 	command := &cobra.Command{
 		Use:     "fold JOB.sql",
 		Short:   "Correct the windows that late rows belong to",
@@ -15,7 +16,7 @@ func (a *app) foldCommand() *cobra.Command {
 		Args:    oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
-				rows, folded, err := j.Fold(command.Context(), a.confirm(yes))
+				rows, folded, resume, err := a.fold(command.Context(), j, args[0], jobManager, yes)
 				if err != nil {
 					return err
 				}
@@ -27,10 +28,14 @@ func (a *app) foldCommand() *cobra.Command {
 				for _, f := range folded {
 					a.say("  %s: %s corrected, %s replaced with %s", f.Sink, counted(f.Windows, "window"), counted(f.Removed, "row"), number(f.Added))
 				}
+				if resume != "" {
+					a.say("%s", resume)
+				}
 				return nil
 			})
 		},
 	}
 	command.Flags().BoolVar(&yes, "yes", false, "stop a running instance without asking")
+	addJobManagerFlag(command, &jobManager)
 	return command
 }

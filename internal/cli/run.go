@@ -21,15 +21,17 @@ import (
 type runFlags struct {
 	keepOpen          bool
 	listen, logFormat string
+	flink             flinkFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
 	var flags runFlags
 	command := &cobra.Command{
-		Use:     "run JOB.sql",
-		Short:   "Run a job, or resume it where it stopped",
-		Example: "  serac run examples/clicks/clicks.sql\n  serac run orders.sql --listen 127.0.0.1:9090 --log-format json",
-		Args:    oneJobFile,
+		Use:   "run JOB.sql",
+		Short: "Run a job, or resume it where it stopped",
+		Example: "  serac run examples/clicks/clicks.sql\n  serac run orders.sql --listen 127.0.0.1:9090 --log-format json\n" +
+			"  serac run orders.sql --engine flink --gateway http://localhost:8083 --parallelism 4",
+		Args: oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
 			if flags.logFormat != "text" && flags.logFormat != "json" {
 				return usageError("--log-format is text or json, not %q", flags.logFormat)
@@ -37,15 +39,29 @@ func (a *app) runCommand() *cobra.Command {
 			if flags.logFormat == "json" {
 				a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
 			}
+			if err := flags.flink.checkRun(command); err != nil {
+				return err
+			}
 			ctx, stop := untilSignal(command.Context())
 			defer stop()
 			meter := newMeter(a.stderr, a.logger)
-			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return a.run(ctx, j, flags, meter) })
+			if flags.flink.engine == "local" {
+				if err := a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return j.TakeBack(ctx, flags.flink.JobManager) }); err != nil {
+					return err
+				}
+			}
+			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
+				if flags.flink.engine == "flink" {
+					return a.runOnFlink(ctx, j, args[0], flags.flink, meter.log)
+				}
+				return a.run(ctx, j, flags, meter)
+			})
 		},
 	}
 	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
 	command.Flags().StringVar(&flags.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
 	command.Flags().StringVar(&flags.logFormat, "log-format", "text", "text, or json for one object a line")
+	flags.flink.addToRun(command)
 	return command
 }
 

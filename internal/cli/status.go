@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	var format string
+	var format, jobManager string
 	command := &cobra.Command{
 		Use:     "status JOB.sql",
 		Short:   "Show how far a job has come, and why its windows are open",
@@ -27,7 +27,7 @@ func (a *app) statusCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if format == "json" {
+				if j.AddFlink(command.Context(), status, jobManager); format == "json" {
 					return json.NewEncoder(a.stdout).Encode(status)
 				}
 				_, err = fmt.Fprintln(a.stdout, harmless(strings.Join(statusLines(status), "\n")))
@@ -36,6 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&format, "format", "table", "table or json")
+	addJobManagerFlag(command, &jobManager)
 	return command
 }
 
@@ -55,6 +56,12 @@ func statusLines(s *job.Status) []string {
 			"  " + number(s.Unfolded) + " late and unfolded",
 			"  watermark " + orNone(s.Watermark),
 		}
+	}
+	if s.Flink != nil {
+		if s.Watermark == nil { // Flink's own is on the job's page
+			lines = lines[:len(lines)-1]
+		}
+		lines = append(lines, flinkLines(s.Flink)...)
 	}
 	if s.Oldest != nil {
 		lines = append(lines, fmt.Sprintf("  a rewind can reach back to epoch %d, committed %s", s.Oldest.Epoch, s.Oldest.Committed.Format(time.RFC3339)))

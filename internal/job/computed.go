@@ -27,6 +27,7 @@ type computer struct {
 type computedColumn struct {
 	name, sql, written string
 	inputs             []string // SQL for each column or field that it reads
+	utc                bool     // its time counts from the epoch
 }
 
 // resolveColumns finds the type of every column.
@@ -83,7 +84,7 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	if name := result.Type.Name; strings.HasPrefix(name, "TIMESTAMP") && name != "TIMESTAMPTZ" && !wallClock {
 		// DuckDB's functions give wall-clock times, where a TIMESTAMP column is an instant.
 		if result.Type.Name = "TIMESTAMPTZ"; utc {
-			column.sql = "make_timestamptz(epoch_us(" + column.sql + "::TIMESTAMP))"
+			column.sql, column.utc = "make_timestamptz(epoch_us("+column.sql+"::TIMESTAMP))", true
 		}
 	}
 	schema, err := tableio.SchemaOf([]duck.Column{result})

@@ -62,7 +62,7 @@ func (j *Job) foreignFiles(ctx context.Context, table *lake.Table, since *checkp
 		if since != nil && snapshot.Sequence <= since.Sequence {
 			break
 		}
-		if checkpoint.EpochOf(snapshot, j.Name) > 0 {
+		if checkpoint.EpochOf(snapshot, j.Name) > 0 || since != nil && j.byFlink(snapshot) {
 			belowOurs = true
 			continue
 		}

@@ -69,6 +69,8 @@ type Job struct {
 	last, state *checkpoint.Checkpoint
 	// patient has the job wait out an outage of any length.
 	patient bool
+	// forFlink lets a command go on with a job that has been handed over.
+	forFlink bool
 	// onWait, if set, is told what the job waits to do, and "" when it could.
 	onWait func(what string)
 }

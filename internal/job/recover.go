@@ -45,6 +45,9 @@ func (j *Job) recover(ctx context.Context) error {
 	if err := j.retry(ctx, "read the checkpoint", j.read); err != nil {
 		return err
 	}
+	if err := j.refuseOnFlink(); err != nil {
+		return err
+	}
 	if err := j.publish(ctx, true); err != nil {
 		return err
 	}
@@ -116,6 +119,7 @@ func (j *Job) recommit(ctx context.Context) error {
 		next = j.last.Clone()
 	}
 	next.Operation, next.Running, next.Scrub, next.Scrubbing = "", false, j.state.Scrub, j.state.Scrubbing
+	next.Flink = j.state.Flink
 	for key := range next.Sinks {
 		settled := *j.state.Sinks[key]
 		next.Sinks[key] = &settled

@@ -86,6 +86,9 @@ func (j *Job) prepareRewind(ctx context.Context, target Target, finish bool) (*r
 	if j.last == nil {
 		return nil, refuse("job %s has no checkpoint in this warehouse, so there is nothing to rewind", j.Name)
 	}
+	if err := j.refuseOnFlink(); err != nil {
+		return nil, err
+	}
 	j.state = j.last.Clone()
 	tables := map[string]*sink{}
 	for key, state := range j.state.Sinks {
@@ -326,6 +329,7 @@ func (j *Job) commitRewind(ctx context.Context, r *rewinding) error {
 	}
 	r.next.Operation, r.next.Running, r.next.Erased, r.next.Scrub, r.next.Scrubbing = "rewind", false, j.last.Erased, j.last.Scrub, j.last.Scrubbing
 	j.state = r.next
+	r.next.Flink = nil // the epoch may be one at which the job was handed over
 	if err := j.commitCheckpoint(ctx, r.next.Clone()); err != nil {
 		return err
 	}

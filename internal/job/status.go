@@ -30,6 +30,8 @@ type Status struct {
 	Oldest *Epoch `json:"oldest_epoch"`
 	// Problem is what would stop the next run.
 	Problem string `json:"problem,omitempty"`
+	// Flink is set by AddFlink, for a job that has been handed over.
+	Flink *FlinkStatus `json:"flink,omitempty"`
 }
 
 // Epoch is an epoch and when it was committed.

@@ -23,6 +23,8 @@ type FlinkOptions struct {
 	TaskManagers, Slots int
 	// FullSpeed leaves the JVMs their optimising compiler and usual collector, for timed runs.
 	FullSpeed bool
+	// Jars are added to the class path.
+	Jars []string
 }
 
 // FlinkCluster is a session cluster and its SQL Gateway, each process in a JVM of its own.
@@ -105,9 +107,11 @@ func (f *FlinkCluster) AddTaskManager() {
 	f.TaskManagers = append(f.TaskManagers, Start(f.t, f.java("org.apache.flink.runtime.taskexecutor.TaskManagerRunner", "--configDir", f.conf)))
 }
 
+const flinkClient = "org.apache.flink.table.client.SqlClient"
+
 // Client is Flink's own SQL client, set to run a file on the cluster.
 func (f *FlinkCluster) Client(script string) *exec.Cmd {
-	return f.java("org.apache.flink.table.client.SqlClient", "embedded", "--history", filepath.Join(f.conf, "history"), "--file", script)
+	return f.java(flinkClient, "embedded", "--history", filepath.Join(f.conf, "history"), "--file", script)
 }
 
 // PIDs lists the cluster's living processes.
@@ -121,8 +125,11 @@ func (f *FlinkCluster) PIDs() (pids []int) {
 }
 
 func (f *FlinkCluster) java(args ...string) *exec.Cmd {
-	path := []string{Tool(f.t, "flink", "home", "lib", "*"), Tool(f.t, "flink", "jars", "*"), Tool(f.t, "flink", "home", "opt", "flink-sql-client-2.1.0.jar")}
-	options := []string{"-cp", strings.Join(path, ":"), "-Dlog4j.configurationFile=" + filepath.Join(f.conf, "log4j2.properties")}
+	path := []string{Tool(f.t, "flink", "home", "lib", "*"), Tool(f.t, "flink", "jars", "*")}
+	if args[0] == flinkClient {
+		path = append(path, Tool(f.t, "flink", "home", "opt", "*"))
+	}
+	options := []string{"-cp", strings.Join(append(path, f.opts.Jars...), ":"), "-Dlog4j.configurationFile=" + filepath.Join(f.conf, "log4j2.properties")}
 	for _, pkg := range []string{"java.lang", "java.lang.reflect", "java.io", "java.net", "java.nio", "java.text", "java.time", "java.util", "java.util.concurrent", "java.util.concurrent.atomic", "sun.nio.ch"} {
 		options = append(options, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}

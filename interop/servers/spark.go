@@ -40,16 +40,17 @@ func Spark(t testing.TB, settings ...string) *SparkSession {
 }
 
 // SparkConnect starts a Spark Connect server that has Iceberg's runtime and no catalog, and returns its address.
-func SparkConnect(t testing.TB) string {
+func SparkConnect(t testing.TB, jars ...string) string {
 	t.Helper()
 	port := FreePort(t)
 	settings := []string{"spark.connect.grpc.binding.address=" + Loopback, "spark.connect.grpc.binding.port=" + port}
-	Start(t, sparkJava(t, settings, "org.apache.spark.sql.connect.service.SparkConnectServer")).Await(t, Listening(Loopback+":"+port))
+	Start(t, sparkJava(t, settings, "org.apache.spark.sql.connect.service.SparkConnectServer", jars...)).Await(t, Listening(Loopback+":"+port))
 	return "sc://" + Loopback + ":" + port
 }
 
-func sparkJava(t testing.TB, settings []string, main string) *exec.Cmd {
-	args := []string{"-cp", Tool(t, "spark", "jars", "*") + ":" + Tool(t, "spark", "iceberg", "*") + ":" + Project(".tools", "sparkkafka", "jars", "*")}
+func sparkJava(t testing.TB, settings []string, main string, jars ...string) *exec.Cmd {
+	jars = append([]string{Tool(t, "spark", "jars", "*"), Tool(t, "spark", "iceberg", "*"), Project(".tools", "sparkkafka", "jars", "*")}, jars...)
+	args := []string{"-cp", strings.Join(jars, ":")}
 	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
 		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}

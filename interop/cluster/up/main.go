@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -17,8 +18,8 @@ var parts = map[string]func(testing.TB){
 	"kafka": func(t testing.TB) { fmt.Println("KAFKA=" + servers.Kafka(t).Address) },
 	"spark": func(t testing.TB) { fmt.Println("SPARK=" + servers.SparkConnect(t)) },
 	"flink": func(t testing.TB) {
-		f := servers.Flink(t, servers.FlinkOptions{Slots: 2})
-		fmt.Printf("GATEWAY=%s\nJOBMANAGER=%s\n", f.GatewayURL, f.JobManagerURL)
+		f := servers.Flink(t, servers.FlinkOptions{Slots: 2, FullSpeed: true})
+		fmt.Printf("GATEWAY=%s\nJOBMANAGER=%s\nFLINK_PIDS='%s'\n", f.GatewayURL, f.JobManagerURL, strings.Trim(fmt.Sprint(f.PIDs()), "[]"))
 	},
 }
 
