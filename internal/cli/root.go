@@ -46,9 +46,6 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetIn(stdin)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
 	running := false
 	root.PersistentPreRun = func(command *cobra.Command, _ []string) { running = command.ValidateFlagGroups() == nil }
 	command, err := root.ExecuteContextC(context.Background())
@@ -82,6 +79,11 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringArrayVar(&a.mapPaths, "map-path", nil, "read a table that was copied elsewhere, as `OLD=NEW`")
 	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.rewindCommand(), a.eraseCommand(), a.sqlCommand(), a.uiCommand(), a.versionCommand())
 	root.AddCommand(a.migrateCommand(), a.shadowCommand(), a.inferCommand(), a.convertCommand(), a.exportCommand(), a.stopCommand())
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	addHelpers(root)
+	addCompletions(root)
 	return root
 }
 
