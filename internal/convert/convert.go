@@ -117,17 +117,26 @@ func (c *conversion) read(ctx context.Context, local, name string, size int64) (
 		return "", err
 	}
 	for _, column := range survey.Columns {
-		column.Walk(func(column *sniff.Column) {
-			// Text has no types to gain, so it keeps its spelling, and a time its offset.
-			if c.format != sniff.Parquet && column.Kind.IsTime() || c.format == sniff.CSV && c.opts.Text.Format == sniff.CSV ||
-				c.format != sniff.JSONLines && column.Kind == sniff.JSON {
-				column.KeepText()
-			}
-		})
+		column.Walk(c.keepSpelling)
+	}
+	if c.format == sniff.JSONLines && c.opts.Text.Format == sniff.JSONLines {
+		survey.Notes = nil // which are of types that are not used
 	}
 	rows, err := survey.Select(ctx, c.conn.DB().TempDir())
 	c.Rows, c.Notes = survey.Rows(), survey.Notes
 	return "SELECT * EXCLUDE (" + sniff.FileColumn + ") FROM (" + rows + ")", err
+}
+
+// keepSpelling leaves as it is written what the output has no type for: a time in text
+// keeps its offset, and JSON its mixed types.
+func (c *conversion) keepSpelling(column *sniff.Column) {
+	fromJSON := c.opts.Text.Format == sniff.JSONLines
+	switch {
+	case c.format == sniff.JSONLines && fromJSON:
+		column.Kind, column.Children = sniff.JSON, nil
+	case c.format == sniff.CSV && (!fromJSON || len(column.Children) > 0), c.format != sniff.Parquet && column.Kind.IsTime(), column.Kind == sniff.JSON:
+		column.KeepText()
+	}
 }
 
 // instants keeps the old kinds of Parquet timestamp from becoming wall-clock times.

@@ -187,10 +187,12 @@ func (d *draft) setNullLiteral(columns []*sniff.Column) {
 		return
 	}
 	word := d.agree(columns, "word for NULL", func(c *sniff.Column) string {
-		if c.Kind == sniff.Text && c.NullWord != `\N` {
-			return ""
+		words := c.NullWords()
+		if len(words) > 1 {
+			d.guess("%s is kept as text, since it has both %s and a source has one word for NULL", c.Path, strings.Join(words, " and "))
+			c.KeepText()
 		}
-		return c.NullWord
+		return cmp.Or(c.NullWords()...)
 	})
 	if word != "" {
 		d.set("csv.null-literal", word)

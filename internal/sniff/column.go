@@ -21,13 +21,12 @@ type Column struct {
 	Kind *Kind
 	// Rival is a kind that fits every value too, and reads some differently.
 	Rival *Kind
-	// NullWord is the text, such as NA, that stands among the values of Kind for no value.
-	NullWord string
 	// Odd names the value that makes the column text.
 	Odd     string
 	Unnamed bool // the header has no name for it
 	Values  int64
 
+	word    string // the one of nullWords that it has
 	byName  map[string]*Column
 	origins origin
 	running []runner
@@ -35,6 +34,7 @@ type Column struct {
 	fitted  int64                 // the values before Odd, and the numbers after it
 	commas  bool
 	padded  bool  // a value has space around it
+	escaped bool  // it has hiveNull
 	wide    bool  // it is an object with too many keys to be a STRUCT
 	object  int64 // the last object that had it as a key
 }
@@ -49,7 +49,10 @@ type runner struct {
 const maxFields = 1000
 
 // nullWords are how people and programs write that there is no value.
-var nullWords = []string{"NA", "N/A", "n/a", "#N/A", "null", "NULL", "Null", "None", "NaT", `\N`, "-"}
+var nullWords = []string{"NA", "N/A", "n/a", "#N/A", "null", "NULL", "Null", "None", "NaT", "-"}
+
+// hiveNull is nobody's text, so it is NULL in any column, and beside any other word.
+const hiveNull = `\N`
 
 func (s *Survey) child(parent *Column, name string) *Column {
 	c := parent.byName[name]
@@ -79,8 +82,12 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 			return
 		}
 		if s.opts.NullLiteral == nil && len(text) <= 4 && text[len(text)-1]-'0' > 9 {
-			if i := slices.Index(nullWords, string(text)); i >= 0 && (c.NullWord == "" || c.NullWord == nullWords[i]) {
-				c.NullWord = nullWords[i]
+			if string(text) == hiveNull {
+				c.escaped = true
+				return
+			}
+			if i := slices.Index(nullWords, string(text)); i >= 0 && (c.word == "" || c.word == nullWords[i]) {
+				c.word = nullWords[i]
 				return
 			}
 		}
@@ -193,6 +200,17 @@ func (c *Column) Misfit(t arrow.Type) string {
 		return c.Odd
 	}
 	return cmp.Or(c.misfits[t], c.Odd)
+}
+
+// NullWords are the texts, such as NA, that stand among the values of Kind for no value.
+func (c *Column) NullWords() (words []string) {
+	if c.word != "" && c.Kind != Text {
+		words = append(words, c.word)
+	}
+	if c.escaped {
+		words = append(words, hiveNull)
+	}
+	return words
 }
 
 // Walk visits the column and all inside it.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// commonDelimiters ends with Hive's own.
-	commonDelimiters = ",;\t|\x01"
+	hiveDelimiter    = '\x01'
+	commonDelimiters = ",;\t|" + string(hiveDelimiter)
 	headRecords      = 200
 )
 
@@ -109,21 +109,43 @@ func isTitle(rows []record, width int, opts Options) bool {
 func looksLikeValue(text string) bool {
 	s := []byte(strings.TrimSpace(text))
 	_, _, isTime := decode.TimeFormat{}.Parse(s)
-	return len(s) > 0 && (len(skipDigits(s)) == 0 || isDouble(s) || isTime)
+	return len(s) > 0 && (len(skipDigits(s)) == 0 || isDouble(s) || isTime || string(s) == hiveNull)
+}
+
+// rowSign says what about the first record suggests that it is no header, if anything does.
+func (s *Survey) rowSign(rows []record) string {
+	first := rows[0].cells
+	if i := slices.IndexFunc(first, looksLikeValue); i >= 0 {
+		return fmt.Sprintf("%q", first[i])
+	}
+	if s.file.Delimiter == hiveDelimiter {
+		return "Hive's delimiter"
+	}
+	if s.opts.Lenient { // a wrong guess would drop the names, where a doubt only asks for --header
+		return ""
+	}
+	for _, r := range rows[1:] {
+		for i, text := range r.cells {
+			if len(r.cells) == len(first) && text == first[i] && strings.TrimSpace(text) != "" && !slices.Equal(r.cells, first) {
+				return fmt.Sprintf("%q as line %d does", text, r.line)
+			}
+		}
+	}
+	return ""
 }
 
 // readHeader gives each field its column.
-func (s *Survey) readHeader(head []byte, first record) error {
-	f := s.file
-	switch value := slices.IndexFunc(first.cells, looksLikeValue); {
+func (s *Survey) readHeader(head []byte, rows []record) error {
+	f, first := s.file, rows[0]
+	switch sign := s.rowSign(rows); {
 	case s.opts.Header != nil:
 		f.Header = *s.opts.Header
 	case s.opts.Columns != nil:
-	case value >= 0 && !s.opts.Lenient:
-		return faultf("%s line %d has %q, so it may be a row and not a header; name the columns with --columns a,b,c, or give --header if it is one",
-			f.Name, first.line, first.cells[value])
-	case value >= 0:
-		s.note("line %d has %q, so it is taken for a row; give --header if it names the columns, or name them with --columns", first.line, first.cells[value])
+	case sign != "" && !s.opts.Lenient:
+		return faultf("%s line %d has %s, so it may be a row and not a header; name the columns with --columns a,b,c, or give --header if it is one",
+			f.Name, first.line, sign)
+	case sign != "":
+		s.note("line %d has %s, so it is taken for a row; give --header if it names the columns, or name them with --columns", first.line, sign)
 	default:
 		f.Header = true
 	}
@@ -179,7 +201,7 @@ func (s *Survey) readCSV(in *bufio.Reader) error {
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	if err := s.readHeader(head, rows[0]); err != nil {
+	if err := s.readHeader(head, rows); err != nil {
 		return err
 	}
 	above := bytes.Count(head[:f.body], []byte("\n"))
@@ -204,6 +226,9 @@ func (s *Survey) readCSV(in *bufio.Reader) error {
 		s.line, _ = r.FieldPos(0)
 		s.line += above
 		text := raw.take(r.InputOffset() - start)
+		if blank := len(text) - len(bytes.TrimLeft(text, "\r\n")); len(f.columns) == 1 { // where it is also how a NULL is written
+			s.blanks += int64(bytes.Count(text[:blank], []byte("\n")))
+		}
 		f.longest = max(f.longest, int64(len(text)))
 		if filled(cells) == 0 {
 			s.blanks, f.omit = s.blanks+1, append(f.omit, [2]int64{f.body + start, f.body + r.InputOffset()})

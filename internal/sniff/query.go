@@ -39,8 +39,8 @@ func (s *Survey) Select(ctx context.Context, dir string) (string, error) {
 		paths[layout] = append(paths[layout], duck.Path(f.Local))
 	}
 	for _, c := range s.Columns {
-		if c.NullWord != "" && c.Kind != Text {
-			s.note("%s in %s is read as NULL", c.NullWord, c.Path)
+		for _, word := range c.NullWords() {
+			s.note("%s in %s is read as NULL", word, c.Path)
 		}
 	}
 	for i, layout := range layouts {
@@ -117,20 +117,18 @@ func (s *Survey) cellSQL(f *File, c *Column, value string) string {
 		value = "ltrim(" + value + ", ' ')"
 		nullIf("")
 	}
-	switch {
-	case s.opts.NullLiteral != nil:
+	if s.opts.NullLiteral != nil {
 		value = "coalesce(" + value + ", '')"
 		nullIf(*s.opts.NullLiteral)
-	case c.NullWord == `\N`: // which is nobody's text
-		nullIf(c.NullWord)
 	}
 	if c.Kind != Text {
 		if c.padded {
 			value = `regexp_replace(` + value + `, '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')`
 		}
-		if nullIf(""); c.NullWord != "" {
-			nullIf(c.NullWord)
-		}
+		nullIf("")
+	}
+	for _, word := range c.NullWords() {
+		nullIf(word)
 	}
 	return value
 }

@@ -163,7 +163,7 @@ func (s *Survey) Finish() error {
 		}
 	}
 	if s.blanks > 0 {
-		s.note("lines with no value in any field are not rows; %d were passed over", s.blanks)
+		s.note("lines with no value in any field are not rows; passed over: %d", s.blanks)
 	}
 	if len(s.Columns) == 0 {
 		return fmt.Errorf("%s has no columns; is it empty?", s.Files[0].Name)
