@@ -120,7 +120,7 @@ func (a *app) printMigration(r *hive.Report, dryRun bool, args []string) {
 	if r.RowsRemoved > 0 {
 		r.Changes = append(r.Changes, fmt.Sprintf("%s of the rewritten and removed partitions taken out", counted(r.RowsRemoved, "row")))
 	}
-	for _, line := range append(r.Changes, r.Folder.SkippedLines(shown)...) {
+	for _, line := range append(r.Changes, r.Folder.Remarks(shown)...) {
 		a.say("  %s", line)
 	}
 	a.notes(r.Notes)

@@ -49,7 +49,7 @@ func (m *migration) adopt() (files []lake.DataFile, err error) {
 }
 
 func (m *migration) adoptionProperties(lake.Snapshot) map[string]string {
-	properties := m.Table.GuardAdopted()
+	properties := m.Table.GuardAdopted(m.Folder.Root)
 	key, value := m.names.Property()
 	properties[key] = value
 	return properties

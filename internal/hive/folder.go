@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,8 @@ type Folder struct {
 	Keys       []string // the partition columns
 	Partitions []*Partition
 	Skipped    []Skip
+	// Subfolders name no partition. Their files are taken, as Hive takes those of a UNION.
+	Subfolders []string
 
 	catalog *lake.Catalog
 }
@@ -75,6 +78,9 @@ func List(ctx context.Context, catalog *lake.Catalog, dir string) (*Folder, erro
 		if err := f.checkPath(file, keys, p); err != nil {
 			return nil, err
 		}
+		if _, below := plainFolders(file.Name); below != "" && (len(f.Subfolders) == 0 || f.Subfolders[len(f.Subfolders)-1] != below) {
+			f.Subfolders = append(f.Subfolders, below)
+		}
 		if byID[p.id()] == nil {
 			byID[p.id()], f.Partitions = p, append(f.Partitions, p)
 		}
@@ -92,6 +98,13 @@ func (f *Folder) checkPath(file lake.FolderFile, keys []string, p *Partition) er
 		return fmt.Errorf("%s is partitioned by (%s), but %s by (%s); move one of them out, or name the folder of one table",
 			file.Path, strings.Join(keys, ", "), f.Partitions[0].Files[0].Name, strings.Join(f.Keys, ", "))
 	}
+	if len(f.Partitions) > 0 {
+		first := f.Partitions[0].Files[0].Name
+		above, _ := plainFolders(file.Name)
+		if aboveFirst, _ := plainFolders(first); !slices.Equal(above, aboveFirst) {
+			return fmt.Errorf("%s and %s have their partitions under different folders, as two tables or a table and its backup do; move one of them out, or name the folder of one table", file.Path, first)
+		}
+	}
 	for i, key := range keys {
 		if slices.ContainsFunc(keys[:i], func(other string) bool { return strings.EqualFold(other, key) }) {
 			return fmt.Errorf("%s has the partition column %s twice in its path; move it up", file.Path, key)
@@ -103,6 +116,25 @@ func (f *Folder) checkPath(file lake.FolderFile, keys []string, p *Partition) er
 	return nil
 }
 
+// plainFolders looks at the folders of a path that name no partition. It returns those
+// above its last partition, and the path of the first one below.
+func plainFolders(name string) (above []string, below string) {
+	parts := strings.Split(name, "/")
+	parts, last := parts[:len(parts)-1], -1
+	for i, part := range parts {
+		if strings.Index(part, "=") > 0 {
+			above, last = append(above, parts[last+1:i]...), i
+		}
+	}
+	if last+1 < len(parts) {
+		below = strings.Join(parts[:last+2], "/") + "/"
+	}
+	return above, below
+}
+
+// transactional matches a file of a Hive table with transactions, whose older writers leave no marker.
+var transactional = regexp.MustCompile(`(^|/)(base_\d{7,}|(delete_)?delta_\d{7,}_\d{7,})[^/]*/|/_orc_acid_version$|/_metadata_acid$`)
+
 // refuseOtherFormats stops at a table whose own log says which of its files count.
 func refuseOtherFormats(root, name string) error {
 	first, _, _ := strings.Cut(name, "/")
@@ -110,7 +142,7 @@ func refuseOtherFormats(root, name string) error {
 	switch {
 	case first == "metadata" && strings.HasSuffix(name, ".metadata.json"):
 		return fmt.Errorf("%s is an Iceberg table already; add it to a catalog with CALL system.register_table", root)
-	case strings.HasSuffix(name, "/_orc_acid_version") || strings.HasSuffix(name, "/_metadata_acid"):
+	case transactional.MatchString(name):
 		format = "a transactional Hive"
 	case format == "":
 		return nil
@@ -200,8 +232,11 @@ func Label(keys []string, values []*string) string {
 	return strings.Join(parts, "/")
 }
 
-// SkippedLines has a line for each reason to skip, with up to limit names.
-func (f *Folder) SkippedLines(limit int) (lines []string) {
+// Remarks has a line for the Subfolders and for each reason to skip, with up to limit names.
+func (f *Folder) Remarks(limit int) (lines []string) {
+	if len(f.Subfolders) > 0 {
+		lines = append(lines, "the files in folders that name no partition are taken too: "+Some(f.Subfolders, limit))
+	}
 	for _, group := range tableio.GroupBy(f.Skipped, func(s Skip) string { return s.Why }) {
 		names := make([]string, len(group))
 		for i, s := range group {

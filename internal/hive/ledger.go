@@ -3,6 +3,7 @@ package hive
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -104,12 +105,48 @@ func (l *ledger) holds(t *lake.Table) bool {
 }
 
 // TextOptions fills in the options with which the table was migrated from the folder, if it was.
-func (f *Folder) TextOptions(t *lake.Table, given sniff.Options) (sniff.Options, error) {
+// It refuses another zone than that migration's.
+func (f *Folder) TextOptions(t *lake.Table, given sniff.Options, zone string) (sniff.Options, error) {
 	l, err := readLedger(t)
 	if l == nil || !f.isAt(l.Folder) {
 		return given, err
 	}
-	return given.Over(l.Text), nil
+	return given.Over(l.Text), l.checkZone(zone)
+}
+
+func (l *ledger) checkZone(zone string) error {
+	if l.Zone != "" && l.Zone != zone {
+		return fmt.Errorf("the folder's times were read in %s, and would now be read in %s; add --set table.local-time-zone=%[1]s", l.Zone, zone)
+	}
+	return nil
+}
+
+// CheckAdopted finds a file that was written again since the table adopted it. A scan of
+// the whole table reads the new bytes, while a filter still goes by the bounds of the old.
+func (f *Folder) CheckAdopted(ctx context.Context, t *lake.Table) error {
+	files, err := t.Files(ctx)
+	if err != nil {
+		return err
+	}
+	sizes := map[string]int64{}
+	for _, file := range files {
+		if name, ok := f.catalog.Within(f.Root, file.Path()); ok {
+			sizes[name] = file.Bytes()
+		}
+	}
+	var taken map[string]entry
+	if l, _ := readLedger(t); l != nil && f.isAt(l.Folder) { // without one, the sizes must do
+		taken = l.Partitions
+	}
+	for _, p := range f.Partitions {
+		newest := taken[p.id()].Newest
+		for _, file := range p.Files {
+			if size, adopted := sizes[file.Name]; adopted && (size != file.Size || newest != 0 && file.Modified.UnixMicro() > newest) {
+				return fmt.Errorf("%s has changed since table %s adopted it, so queries of the table can miss rows; run serac migrate --sync", file.Path, t.Ident())
+			}
+		}
+	}
+	return nil
 }
 
 func (f *Folder) isAt(path string) bool {

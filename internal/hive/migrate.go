@@ -263,11 +263,9 @@ func (m *migration) checkZone() error {
 	if !slices.ContainsFunc(m.keys, isTime) && (m.content.survey == nil || !slices.ContainsFunc(m.content.Fields, isTime)) {
 		return nil
 	}
-	if m.ledger.Zone != "" && m.ledger.Zone != m.opts.Zone {
-		return fmt.Errorf("the folder's times were read in %s, and would now be read in %s; add --set table.local-time-zone=%[1]s", m.ledger.Zone, m.opts.Zone)
-	}
+	err := m.ledger.checkZone(m.opts.Zone)
 	m.ledger.Zone = m.opts.Zone
-	return nil
+	return err
 }
 
 func (m *migration) copy(ctx context.Context) ([]lake.DataFile, error) {

@@ -108,11 +108,20 @@ func indexOfMapped(mapping []iceberg.MappedField, name string) int {
 // GuardAdopted returns the properties that stop other engines from deleting any of the
 // table's files, since their expiry and purge take adopted ones too. Serac goes on
 // deleting those that the table owns. A choice that the table has made stands.
-func (t *Table) GuardAdopted() map[string]string {
-	if _, chosen := t.meta.Properties()[gcKey]; chosen {
-		return map[string]string{}
+// They also record the folder, which stays foreign even if write.data.path comes to name it.
+func (t *Table) GuardAdopted(folder string) map[string]string {
+	properties := map[string]string{}
+	if _, chosen := t.meta.Properties()[gcKey]; !chosen {
+		properties[gcKey], properties[gcOwnFilesKey] = "false", "true"
 	}
-	return map[string]string{gcKey: "false", gcOwnFilesKey: "true"}
+	if folders := t.adoptedFolders(); !slices.ContainsFunc(folders, func(known string) bool { return known == folder || t.files.inside(known, folder) }) {
+		properties[adoptedFromKey] = strings.Join(append(folders, folder), "\n")
+	}
+	return properties
+}
+
+func (t *Table) adoptedFolders() []string {
+	return strings.FieldsFunc(t.meta.Properties()[adoptedFromKey], func(r rune) bool { return r == '\n' })
 }
 
 // Draft returns a table that can be planned with, and never committed.

@@ -53,6 +53,8 @@ const (
 	gcKey = "gc.enabled"
 	// gcOwnFilesKey says that gcKey is only there to guard adopted files.
 	gcOwnFilesKey = "serac.gc.own-files"
+	// adoptedFromKey lists the folders of adopted files, one a line.
+	adoptedFromKey = "serac.adopted-from"
 
 	maxSnapshotAgeKey = "history.expire.max-snapshot-age-ms"
 	minSnapshotsKey   = "history.expire.min-snapshots-to-keep"

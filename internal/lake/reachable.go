@@ -110,13 +110,16 @@ func (t *Table) reachable(ctx context.Context) (fileSet, error) {
 func (t *Table) Owns(path string) bool { return t.ownership()(path) }
 
 func (t *Table) ownership() func(path string) bool {
-	folders := []string{dataFolder(t.meta), metadataFolder(t.meta)}
+	own, adopted := []string{dataFolder(t.meta), metadataFolder(t.meta)}, t.adoptedFolders()
 	return func(path string) bool {
-		return slices.ContainsFunc(folders, func(folder string) bool {
-			// A key leaves out the bucket.
-			return strings.HasPrefix(t.files.paths.key(path), t.files.paths.key(folder)+"/") && t.files.host(path) == t.files.host(folder)
-		})
+		holds := func(folder string) bool { return t.files.inside(folder, path) }
+		return slices.ContainsFunc(own, holds) && !slices.ContainsFunc(adopted, holds)
 	}
+}
+
+func (s storage) inside(folder, path string) bool {
+	// A key leaves out the bucket.
+	return strings.HasPrefix(s.paths.key(path), s.paths.key(folder)+"/") && s.host(path) == s.host(folder)
 }
 
 // owned keeps the files that the table Owns, in order of path.

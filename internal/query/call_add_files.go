@@ -35,7 +35,7 @@ func (in *invocation) addFiles(ctx context.Context) (*result, error) {
 			return nil, err
 		}
 		in.note("%s: %s added", t.Ident(), render.Count(report.Rows, "row"))
-		for _, note := range slices.Concat(report.Notes, report.Folder.SkippedLines(3)) {
+		for _, note := range slices.Concat(report.Notes, report.Folder.Remarks(3)) {
 			in.note("%s", note)
 		}
 		var partitions int64

@@ -34,7 +34,7 @@ type Options struct {
 	Ignore   []string
 	Samples  int // rows of each side, for each of the first partitions that differ
 	Text     sniff.Options
-	Zone     *time.Location // in which sample rows show instants
+	Zone     *time.Location // the session's, in which sample rows show instants
 	Progress hive.Progress
 }
 
@@ -117,6 +117,9 @@ func Compare(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, op
 	}
 	filter, err := c.narrow(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.folder.CheckAdopted(ctx, t); err != nil {
 		return nil, err
 	}
 	content, err := c.readFolder(ctx)
@@ -226,7 +229,7 @@ func (c *comparison) narrow(ctx context.Context) (lake.Filter, error) {
 
 // readFolder also chooses the columns to compare.
 func (c *comparison) readFolder(ctx context.Context) (*hive.Content, error) {
-	text, err := c.folder.TextOptions(c.table, c.opts.Text)
+	text, err := c.folder.TextOptions(c.table, c.opts.Text, c.opts.Zone.String())
 	if err != nil {
 		return nil, err
 	}
