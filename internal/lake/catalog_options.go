@@ -28,8 +28,20 @@ var catalogTypes = map[string]catalogType{
 		"scope", "audience", "resource", "header.", "rest.sigv4-enabled", "rest.signing-name", "rest.signing-region")},
 }
 
+var commonProperties = []string{"type", "catalog-type", "warehouse"}
+
 // otherEnginesProperties tune what Serac does not have. They are accepted so that a definition can be pasted.
 var otherEnginesProperties = []string{"io-impl", "py-io-impl", "cache-enabled", "clients", "property-version"}
+
+// CatalogOptionNames lists the options of all types of catalog. One that ends in a dot is a prefix.
+func CatalogOptionNames() []string {
+	names := slices.Concat(commonProperties, s3.Properties(), otherEnginesProperties)
+	for _, kind := range catalogTypes {
+		names = append(names, kind.properties...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // typeOfCatalog also refuses an unknown property, which would otherwise mean a default, silently.
 func typeOfCatalog(properties map[string]string) (catalogType, error) {
@@ -44,7 +56,7 @@ func typeOfCatalog(properties map[string]string) (catalogType, error) {
 	if !ok {
 		return kind, fmt.Errorf("'type' is %q; set it to one of %s", properties["type"], strings.Join(slices.Sorted(maps.Keys(catalogTypes)), ", "))
 	}
-	known := slices.Concat([]string{"type", "catalog-type", "warehouse"}, kind.properties, s3.Properties())
+	known := slices.Concat(commonProperties, kind.properties, s3.Properties())
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		matches := func(k string) bool { return k == key || strings.HasSuffix(k, ".") && strings.HasPrefix(key, k) }
 		if slices.ContainsFunc(known, matches) || slices.Contains(otherEnginesProperties, key) {
@@ -53,7 +65,7 @@ func typeOfCatalog(properties map[string]string) (catalogType, error) {
 		if nearest := suggest.Nearest(key, known); nearest != "" {
 			return kind, fmt.Errorf("a %s catalog has no option '%s'; did you mean '%s'?", name, key, nearest)
 		}
-		return kind, fmt.Errorf("a %s catalog has no option '%s'; docs/catalogs.md lists its options", name, key)
+		return kind, fmt.Errorf("a %s catalog has no option '%s'; docs/reference.md lists its options", name, key)
 	}
 	return kind, nil
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"serac/internal/decode"
+	"serac/internal/render"
 )
 
 const (
@@ -246,8 +247,8 @@ func (s *Survey) row(cells []string, text []byte) error {
 		return err
 	}
 	if len(cells) != len(f.columns) {
-		return faultf("%s has %d fields, and line %d has %d; mend or remove the line, and put quotes around a value with %q in it",
-			s.place(), len(cells), f.Titles+1, len(f.columns), f.Delimiter)
+		return faultf("%s has %s, and line %d has %d; mend or remove the line, and put quotes around a value with %q in it",
+			s.place(), render.Count(len(cells), "field"), f.Titles+1, len(f.columns), f.Delimiter)
 	}
 	if f.Header && slices.EqualFunc(cells, f.columns, func(text string, c *Column) bool { return text == c.Name }) {
 		return faultf("%s repeats the header; remove the line", s.place())
