@@ -2,6 +2,8 @@ package decode
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +52,35 @@ func TestJSONWithMoreKeysThanAreKept(t *testing.T) {
 	expect(t, decodeLines(t, d, lines...), want...)
 	if n := len(d.root.keys.byText); n > maxKeys {
 		t.Errorf("%d keys are kept", n)
+	}
+}
+
+// A decoder that has met no key scans each, so it shows what predicted and recalled keys must give.
+func TestJSONKeysInAnyOrder(t *testing.T) {
+	names := []string{"a", "ab", "a:b", "seven_1", "a_name_of_13_", "a_name_of_some_length_1", "a_name_of_some_length_2", "名前"}
+	var fields []arrow.Field
+	for _, name := range names[1:] {
+		fields = append(fields, col(name, tLong))
+	}
+	random, warm := rand.New(rand.NewPCG(1, 1)), newTestDecoder(t, Options{}, fields...)
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))*random.IntN(2)] }
+	accepted := 0
+	for range 3000 {
+		line, mark := "", "{"
+		for _, i := range random.Perm(len(names))[random.IntN(len(names)):] {
+			if random.IntN(30) == 0 {
+				mark = pick("{", ",", "")
+			}
+			line, mark = line+fmt.Sprintf(`%s"%s"%s%d`, mark, names[i], pick(":", ": ", " :  "), i), pick(",", ", ", " ,")
+		}
+		got, want := decodeLines(t, warm, line+"}"), decodeLines(t, newTestDecoder(t, Options{}, fields...), line+"}")
+		if !slices.Equal(got, want) {
+			t.Fatalf("%s}: warm %q, cold %q", line, got, want)
+		}
+		accepted += len(warm.Offsets())
+	}
+	if accepted < 2000 || accepted == 3000 {
+		t.Errorf("%d lines were accepted", accepted)
 	}
 }
 
