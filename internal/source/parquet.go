@@ -23,7 +23,8 @@ const minParquetRowBytes = 64
 // A parquetFile is an open file whose schema fits the declared columns.
 type parquetFile struct {
 	*pqarrow.FileReader
-	leaves []int // the file's leaf columns that are read
+	leaves []int // the file's leaf columns that arrow-go reads
+	texts  []*textColumn
 }
 
 // parquetPrefix returns how much of f has been read, with the checksum of all of it.
@@ -88,8 +89,13 @@ func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFil
 		return err
 	}
 	opened := &parquetFile{FileReader: reader}
-	for _, index := range indexes {
-		opened.addLeaves(reader.Manifest.Fields[index])
+	for place, index := range indexes {
+		// The first is always arrow-go's, which decides where batches end.
+		if field := reader.Manifest.Fields[index]; place > 0 && isFlatText(field) {
+			opened.texts = append(opened.texts, &textColumn{SchemaField: field, place: place, file: raw})
+		} else {
+			opened.addLeaves(field)
+		}
 	}
 	return use(opened)
 }
@@ -161,8 +167,14 @@ func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *f
 			return damaged(err)
 		}
 		defer records.Release()
+		for _, column := range in.texts {
+			column.groups = groups
+		}
 		for records.Next() {
-			record := records.RecordBatch()
+			record, err := withText(records.RecordBatch(), in.texts)
+			if err != nil {
+				return damaged(err)
+			}
 			if read += record.NumRows(); read <= consumed.Lines {
 				continue
 			}
