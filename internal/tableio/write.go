@@ -32,7 +32,7 @@ type WriteOptions struct {
 }
 
 // Write stores the rows of a query, whose columns go by position, as new data files
-// of a table. The query runs once. No rows give no files, and nothing is committed.
+// of a table. The query runs once, unless it is Repeatable. No rows give no files, and nothing is committed.
 //
 // An error in the query itself is a *duck.Error whose offset is within selectSQL.
 func Write(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL string, opts WriteOptions) (files []lake.DataFile, err error) {

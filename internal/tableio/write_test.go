@@ -66,6 +66,29 @@ func TestEveryTransformGroupsRowsAsIcebergDoes(t *testing.T) {
 	}
 }
 
+func TestARepeatableQueryGivesTheSamePartitions(t *testing.T) {
+	f := newFixture(t)
+	table := f.create("t", "SELECT 1 AS n, 1.5::DOUBLE AS x", lake.Definition{Partitions: []lake.PartitionField{
+		{Column: "n", Transform: "truncate", Arg: 10}, {Column: "x", Transform: "identity"},
+	}})
+	for values, partitions := range map[string]int{
+		"(1, 1), (9, 1)": 1, "(1, 1), (10, 1)": 2, "(1, 1), (1, 2)": 2, "(1, 1), (NULL, 1)": 2,
+		"(NULL, NULL), (NULL, NULL)": 1, "(1, 'nan'::DOUBLE), (1, 1)": 2,
+	} {
+		var written [2]map[string]int64
+		for i := range written {
+			files, err := Write(t.Context(), f.conn, table, "VALUES "+values, WriteOptions{Repeatable: i == 1})
+			require.NoError(t, err)
+			written[i] = map[string]int64{}
+			for _, file := range files {
+				written[i][file.Partition()] += file.Rows()
+			}
+		}
+		require.Len(t, written[0], partitions, values)
+		require.Equal(t, written[0], written[1], values)
+	}
+}
+
 func TestNoRowsGiveNoFiles(t *testing.T) {
 	f := newFixture(t)
 	for i, partitions := range [][]lake.PartitionField{nil, {{Column: "a"}}} {
