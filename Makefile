@@ -4,13 +4,19 @@ LINTER_VERSION := 2.12.2
 LINTER := .tools/lint/bin/golangci-lint
 FUZZ_TIME := 30s
 
-.PHONY: build check format lint test race interop bench soak fuzz
+.PHONY: build dist check tools format lint test race interop cluster bench bench-quick soak fuzz
 
 build:
 	go build -o serac ./cmd/serac
 
+dist:
+	scripts/dist
+
 # What CI runs.
 check: format lint test race interop
+
+tools: $(LINTER)
+	interop/install
 
 format:
 	@unformatted=$$(gofmt -l cmd internal bench interop); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
@@ -31,8 +37,16 @@ race:
 interop:
 	interop/run
 
+# Every test on Flink and Spark Connect.
+cluster:
+	interop/cluster/run
+
 bench:
+	interop/install spark sparkkafka kafka flink
 	go run ./bench
+
+bench-quick:
+	go run ./bench -quick
 
 # 10,000 epochs, 200 kills, and the long forms of the seeded tests.
 soak:
