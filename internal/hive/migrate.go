@@ -115,6 +115,9 @@ func (m *migration) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if m.content.survey != nil {
+		m.ledger.Text.Settled = m.content.survey.Spellings()
+	}
 	change, err := m.plan(ctx)
 	if err != nil || m.opts.DryRun {
 		return err

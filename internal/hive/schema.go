@@ -166,12 +166,15 @@ func convertible(from arrow.DataType, to arrow.Field) bool {
 func fitText(c *sniff.Column, to arrow.Field) error {
 	from, want := c.Field().Type.ID(), to.Type.ID()
 	switch {
-	case c.Values == 0, want == arrow.STRING, want == arrow.BINARY, want == arrow.EXTENSION, want == arrow.TIME64:
+	case want == arrow.STRING, want == arrow.BINARY:
 		c.KeepText()
+		return nil
+	case c.Values == 0, want == arrow.EXTENSION, want == arrow.TIME64:
+		c.KeepDigits()
 		return nil
 	case arrow.IsDecimal(want) && c.Rival == nil:
 		if c.Kind.Decimal == 0 {
-			c.KeepText() // which keeps every digit
+			c.KeepDigits() // which a DOUBLE might not
 		}
 		return nil
 	case arrow.IsInteger(want):

@@ -205,10 +205,10 @@ func (d *draft) setDecimal(columns []*sniff.Column) {
 		return
 	}
 	separator := d.agree(columns, "decimal separator", func(c *sniff.Column) string {
-		if c.Kind.Decimal == 0 && c.Kind.Type.ID() != arrow.FLOAT64 {
-			return ""
+		if mark := c.Kind.DecimalMark(); mark != 0 {
+			return string(mark)
 		}
-		return string(cmp.Or(c.Kind.Decimal, '.'))
+		return ""
 	})
 	d.set("csv.decimal-separator", cmp.Or(separator, string(d.opts.Text.Decimal)))
 }

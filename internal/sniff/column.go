@@ -94,8 +94,11 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 	}
 	if c.Values++; c.origins == 0 {
 		c.misfits = map[arrow.Type]string{}
+		settled := s.settled(c)
 		for _, k := range s.kinds {
-			c.running = append(c.running, runner{Kind: k})
+			if settled.allows(k) {
+				c.running = append(c.running, runner{Kind: k})
+			}
 		}
 	}
 	if c.origins |= from; c.Odd != "" && from&(cell|jsonNumber) != 0 && isDouble(text) {
@@ -150,7 +153,7 @@ func (s *Survey) settle(c *Column) {
 func (s *Survey) settleValue(c *Column) {
 	c.running = slices.DeleteFunc(c.running, func(r runner) bool {
 		// With no comma anywhere, 10.100.200.101 is no number.
-		return r.misses > max(c.Values/10, min(c.Values/4, 1)) || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0
+		return r.misses > max(c.Values/10, min(c.Values/4, 1)) || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0 && s.settled(c).Decimal == 0
 	})
 	if len(c.running) == 0 || c.origins&(jsonObject|jsonArray) != 0 {
 		if c.Kind = Text; c.origins&^(cell|jsonString) != 0 {

@@ -39,6 +39,7 @@ type Kind struct {
 var (
 	Text   = &Kind{Type: arrow.BinaryTypes.String}
 	JSON   = &Kind{Type: arrow.BinaryTypes.String} // values of several types, kept as their JSON text
+	uncast = &Kind{Type: arrow.BinaryTypes.String} // see KeepDigits
 	Object = &Kind{}
 	Array  = &Kind{}
 )

@@ -177,3 +177,6 @@ func (s *Survey) selectJSON(f *File) string {
 
 // KeepText has the column read as it is written. JSON other than a string is read as its text.
 func (c *Column) KeepText() { c.Kind, c.Children = Text, nil }
+
+// KeepDigits is KeepText for a column that will be cast, so its words for NULL still hold.
+func (c *Column) KeepDigits() { c.Kind, c.Children = uncast, nil }

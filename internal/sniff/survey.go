@@ -62,6 +62,8 @@ type Options struct {
 	SkipRows    int
 	NullLiteral *string
 	TimeFormat  string // a strptime pattern
+	// Settled is what earlier files showed, by the column's lower-case name.
+	Settled map[string]Spelling `json:",omitempty"`
 	// Lenient is for files that a job will read: it passes over bad records, and may guess.
 	Lenient bool
 }
@@ -74,7 +76,7 @@ func (o Options) Over(earlier Options) Options {
 	return Options{
 		Format: cmp.Or(o.Format, earlier.Format), Encoding: cmp.Or(o.Encoding, earlier.Encoding), Delimiter: cmp.Or(o.Delimiter, earlier.Delimiter),
 		Decimal: cmp.Or(o.Decimal, earlier.Decimal), Header: cmp.Or(o.Header, earlier.Header), Columns: o.Columns, SkipRows: cmp.Or(o.SkipRows, earlier.SkipRows),
-		NullLiteral: cmp.Or(o.NullLiteral, earlier.NullLiteral), TimeFormat: cmp.Or(o.TimeFormat, earlier.TimeFormat),
+		NullLiteral: cmp.Or(o.NullLiteral, earlier.NullLiteral), TimeFormat: cmp.Or(o.TimeFormat, earlier.TimeFormat), Settled: earlier.Settled,
 	}
 }
 
