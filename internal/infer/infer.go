@@ -18,6 +18,7 @@ import (
 
 	"serac/internal/duck"
 	"serac/internal/hive"
+	"serac/internal/job"
 	"serac/internal/lake"
 	"serac/internal/sniff"
 	"serac/internal/syntax"
@@ -66,6 +67,7 @@ func Job(ctx context.Context, file string, opts Options) (string, error) {
 		err = d.survey(ctx, file, info.Size())
 	}
 	if err == nil {
+		d.leaveOutReserved()
 		err = d.measure(ctx)
 	}
 	if err == nil {
@@ -83,6 +85,17 @@ func (d *draft) set(option, value string) {
 
 func (d *draft) guess(format string, args ...any) {
 	d.guesses = append(d.guesses, fmt.Sprintf(format, args...))
+}
+
+// leaveOutReserved spares columns that match by position, which the user has named.
+func (d *draft) leaveOutReserved() {
+	d.columns = slices.DeleteFunc(d.columns, func(f arrow.Field) bool {
+		leave := job.Reserved(f.Name) && d.opts.Text.Columns == nil
+		if leave {
+			d.guess("%s is left out, since a job uses that name itself; to keep the column, rename it", f.Name)
+		}
+		return leave
+	})
 }
 
 func (d *draft) readFooter(ctx context.Context, file string) error {

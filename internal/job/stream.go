@@ -67,7 +67,16 @@ const (
 	idleOption     = "scan.watermark.idle-timeout"
 )
 
-var jobOptions = []string{historyOption, lateOption, rejectedOption, maxAheadOption, confirmOption, idleOption}
+// OptionNames lists every option that a source can have.
+func OptionNames() []string {
+	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, maxAheadOption, confirmOption, idleOption)
+}
+
+// Reserved reports whether a name is kept for the job's own columns.
+func Reserved(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "serac_") || slices.Contains([]string{"_late", "_watermark", "_partition", "_offset"}, name)
+}
 
 const maxConfirm = 1000
 
@@ -151,7 +160,7 @@ func (j *Job) configure(s *stream) error {
 	for _, column := range s.statement.Columns {
 		name := strings.ToLower(column.Name)
 		switch {
-		case strings.HasPrefix(name, "serac_") || slices.Contains([]string{"_late", "_watermark", "_partition", "_offset"}, name):
+		case Reserved(name):
 			return syntax.Errorf(column.Pos, "Serac uses the name %s for a column of its own; choose another", column.Name)
 		case column.Metadata != "" && column.Computed.Empty():
 			s.config.Metadata[column.Name] = column.Metadata
@@ -186,7 +195,7 @@ func (j *Job) configure(s *stream) error {
 }
 
 func (s *stream) setOption(o syntax.Option) error {
-	if known := slices.Concat(source.OptionNames(), jobOptions); !slices.Contains(known, o.Key) {
+	if known := OptionNames(); !slices.Contains(known, o.Key) {
 		return syntax.Errorf(o.KeyPos, "'%s' is not an option of a source; %s", o.Key, suggest.Hint(o.Key, known))
 	}
 	value, err := session.Expand(o)
