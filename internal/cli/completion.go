@@ -21,6 +21,11 @@ func addHelpers(root *cobra.Command) {
 		"powershell": "  serac completion powershell | Out-String | Invoke-Expression",
 	}
 	for _, command := range root.Commands() {
+		if command.Name() == "completion" { // or a shell would be given the help to run
+			command.RunE = func(*cobra.Command, []string) error {
+				return usageError("serac completion takes bash, zsh, fish or powershell")
+			}
+		}
 		for _, c := range append(command.Commands(), command) {
 			if c.Example == "" {
 				c.Example = examples[c.Name()]
