@@ -1,0 +1,119 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/syntax"
+)
+
+var (
+	codeBlock = regexp.MustCompile("(?ms)^```(console|sql)\n(.*?)^```$")
+	// A command starts with "$ ", and goes on in lines that start with "> ".
+	command = regexp.MustCompile(`(?m)^\$ (.*(?:\n> .*)*)\n`)
+	// varying is what differs from run to run: a run's time, and snapshot ids.
+	varying    = regexp.MustCompile(`done in \w[\w.]*|\d{12,}`)
+	sourceName = regexp.MustCompile(`CREATE TABLE (\w+) \(`)
+)
+
+// TestTheExamplesInTheManualRun runs each page's console and sql blocks in order, in a
+// folder with a copy of examples/. testdata/manual/PAGE.txtar adds files, and its comment
+// is a script to run first.
+func TestTheExamplesInTheManualRun(t *testing.T) {
+	t.Parallel()
+	for _, page := range manual(t) {
+		blocks := codeBlock.FindAllStringSubmatch(readPage(t, page), -1)
+		if len(blocks) == 0 || page == "docs/performance.md" || page == "docs/scale-out.md" { // which need benchmarks and clusters
+			continue
+		}
+		t.Run(page, func(t *testing.T) {
+			t.Parallel()
+			dir := folderFor(t, page)
+			for _, block := range blocks {
+				if block[1] == "console" {
+					runConsole(t, dir, block[2])
+				} else {
+					runSQL(t, dir, block[2])
+				}
+			}
+		})
+	}
+}
+
+func folderFor(t *testing.T, page string) string {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("../../examples")))
+	fixture, err := txtar.ParseFile("testdata/manual/" + strings.TrimSuffix(filepath.Base(page), ".md") + ".txtar")
+	if os.IsNotExist(err) {
+		return dir
+	}
+	require.NoError(t, err)
+	require.NoError(t, txtar.Write(fixture, dir))
+	output(t, shell(dir, string(fixture.Comment)))
+	return dir
+}
+
+func shell(dir, script string) *exec.Cmd {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, serac(dir).Env
+	return cmd
+}
+
+// runConsole holds each command to the output shown below it. There, … stands for any
+// text or, alone on a line, for any lines, and /data for the current folder.
+func runConsole(t *testing.T, dir, block string) {
+	shown := command.Split(block, -1)[1:]
+	require.NotEmpty(t, shown, "a console block has no command")
+	for i, match := range command.FindAllStringSubmatch(block, -1) {
+		line := strings.NewReplacer("go run ./cmd/serac", "serac", "\n> ", "\n").Replace(match[1])
+		out, err := shell(dir, line).CombinedOutput()
+		require.Equal(t, strings.Contains(shown[i], "error: "), err != nil, "%s: %v\n%s", line, err, out)
+		steady := func(text string) string {
+			return strings.TrimRight(varying.ReplaceAllString(text, "#"), "\n") + "\n"
+		}
+		pattern := strings.NewReplacer("\n…\n", `\n(.*\n)*`, "…", ".*").Replace("\n" + regexp.QuoteMeta(steady(shown[i])))
+		assert.Regexp(t, `\A`+pattern+`\z`, "\n"+steady(strings.ReplaceAll(string(out), dir, "/data")), line)
+	}
+}
+
+// runSQL checks a job, and runs other statements. Those that name a server are only parsed.
+func runSQL(t *testing.T, dir, block string) {
+	_, err := syntax.Parse(&syntax.File{Text: block})
+	require.NoError(t, err)
+	switch {
+	case strings.Contains(block, "://"), strings.Contains(block, "bootstrap.servers"):
+	case strings.Contains(block, "'connector'"):
+		block += "CREATE TABLE db.everything AS SELECT * FROM " + sourceName.FindStringSubmatch(block)[1]
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "examples/clicks/page.sql"), []byte(block), 0o644))
+		output(t, serac(dir, "check", "examples/clicks/page.sql", "--warehouse", "unused"))
+	default:
+		output(t, serac(dir, "sql", block))
+	}
+}
+
+func TestTheReadmesShowTheExampleJob(t *testing.T) {
+	t.Parallel()
+	job := readPage(t, "examples/clicks/clicks.sql")
+	for _, page := range []string{"README.md", "README.ja.md"} {
+		assert.Contains(t, readPage(t, page), "```sql\n"+job[strings.Index(job, "CREATE"):]+"```", page)
+	}
+}
+
+func TestExpressionsThatDifferFromOtherEnginesGiveTheValuesListed(t *testing.T) {
+	t.Parallel()
+	var expressions, values []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\| `(.+?)` \\|").FindAllStringSubmatch(readPage(t, "docs/from-flink-or-spark.md"), -1) {
+		expressions, values = append(expressions, row[1]), append(values, row[2])
+	}
+	_, got, _ := strings.Cut(output(t, serac(t.TempDir(), "sql", "--format", "csv", "SELECT "+strings.Join(expressions, ", "))), "\n")
+	assert.Equal(t, strings.Join(values, ",")+"\n", got)
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/cli"
+	"serac/internal/job"
+	"serac/internal/lake"
+	"serac/internal/query"
+	"serac/internal/session"
+)
+
+var project = os.DirFS("../..")
+
+func manual(t *testing.T) []string {
+	pages, err := fs.Glob(project, "docs/*.md")
+	require.NoError(t, err)
+	return append(pages, "README.md", "README.ja.md")
+}
+
+func readPage(t *testing.T, page string) string {
+	text, err := fs.ReadFile(project, page)
+	require.NoError(t, err)
+	return string(text)
+}
+
+// found returns the first group of each match.
+func found(pattern, text string) (groups []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		groups = append(groups, match[1])
+	}
+	return groups
+}
+
+func TestLinksResolve(t *testing.T) {
+	t.Parallel()
+	punctuation := regexp.MustCompile(`[^\pL\pN _-]`)
+	for _, page := range append(manual(t), "DESIGN.md", "interop/README.md") {
+		for _, link := range found(`\]\(([^):\s]+)\)`, readPage(t, page)) {
+			file, anchor, _ := strings.Cut(link, "#")
+			target := page
+			if file != "" {
+				target = path.Join(path.Dir(page), file)
+			}
+			if _, err := fs.Stat(project, target); !assert.NoError(t, err, page) || anchor == "" {
+				continue
+			}
+			var anchors []string
+			for _, heading := range found(`(?m)^#+ (.*)`, readPage(t, target)) {
+				anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading), ""), " ", "-"))
+			}
+			assert.Contains(t, anchors, anchor, "%s links to %s", page, link)
+		}
+		if strings.HasPrefix(page, "docs/") {
+			for _, readme := range []string{"README.md", "README.ja.md"} {
+				assert.Contains(t, found(`(?m)^\| \[.*?\]\((.*?)\)`, readPage(t, readme)), page, "the table of pages in %s", readme)
+			}
+		}
+	}
+}
+
+func TestTheReferenceHasEveryName(t *testing.T) {
+	t.Parallel()
+	reference := readPage(t, "docs/reference.md")
+	lacks := func(before string, names []string, after string) []string {
+		return slices.DeleteFunc(names, func(name string) bool { return strings.Contains(reference, before+name+after) })
+	}
+	options := slices.Concat(session.SettingNames(), job.OptionNames(), lake.CatalogOptionNames())
+	options[slices.Index(options, "header.")] += "NAME"
+	assert.Empty(t, lacks("`'", options, "'`"))
+	assert.Empty(t, lacks("| `", query.ProcedureNames(), "("))
+	assert.Empty(t, lacks("", jsonFields(reflect.TypeFor[job.Status]()), "`"))
+}
+
+// jsonFields leaves out those of Flink's state, which is Flink's to describe.
+func jsonFields(t reflect.Type) (names []string) {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || t == reflect.TypeFor[job.FlinkStatus]() {
+		return nil
+	}
+	for field := range t.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" || field.Anonymous {
+			names = append(append(names, name), jsonFields(field.Type)...)
+		}
+	}
+	return names
+}
+
+func TestEveryCommandHasAnExampleAndIsInTheReference(t *testing.T) {
+	t.Parallel()
+	reference := readPage(t, "docs/reference.md")
+	_, table, _ := strings.Cut(reference, "\n## Flags\n")
+	table, _, _ = strings.Cut(table, "\n## ")
+	flags := []string{"--help", "--no-descriptions"} // cobra's own
+	listed := append(found("`(--[a-z-]+)", table), flags...)
+	for queue := [][]string{nil}; len(queue) > 0; queue = queue[1:] {
+		words := queue[0]
+		var out strings.Builder
+		require.Zero(t, cli.Main(append(slices.Clone(words), "--help"), nil, &out, &out))
+		help, name := out.String(), strings.Join(append([]string{"serac"}, words...), " ")
+		assert.Regexp(t, `\nExamples:\n(  .*\n)*  .*`+name, help)
+		if len(words) == 1 {
+			assert.True(t, strings.Contains(reference, "| `"+name), "the reference lacks %s", name)
+		}
+		flags = append(flags, found(`(?m)^  (?:-\w,|   ) (--[a-z-]+)`, help)...)
+		for _, commands := range found(`\nAvailable Commands:\n((?:  .*\n)+)`, help) {
+			for _, sub := range found(`(?m)^  (\w+)`, commands) {
+				queue = append(queue, append(slices.Clone(words), sub))
+			}
+		}
+	}
+	slices.Sort(flags)
+	slices.Sort(listed)
+	assert.Equal(t, slices.Compact(flags), slices.Compact(listed))
+}
