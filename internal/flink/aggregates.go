@@ -34,7 +34,7 @@ func (s *scope) aggregate(name string, n sqltree.Node) value {
 	a := &aggregation{call: call{translator: s.translator, name: name, args: s.all(n.Arguments())}}
 	a.takes(0, 1).result = s.typeOf(duck.Ident(name), a.args...)
 	if n.Flag("distinct") {
-		a.distinct = "DISTINCT "
+		a.distinct, a.args[0] = "DISTINCT ", asKey(a.takes(1, 1).args[0])
 	}
 	if filter := n.Child("filter"); filter != nil {
 		a.filter = " FILTER (WHERE " + s.condition(filter).sql + ")"

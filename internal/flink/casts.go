@@ -63,7 +63,7 @@ func (t *translator) conversion(v value, to duck.Type) (sql, ok string) {
 	case isFloat(from) && isExact(to) && wholeDigits(to)+to.Scale <= 19:
 		return floatConversion(cast(x, double), to)
 	case from.Name == "VARCHAR" && isExact(to) && to.Scale <= 18 && wholeDigits(to) < 20:
-		return exactConversion("TRY_CAST(TRIM("+x+") AS DECIMAL(38, 18))", duck.Type{Name: "DECIMAL", Width: 38, Scale: 18}, to)
+		return exactConversion("TRY_CAST(TRIM("+numeral(x)+") AS DECIMAL(38, 18))", duck.Type{Name: "DECIMAL", Width: 38, Scale: 18}, to)
 	case from.Name == "VARCHAR" && (isFloat(to) || to.Name == "BOOLEAN"):
 		sql = parseFloatOrBoolean(x, to)
 		return sql, sql + " IS NOT NULL"
@@ -113,10 +113,15 @@ func floatConversion(x string, to duck.Type) (sql, ok string) {
 	return cast(fmt.Sprintf("CASE WHEN %s - FLOOR(%[1]s) = 5E-1 THEN 2 * ROUND(%[1]s / 2, 0) ELSE ROUND(%[1]s, 0) END", x), to), fmt.Sprintf("ABS(%s + 5E-1) - 5E-1 < %s", x, limit)
 }
 
+// numeral readies text for Java, which would read the digits of any script, and not 1_000.
+func numeral(x string) string {
+	return fmt.Sprintf(`REGEXP_REPLACE(REGEXP_REPLACE(%s, '[^\p{ASCII}]', '?'), '(?<=\d)_(?=\d)', '')`, x)
+}
+
 // parseFloatOrBoolean gives NULL for bad text. Java would read 1d as a number, and not inf.
 func parseFloatOrBoolean(x string, to duck.Type) string {
 	if isFloat(to) {
-		x = fmt.Sprintf(`REGEXP_REPLACE(REGEXP_REPLACE(REGEXP_REPLACE(%s, '(?i)inf(inity)?', 'Infinity'), '(?i)nan', 'NaN'), '[dDFxX]|f(?!i)', '?')`, x)
+		x = fmt.Sprintf(`REGEXP_REPLACE(REGEXP_REPLACE(REGEXP_REPLACE(%s, '(?i)inf(inity)?', 'Infinity'), '(?i)nan', 'NaN'), '[dDFxX]|f(?!i)', '?')`, numeral(x))
 	}
 	return "TRY_CAST(" + x + " AS " + spell(to, false) + ")"
 }

@@ -56,7 +56,7 @@ func (d *decoder) once(step *[]string, sql, name string) string {
 	if d.inline {
 		return sql
 	}
-	*step = append(*step, fmt.Sprintf("CASE WHEN RAND() >= 0 THEN %s END AS %s", sql, ident(name)))
+	*step = append(*step, asRandom(sql)+" AS "+ident(name))
 	return ident(name)
 }
 

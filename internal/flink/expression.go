@@ -21,9 +21,11 @@ type scope struct {
 	from relation
 	// outputs are the items of the select list so far, which later expressions may name.
 	outputs []column
-	// outputsFirst is for HAVING and QUALIFY, where such a name wins over a column that is no key.
+	// outputsFirst is for HAVING, where such a name wins over a column that is no key.
 	outputsFirst bool
 	keys         []string
+	// floatKeys spells the keys that are floating-point numbers, each of which stands for its asKey.
+	floatKeys []string
 	// ranking is the one row_number() that the SELECT may have, and rankedAt its place.
 	ranking  string
 	rankedAt sqltree.Node
@@ -59,7 +61,7 @@ func (s *scope) expression(n sqltree.Node) value {
 	v := s.translate(n)
 	v.aggregate = v.aggregate || s.aggregates
 	s.aggregates = before || v.aggregate
-	return v
+	return s.keyed(v)
 }
 
 func (s *scope) translate(n sqltree.Node) value {
@@ -90,10 +92,10 @@ func (s *scope) translate(n sqltree.Node) value {
 	case "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL":
 		return truth("(%s %s)", s.usable(s.expression(children[0])).sql, strings.ReplaceAll(strings.TrimPrefix(kind, "OPERATOR_"), "_", " "))
 	case "COMPARE_BETWEEN":
-		v := s.alike(s.all([]sqltree.Node{n.Child("input"), n.Child("lower"), n.Child("upper")}))
+		v := s.toCompare(s.all([]sqltree.Node{n.Child("input"), n.Child("lower"), n.Child("upper")}))
 		return join("AND", s.compare(">=", v[0], v[1]), s.compare("<=", v[0], v[2]))
 	case "COMPARE_IN", "COMPARE_NOT_IN":
-		v := s.alike(s.all(children))
+		v := s.toCompare(s.all(children))
 		var terms []value
 		for _, candidate := range v[1:] {
 			terms = append(terms, s.compare("=", v[0], candidate))
@@ -103,7 +105,7 @@ func (s *scope) translate(n sqltree.Node) value {
 		}
 		return join("OR", terms...)
 	case "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM":
-		v := s.alike(s.all([]sqltree.Node{n.Child("left"), n.Child("right")}))
+		v := s.toCompare(s.all([]sqltree.Node{n.Child("left"), n.Child("right")}))
 		same := truth("COALESCE(%s, %s IS NULL AND %s IS NULL)", s.compare("=", v[0], v[1]).sql, v[0].sql, v[1].sql)
 		if kind == "COMPARE_DISTINCT_FROM" {
 			return not(same)
@@ -177,7 +179,7 @@ func (s *scope) reference(names []string) value {
 	}
 	if !found {
 		v, found = find(s.from.columns, "", names[0])
-		if output, named := find(s.outputs, "", names[0]); named && (!found || s.outputsFirst && v.bound == "" && !slices.Contains(s.keys, v.sql)) {
+		if output, named := find(s.outputs, "", names[0]); named && (!found || s.outputsFirst && v.bound == "" && !slices.Contains(s.keys, s.keyed(v).sql)) {
 			v, found = output, true
 		}
 	}
@@ -212,9 +214,25 @@ func (s *scope) cast(n sqltree.Node) value {
 	return s.convert(v, to)
 }
 
-// alike converts values to the type in which DuckDB would compare them.
+// alike converts values to the type that DuckDB would give a choice among them.
 func (t *translator) alike(values []value) []value {
-	common, converted := t.typeOf("coalesce", values...), make([]value, len(values))
+	return t.convertAll(values, t.typeOf("coalesce", values...))
+}
+
+// toCompare converts values to the type in which DuckDB would compare them. Past 38
+// digits a choice gives up some after the point, and a comparison keeps them all.
+func (t *translator) toCompare(values []value) []value {
+	common := t.typeOf("coalesce", values...)
+	if common.Name == "DECIMAL" {
+		for _, v := range values {
+			common.Scale = max(common.Scale, v.typ.Scale)
+		}
+	}
+	return t.convertAll(values, common)
+}
+
+func (t *translator) convertAll(values []value, common duck.Type) []value {
+	converted := make([]value, len(values))
 	for i, v := range values {
 		converted[i] = t.convert(v, common)
 	}
@@ -222,7 +240,7 @@ func (t *translator) alike(values []value) []value {
 }
 
 func (t *translator) compare(operator string, a, b value) value {
-	both := t.alike([]value{a, b})
+	both := t.toCompare([]value{a, b})
 	if a, b = both[0], both[1]; a.typ.Name == "STRUCT" {
 		t.refuse("a comparison of STRUCTs", "compare their fields")
 	}
@@ -282,7 +300,7 @@ func (s *scope) rowNumber(n sqltree.Node) value {
 	partitions, bounds := []string{startColumn, endColumn}, map[string]bool{}
 	for _, key := range s.all(n.List("partitions")) {
 		if bounds[key.bound] = true; key.bound == "" && !key.constant() {
-			partitions = append(partitions, s.usable(key).sql)
+			partitions = append(partitions, asKey(s.usable(key)).sql)
 		}
 	}
 	s.needBounds(bounds, "PARTITION BY")

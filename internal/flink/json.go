@@ -16,9 +16,10 @@ var jsonFunctions = map[string]func(document, path string) value{
 	},
 }
 
-// isJSON is NULL for NULL. By itself, Flink's IS JSON passes over whatever follows the first value.
+// isJSON is NULL for NULL. Flink's IS JSON passes over whatever follows the first
+// value, so this asks whether a mark after the text is the next value in an array.
 func isJSON(text string) string {
-	return fmt.Sprintf(`CASE WHEN %s IS NOT NULL THEN ('{"":' || %[1]s || '}') IS JSON END`, text)
+	return fmt.Sprintf(`CASE WHEN %s IS NOT NULL THEN (JSON_VALUE('[' || %[1]s || ',"serac end"]', 'lax $[1]') = 'serac end') IS TRUE END`, text)
 }
 
 // extractText drops a number's trailing zeros, and stops the job at a document that is no JSON, as DuckDB does.

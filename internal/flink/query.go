@@ -2,6 +2,7 @@ package flink
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -80,7 +81,7 @@ func (t *translator) insert(q Query, tree sqltree.Node) string {
 // update each result row by row, and Iceberg's sink would append every update. With
 // the strategy that the script sets, it allows no random value in rows that it updates.
 func guard(item, name string) string {
-	return "CASE WHEN RAND() >= 0 THEN " + strings.TrimSuffix(item, " AS "+name) + " END AS " + name
+	return asRandom(strings.TrimSuffix(item, " AS "+name)) + " AS " + name
 }
 
 // unwritten is the condition on a query's windows that are Flink's to write, or "".
@@ -107,6 +108,9 @@ func (t *translator) arrange(target *Target, values []value) []string {
 		to, err := duck.TypeOf(field.Type)
 		if err != nil || spell(to, true) == "" {
 			t.refuse("writing the column "+field.Name+" of "+target.Table.Name+", with its type,", "")
+		}
+		if strings.ContainsAny(field.Name, "\n\r") {
+			t.refuse(fmt.Sprintf("the column name %q", field.Name), "give it one with no line break")
 		}
 		i := slices.Index(target.Places, place)
 		if i >= 0 {
@@ -163,10 +167,7 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 	if n.Type() != "SELECT_NODE" {
 		t.refuse("this kind of query", "only SELECT can, and UNION ALL as a query's last step")
 	}
-	s := &scope{translator: t, from: t.from(n.Child("from_table"), r.with(n))}
-	where := s.selectList(n)
-	distinct := s.modifiers(n)
-	grouping := s.grouping(n, distinct)
+	s, where, grouping := t.selectAndGroup(n, t.from(n.Child("from_table"), r.with(n)))
 	if s.outputsFirst = true; n.Child("having") != nil {
 		grouping += "\nHAVING " + s.condition(n.Child("having")).sql
 	}
@@ -197,8 +198,6 @@ func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
 	name, aliases := ref.Text("table_name"), ref.Texts("column_name_alias")
 	source := slices.IndexFunc(t.job.Sources, func(s *Source) bool { return s.View == name })
 	switch with := r.entries[strings.ToLower(name)]; {
-	case ref.Child("sample") != nil:
-		t.refuse("a sample", "")
 	case ref.Type() == "SUBQUERY":
 		result = t.query(ref.Child("subquery", "node"), r)
 	case ref.Type() == "JOIN":

@@ -107,8 +107,7 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 	var alignments []alignment
 	for i, q := range job.Queries {
 		t.text, t.at = q.Text, q.Target.Pos
-		trees[i], err = sqltree.Parse(ctx, conn, q.Text)
-		t.must(err)
+		trees[i] = t.parse()
 		alignments = append(alignments, t.windowsOf(trees[i])...)
 	}
 	t.chooseShift(alignments)

@@ -1,6 +1,7 @@
 package flink
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,11 +10,44 @@ import (
 	"serac/internal/sqltree"
 )
 
+// asKey spells a value to group by. Flink compares keys by their bits, so it would
+// keep 0 apart from -0, and one NaN from another.
+func asKey(v value) value {
+	if !isFloat(v.typ) || v.canonical || v.constant() {
+		return v
+	}
+	v.canonical, v.sql = true, fmt.Sprintf("CASE CAST(%s AS STRING) WHEN '-0.0' THEN %s WHEN 'NaN' THEN %s ELSE %[1]s END", v.sql, cast("0", v.typ), cast("'NaN'", v.typ))
+	return v
+}
+
+// keyed spells a value as the GROUP BY does, if it is one of the keys.
+func (s *scope) keyed(v value) value {
+	if slices.Contains(s.floatKeys, v.sql) {
+		return asKey(v)
+	}
+	return v
+}
+
+// selectAndGroup translates a SELECT up to its GROUP BY. The items must spell each
+// key as that does, so they are translated again once a floating-point key is found.
+func (t *translator) selectAndGroup(n sqltree.Node, from relation) (s *scope, where, grouping string) {
+	for floatKeys := []string(nil); ; floatKeys = s.floatKeys {
+		s = &scope{translator: t, from: from, floatKeys: floatKeys}
+		where = s.selectList(n)
+		if grouping = s.grouping(n, s.modifiers(n)); len(s.floatKeys) == len(floatKeys) {
+			return s, where, grouping
+		}
+	}
+}
+
 // selectList translates the items, and returns the WHERE clause.
 func (s *scope) selectList(n sqltree.Node) (where string) {
 	for _, item := range n.List("select_list") {
 		if item.Class() == "STAR" {
-			s.outputs = append(s.outputs, s.star(item)...)
+			for _, c := range s.star(item) {
+				c.value = s.keyed(c.value)
+				s.outputs = append(s.outputs, c)
+			}
 			continue
 		}
 		name := item.Text("alias")
@@ -87,7 +121,9 @@ func (s *scope) grouping(n sqltree.Node, distinct bool) string {
 	s.keys = []string{startColumn, endColumn}
 	for _, key := range keys {
 		if bounds[key.bound] = true; key.bound == "" && !key.constant() && !slices.Contains(s.keys, key.sql) {
-			s.keys = append(s.keys, s.usable(key).sql)
+			if s.keys = append(s.keys, s.usable(key).sql); isFloat(key.typ) && !key.canonical {
+				s.floatKeys = append(s.floatKeys, key.sql)
+			}
 		}
 	}
 	s.needBounds(bounds, "GROUP BY")
@@ -140,8 +176,9 @@ func (s *scope) project(groups bool) (result relation, items []string) {
 	return result, items
 }
 
-// safeName keeps a column's name apart from those that Flink or the translation adds.
+// safeName keeps a column's name on one line, and apart from those that Flink or the translation adds.
 func safeName(name string) string {
+	name = strings.NewReplacer("\n", `\n`, "\r", `\r`).Replace(name)
 	if lower := strings.ToLower(name); strings.HasPrefix(lower, "window_") || strings.HasPrefix(lower, "serac_") {
 		return "_" + name
 	}

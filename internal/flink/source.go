@@ -9,7 +9,6 @@ import (
 
 	"serac/internal/duck"
 	"serac/internal/eventtime"
-	"serac/internal/sqltree"
 	"serac/internal/syntax"
 )
 
@@ -67,9 +66,7 @@ func (t *translator) columns(s *Source, d *decoder) (values []value) {
 			continue
 		}
 		t.text, t.at = declared.Computed.Wrap("SELECT ", ""), declared.Pos
-		tree, err := sqltree.Parse(t.ctx, t.conn, t.text)
-		t.must(err)
-		v := in.expression(tree.List("select_list")[0])
+		v := in.expression(t.parse().List("select_list")[0])
 		if s.UTC[declared.Name] {
 			v = value{sql: t.convert(v, wallClock).sql, typ: instant}
 		}
@@ -235,9 +232,12 @@ func (t *translator) judged(s *Source) string {
 	}
 	items = append(items, "serac_fault", "CASE WHEN serac_fault IS NOT NULL THEN serac_bytes END AS serac_rejected")
 	if s.EventTime >= 0 {
-		highest := fmt.Sprintf("MAX(CASE WHEN serac_fault IS NULL THEN %s END)\nOVER (PARTITION BY serac_partition ORDER BY serac_arrival ROWS UNBOUNDED PRECEDING) AS serac_highest", items[3+s.EventTime])
-		from = bracket(selectFrom(append(slices.Clone(items), highest), from, ""))
-		marks := []string{plus("serac_highest", -s.Delay), "COALESCE(" + plus("CURRENT_WATERMARK("+timeColumn+")", t.shift+trail) + ", " + never + ")"}
+		highest := fmt.Sprintf("MAX(CASE WHEN serac_fault IS NULL THEN %s END)\nOVER (PARTITION BY serac_partition ORDER BY serac_arrival ROWS UNBOUNDED PRECEDING)", items[3+s.EventTime])
+		// CURRENT_WATERMARK must be read after the shuffle, where it is the job's. Flink would move it
+		// into each reader, which knows only its own, but never merges a step with a random column that is used twice.
+		from = bracket(selectFrom(append(slices.Clone(items), asRandom(highest)+" AS serac_highest"), from, ""))
+		own := plus("serac_highest", -s.Delay)
+		marks := []string{own, "COALESCE(" + plus("CURRENT_WATERMARK("+timeColumn+")", t.shift+trail) + ", " + own + ")"}
 		floor := func(_ int, p Partition) string {
 			if p.Watermark == eventtime.Never {
 				return never

@@ -77,9 +77,10 @@ func days(sql string) string {
 	return "CAST(TIMESTAMPDIFF(DAY, DATE '1970-01-01', " + dateOf(sql) + ") AS BIGINT)"
 }
 
-// seconds and micros count from the epoch. Flink's own functions stop at milliseconds.
+// seconds and micros count from the epoch. Flink's own functions stop at milliseconds,
+// and take a date such as 0001-01-01 for one of the Julian calendar.
 func seconds(sql string) string {
-	return "UNIX_TIMESTAMP(SUBSTRING(CAST(" + sql + " AS STRING), 1, 19))"
+	return fmt.Sprintf("(%s * 86400 + UNIX_TIMESTAMP('1970-01-01' || SUBSTRING(CAST(%s AS STRING), 11, 9)))", days(sql), sql)
 }
 
 func micros(sql string) string {

@@ -25,6 +25,8 @@ type value struct {
 
 	// bound is window_start or window_end, if the value is that unchanged.
 	bound string
+	// canonical says that equal values of it have the same bits; see asKey.
+	canonical bool
 	// aggregate says that it has one in it. rank says that it is a row_number(), and limits that it bounds one from above.
 	aggregate, rank, limits bool
 }
@@ -75,6 +77,27 @@ func (t *translator) enter(n sqltree.Node) func() {
 		t.at = t.text.Pos(start)
 	}
 	return func() { t.at = before }
+}
+
+// parse reads the text in hand, and refuses what the translation would otherwise pass over.
+func (t *translator) parse() sqltree.Node {
+	tree, err := sqltree.Parse(t.ctx, t.conn, t.text)
+	t.must(err)
+	tree.Walk(func(n sqltree.Node) bool {
+		defer t.enter(n)()
+		switch name, owner := n.Text("function_name"), n.Text("schema"); {
+		case n.Class() == "COLLATE":
+			t.refuse("COLLATE", "to ignore letter case, compare with lower()")
+		case n.Child("sample") != nil:
+			t.refuse("a sample", "")
+		case n.Flag("export_state"):
+			t.refuse("EXPORT_STATE", "")
+		case name != "" && owner != "" && !strings.EqualFold(owner, "main"): // x.f(y) is f(x, y)
+			t.refuse(fmt.Sprintf("%s.%s()", owner, name), fmt.Sprintf("write %s(%s, …)", name, owner))
+		}
+		return true
+	})
+	return tree
 }
 
 func (t *translator) loadFunctions() {

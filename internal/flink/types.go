@@ -63,6 +63,9 @@ func spell(t duck.Type, stored bool) string {
 
 func cast(sql string, to duck.Type) string { return "CAST(" + sql + " AS " + spell(to, false) + ")" }
 
+// asRandom has the same value, but Flink's planner takes it for a random one.
+func asRandom(sql string) string { return "CASE WHEN RAND() >= 0 THEN " + sql + " END" }
+
 // ident quotes a name.
 func ident(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 

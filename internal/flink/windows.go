@@ -42,8 +42,10 @@ func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading)
 		table = name
 	}
 	for _, key := range keys {
-		if !slices.ContainsFunc(s.from.columns, func(c column) bool { return c.sql == key }) {
+		if i := slices.IndexFunc(s.from.columns, func(c column) bool { return c.sql == key }); i < 0 {
 			t.refuse("a session's PARTITION BY of a field", "select the field as a column in a view")
+		} else if isFloat(s.from.columns[i].typ) {
+			t.refuse("a session's PARTITION BY of a floating-point number", "cast it to DECIMAL in a view")
 		}
 	}
 	if len(keys) > 0 {
