@@ -16,6 +16,8 @@ type Flink struct {
 	StateDir    string `json:"state_dir"`
 	// Script is a digest of the statements that Flink's state belongs to.
 	Script string `json:"script"`
+	// Windowed has the SQL of its windowed queries, by sink. Their open windows are in that state.
+	Windowed map[string][]string `json:"windowed,omitempty"`
 	// From is the savepoint or checkpoint from which JobID starts, if any.
 	From string `json:"from,omitempty"`
 

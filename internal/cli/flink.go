@@ -130,7 +130,10 @@ func (a *app) fold(ctx context.Context, j *job.Job, path, jobManager string, yes
 	rows, folded, err = j.FoldOnFlink(ctx, jobManager, func() error {
 		return a.confirm(yes)([]string{"The job is running on Flink. It will be stopped at a savepoint; start it again afterwards."}, false)
 	})
-	return rows, folded, "It is not running. To go on: " + a.commandLine("run", path, "--engine", "flink"), err
+	if j.ReadsOnlyKafka() {
+		resume = "It is not running. To go on: " + a.commandLine("run", path, "--engine", "flink")
+	}
+	return rows, folded, resume, err
 }
 
 func flinkLines(f *job.FlinkStatus) []string {

@@ -162,7 +162,7 @@ func (j *Job) prepare(ctx context.Context, opts FlinkOptions, address func(*chec
 	if err != nil {
 		return nil, err
 	}
-	next.Script, j.state.Flink = script.Digest, next
+	next.Script, next.Windowed, j.state.Flink = script.Digest, j.windowedSQL(), next
 	return next, j.recommit(ctx)
 }
 
@@ -238,6 +238,8 @@ func (j *Job) mayTakeIn(report flink.Report) error {
 	case !clean:
 		return refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. Resume it with the job file that it had, and then run `serac stop %s`. "+
 			"To try an edited file on Flink's state, add --from-savepoint %s", j.Name, j.opts.Path, cmp.Or(report.Latest, record.From, "PATH"))
+	case j.editOnFlink() != "":
+		return refuse("job %s has written rows on Flink, and its file has changed in a way that they do not fit: %s. Undo the change, or give the job a new name and new tables", j.Name, j.editOnFlink())
 	case j.obstacle() != "" && record.Finished:
 		return refuse("job %s has finished on Flink, and cannot go on, since %s", j.Name, j.obstacle())
 	case j.obstacle() != "":

@@ -62,12 +62,12 @@ func (f *OnFlink) Follow(ctx context.Context) (last flink.Report, err error) {
 
 func (f *OnFlink) ended(ctx context.Context, report flink.Report) error {
 	j := f.job
-	again := "Run the same command to resume it from its last checkpoint"
+	again := "the same command resumes it from its last checkpoint"
 	switch {
 	case report.State == flink.Failed:
-		return fmt.Errorf("job %s failed on Flink: %s\n%s", j.Name, report.Cause, again)
+		return fmt.Errorf("job %s failed on Flink: %s\nOnce that is mended, %s", j.Name, report.Cause, again)
 	case report.State == flink.Canceled:
-		return fmt.Errorf("job %s was cancelled on Flink. %s", j.Name, again)
+		return fmt.Errorf("job %s was cancelled on Flink; %s", j.Name, again)
 	case report.State == flink.Unknown:
 		return fmt.Errorf("the job manager no longer knows job %s; %s", j.Name, j.vouch())
 	case report.Stopped:

@@ -81,7 +81,9 @@ func rowsOf(s *sink) int64 {
 // pin settles where a source goes on, since Flink would resolve 'latest-offset' anew at each start.
 func (j *Job) pin(ctx context.Context, s *stream, parallelism int) error {
 	if !s.fromKafka() {
-		if s.state.Read() > 0 {
+		if s.state.Read() > 0 && j.state.Flink != nil {
+			return refuse("Flink has read the file of %s, and does not tell how far, so job %s cannot go on. To read it again, give the job a new name and new tables", s.name, j.Name)
+		} else if s.state.Read() > 0 {
 			return refuse("job %s has read from %s, and Flink cannot go on in the middle of a file; only a Kafka job can be handed over. "+
 				"Give the job a new name and new tables", j.Name, s.name)
 		}
@@ -182,11 +184,20 @@ func (j *Job) planRefill(ctx context.Context, s *stream) (replay checkpoint.Repl
 		return replay, refuse("Flink would read the open windows of %s again, and among their records are %d runs of late, rejected or erased ones to leave out; "+
 			"the limit is %d. For late ones, run `serac fold`. Otherwise: %s", s.name, listed, mostSkipped, mend)
 	}
+	return replay, s.rereadable(ctx, from, mend)
+}
+
+// rereadable refuses unless Kafka still has every record from some offsets on.
+func (s *stream) rereadable(ctx context.Context, from map[string]int64, mend string) error {
 	if err := source.Reachable(ctx, s.config, movedTo(s.state.Position, from), s.state.Position); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "; to go on without")
-		return replay, refuse("Flink would read the open windows of %s again, and cannot: %s. %s", s.name, cause, mend)
+		return refuse("Flink would read the open windows of %s again, and cannot: %s. %s", s.name, cause, mend)
 	}
-	return replay, nil
+	compacted, err := source.Compacted(ctx, s.config)
+	if compacted {
+		return refuse("Flink would read the open windows of %s again, and its topic is compacted, so some of their records may be gone. Set its cleanup.policy to delete. Then: %s", s.name, mend)
+	}
+	return err
 }
 
 // replayByHistory finds each partition's first record that counts. After an erase, it also lists those since that do not.

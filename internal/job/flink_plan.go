@@ -38,6 +38,9 @@ func (j *Job) script(ctx context.Context, record *checkpoint.Flink, settings []s
 		if s.table != nil {
 			ident = s.table.Ident() // Flink minds the letter case
 		}
+		if s.table != nil && s.table.HasIdentifier() {
+			return nil, syntax.Errorf(s.pos, "%s has identifier fields, and Flink would drop some rows that agree in them; on Spark, use ALTER TABLE … DROP IDENTIFIER FIELDS", s)
+		}
 		if len(ident.Namespace) != 1 {
 			return nil, syntax.Errorf(s.pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)
 		}
@@ -125,6 +128,11 @@ func partitionNumber(name string) int {
 }
 
 func (s *stream) fromKafka() bool { return s.config.Options["connector"] == "kafka" }
+
+// ReadsOnlyKafka tells whether the job can go on after its tables have been taken in from Flink.
+func (j *Job) ReadsOnlyKafka() bool {
+	return !slices.ContainsFunc(j.streams, func(s *stream) bool { return !s.fromKafka() })
+}
 
 // besideTables is a folder for Flink's state that is in no table's own.
 func (j *Job) besideTables() string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +51,40 @@ func (j *Job) pruned(s *sink) bool {
 	})
 }
 
+func (j *Job) windowedSQL() map[string][]string {
+	bySink := map[string][]string{}
+	for _, q := range j.queries {
+		if key := q.writer.sink.key(); q.Windowed() {
+			bySink[key] = append(bySink[key], q.canonical)
+		}
+	}
+	return bySink
+}
+
+// editOnFlink names a change to the job file that Flink's rows do not fit, or is "".
+// adopt judges by the checkpoint's counts and windows, which lack those rows.
+func (j *Job) editOnFlink() string {
+	if j.last.Zone != j.state.Zone {
+		return fmt.Sprintf("'table.local-time-zone' was %s, and is now %s", j.last.Zone, j.state.Zone)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.last.Sources)) {
+		i := slices.IndexFunc(j.streams, func(s *stream) bool { return s.key() == name })
+		if i < 0 {
+			return "the source " + name + " is gone"
+		}
+		if what := j.streams[i].difference(j.last.Sources[name]); what != "" {
+			return "in the source " + name + ", " + what
+		}
+	}
+	before, now := j.state.Flink.Windowed, j.windowedSQL()
+	for _, sink := range slices.Sorted(maps.Keys(before)) {
+		if slices.ContainsFunc(before[sink], func(sql string) bool { return !slices.Contains(now[sink], sql) }) {
+			return "the windowed query into " + strings.TrimPrefix(sink, "local.") + " was edited or removed"
+		}
+	}
+	return ""
+}
+
 // obstacle says why the tables cannot tell where Flink has come to, or "".
 func (j *Job) obstacle() string {
 	for _, s := range j.streams {
@@ -63,6 +98,9 @@ func (j *Job) obstacle() string {
 		}
 		if reason := j.unfoldable(q); reason != "" {
 			return fmt.Sprintf("%s does not show which of its windows have closed: %s", q.writer.sink, reason)
+		}
+		if len(q.streams) > 1 && !j.state.Flink.Finished {
+			return fmt.Sprintf("%s has windows of several sources, which Flink closes each at its own pace", q.writer.sink)
 		}
 		if q.End < 0 && (len(q.Steps()) > 1 || !q.Steps()[0].Window.FixedSize()) {
 			return fmt.Sprintf("%s has no window_end to show which of its windows have closed", q.writer.sink)
@@ -84,12 +122,21 @@ func (j *Job) takeIn(ctx context.Context) error {
 		return err
 	}
 	for _, s := range j.streams {
+		if s.history == nil { // it is new, or obstacle would have named it
+			continue
+		}
 		if err := j.takeInRows(ctx, s); err != nil {
 			return err
 		}
 	}
 	for _, q := range j.queries {
-		if q.Windowed() {
+		switch {
+		case !q.Windowed():
+		case !slices.Contains(record.Windowed[q.writer.sink.key()], q.canonical): // it is new, and starts after Flink's rows
+			for _, s := range q.streams {
+				q.After = max(q.After, s.highest())
+			}
+		default:
 			if err := j.takeInWindows(ctx, q, record.Finished); err != nil {
 				return err
 			}
@@ -234,7 +281,7 @@ func (j *Job) lastClosed(ctx context.Context, q *query) (int64, error) {
 		return q.Closed, err
 	case q.End < 0:
 		return rows[0].numbers[0] + step.Size, nil
-	case step.Kind == eventtime.Session:
+	case slices.ContainsFunc(q.Steps(), func(s window.Step) bool { return s.Window.Kind == eventtime.Session }):
 		return rows[0].numbers[0] + 1, nil
 	}
 	return rows[0].numbers[0], nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding"
@@ -36,6 +37,16 @@ func probeKafka(ctx context.Context, s *settings, start position) error {
 		return err
 	}
 	return kafka.Reachable(ctx, &s.kafka, start.Partitions)
+}
+
+// Compacted tells whether the brokers remove single records from a Kafka source's one topic, which Reachable cannot see.
+func Compacted(ctx context.Context, cfg Config) (bool, error) {
+	s, err := newSettings(cfg)
+	if err != nil {
+		return false, err
+	}
+	compacted, err := kafka.Compacted(ctx, &s.kafka, strings.TrimSpace(cfg.Options["topic"]))
+	return compacted, s.named(err)
 }
 
 func openKafka(ctx context.Context, p *pipeline) (Reader, error) {

@@ -198,3 +198,13 @@ func Reachable(ctx context.Context, o *Options, stored map[string]Mark) error {
 		return s.loss(marks)
 	})
 }
+
+// Compacted tells whether the brokers remove single records from a topic.
+func Compacted(ctx context.Context, o *Options, topic string) (bool, error) {
+	c, err := connect(o)
+	if err != nil {
+		return false, err
+	}
+	defer c.client.Close()
+	return c.compacted(ctx, topic), nil
+}
