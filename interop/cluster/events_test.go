@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -25,9 +24,14 @@ type topic struct {
 
 func newTopic(t *testing.T, partitions int) *topic {
 	t.Helper()
+	return newNamedTopic(t, "events", partitions, nil)
+}
+
+func newNamedTopic(t *testing.T, name string, partitions int, settings map[string]*string) *topic {
+	t.Helper()
 	needCluster(t)
-	p := &topic{t: t, name: strings.ReplaceAll(t.Name(), "/", "-"), client: kafka(t).Client(), partitions: partitions}
-	_, err := kadm.NewClient(p.client).CreateTopic(context.Background(), int32(partitions), 1, nil, p.name)
+	p := &topic{t: t, name: t.Name() + "-" + name, client: kafka(t).Client(), partitions: partitions}
+	_, err := kadm.NewClient(p.client).CreateTopic(context.Background(), int32(partitions), 1, settings, p.name)
 	require.NoError(t, err)
 	return p
 }

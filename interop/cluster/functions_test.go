@@ -35,7 +35,11 @@ func TestFunctionsGiveTheSameValues(t *testing.T) {
 			job += rest + ";\n"
 		}
 	}
-	local, remote := onBoth(t, job)
+	// The key is 0, -0 or NaN.
+	const day = " FROM TUMBLE(TABLE v, DESCRIPTOR(ts), INTERVAL '1' DAY) "
+	local, remote := onBoth(t, job+"CREATE TABLE db.groups AS SELECT window_end, abs(y * (j - j)) AS k, count(*) AS n"+day+"GROUP BY window_end, y * (j - j);\n"+
+		"CREATE TABLE db.firsts AS SELECT id"+day+"QUALIFY row_number() OVER (PARTITION BY window_end, y * (j - j) ORDER BY id) = 1")
+	sameTables(local, remote, "db.groups", "db.firsts")
 	require.Zero(t, local.status().Rejected+remote.status().Rejected)
 	for table, expressions := range tables {
 		want, got := columnsOf(local, table), columnsOf(remote, table)
@@ -70,11 +74,12 @@ func TestFaultsInValuesStopTheJob(t *testing.T) {
 	p := newTopic(t, 1)
 	p.send(`{"i":2147483647,"b":9223372036854775807,"s":"it's 5"}`)
 	for expression, cause := range map[string]string{
-		"i + 1":            "2147483648 is out of range",
-		"b * 2":            "18446744073709551614 is out of range",
-		"s::INT":           "it's 5 cannot be cast to INT",
-		"i::DECIMAL(5, 2)": "2147483647 cannot be cast to DECIMAL(5",
-		"s->>'a'":          "it's 5 is not valid JSON",
+		"i + 1":                "2147483648 is out of range",
+		"b * 2":                "18446744073709551614 is out of range",
+		"i::DOUBLE // (i - i)": "2.147483647E9 // 0.0 is a division by zero",
+		"s::INT":               "it's 5 cannot be cast to INT",
+		"i::DECIMAL(5, 2)":     "2147483647 cannot be cast to DECIMAL(5",
+		"s->>'a'":              "it's 5 is not valid JSON",
 	} {
 		u := newUser(t, "CREATE TABLE v (i INT, b BIGINT, s STRING) WITH ("+p.options()+toTheEnd+");\nCREATE TABLE db.t AS SELECT "+expression+" AS c FROM v;")
 		u.fails("run", "job.sql")

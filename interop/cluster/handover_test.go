@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,6 +48,11 @@ func TestHandOver(t *testing.T) {
 	require.Contains(t, moves.fails("run", "job.sql", "--engine", "local"), "is running on Flink")
 	require.Contains(t, moves.run("run", "job.sql", "--engine", "flink", "--detach"), "already running")
 	moves.awaitRead(p.sent)
+
+	// With a second reader of the topic, a savepoint would leave the tables at different offsets.
+	var plan json.RawMessage
+	require.NoError(t, servers.CallJSON("GET", flink(t).JobManagerURL+"/jobs/"+moves.status().Flink.JobID+"/plan", nil, &plan))
+	require.Equal(t, 1, strings.Count(string(plan), "TableSourceScan"))
 
 	require.Contains(t, moves.run("stop", "job.sql"), "at the savepoint")
 	require.Equal(t, "STOPPED", moves.status().Flink.State)

@@ -111,9 +111,7 @@ func TestOffsetsAndLocalDays(t *testing.T) {
 }
 
 func TestRecordsAreDecodedAlike(t *testing.T) {
-	iso, numbers := newTopic(t, 1), &topic{}
-	t.Run("epoch", func(t *testing.T) { *numbers = *newTopic(t, 1) })
-	numbers.t = t
+	iso, numbers := newTopic(t, 1), newNamedTopic(t, "epochs", 1, nil)
 	for column, texts := range map[string]string{
 		"i":    `1 "12" 1.0 1e3 -2147483648 1.9 2147483648 "x" true [1] {} null ""`,
 		"b":    `9223372036854775807 9223372036854775808 9007199254740993 -1`,
@@ -131,7 +129,7 @@ func TestRecordsAreDecodedAlike(t *testing.T) {
 			iso.send(fmt.Sprintf(`{"id":1,%q:%s}`, column, text))
 		}
 	}
-	iso.send(`{"i":1}`, `[{"id":1}]`, `{"id":1} x`, "", `{"id":1,"window_start":"it's"}`)
+	iso.send(`{"i":1}`, `[{"id":1}]`, `{"id":1} x`, `{"id":1}}`, `{"id":1},"i":2`, "", `{"id":1,"window_start":"it's"}`)
 	numbers.send(`{"at":1767225600123,"ms":1767225600123}`, `{"at":"1767225601000","ms":1767225601000}`, `{"at":-1.5,"ms":1767225500000}`, `{"at":"x","ms":1767225602000}`, `{"at":1}`)
 	local, remote := onBoth(t, `CREATE TABLE clicks (
   id INT NOT NULL, i INT, b BIGINT, dec DECIMAL(6, 2), f DOUBLE, flag BOOLEAN, s STRING, day DATE, t TIMESTAMP, wall TIMESTAMP_NTZ, window_start STRING,
@@ -143,6 +141,16 @@ WITH (`+numbers.options()+toTheEnd+`, 'timestamp.format' = 'epoch_ms', 'history.
 	sameTables(local, remote, rejectedRows, "db.clicks", "db.epochs", "job_job.epochs_late", "(SELECT _offset FROM job_job.epochs_rejected)")
 }
 
+func TestNamesAndTextsAreNeverSQL(t *testing.T) {
+	p := newTopic(t, 1)
+	p.send(`{"a`+"`"+`; --":"x","ts":"2026-01-05T00:00:00Z"}`, `{"*/ ${HOME}":"not a number"}`)
+	const odd = "\"a`; --\""
+	local, remote := onBoth(t, `CREATE TABLE "it's; --" (`+odd+` STRING, "*/ ${HOME}" INT, ts TIMESTAMP, WATERMARK FOR ts AS ts) WITH (`+p.options()+toTheEnd+`, 'late.table' = 'db.late', 'rejected.table' = 'db.rejected');
+CREATE TABLE db.t AS SELECT window_end, `+odd+`, max(`+odd+` || '''); DROP TABLE t; \u0022 */') AS "b'\u0022; c"
+FROM TUMBLE(TABLE "it's; --", DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY ALL`)
+	sameTables(local, remote, "db.t", "(SELECT _raw FROM db.rejected)")
+}
+
 // Flink's own SQL client runs the exported script of the example job, which reads a file.
 func TestExportedScriptRunsInTheSQLClient(t *testing.T) {
 	needCluster(t)
@@ -151,9 +159,30 @@ func TestExportedScriptRunsInTheSQLClient(t *testing.T) {
 	local, remote := newUser(t, ""), newUser(t, "")
 	local.run("run", example)
 	require.NoError(t, os.Mkdir(filepath.Join(remote.dir, "warehouse"), 0o777))
-	remote.write("flink.sql", remote.run("export", example, "--to", "flink", "--flink-set", "table.dml-sync=true"))
-	out, err := flink(t).Client(filepath.Join(remote.dir, "flink.sql")).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	require.NotContains(t, string(out), "[ERROR]")
+	remote.exportAndRun(example)
 	sameTables(local, remote, "shop.sales", "(SELECT * EXCLUDE (_offset) FROM shop.clicks)", "(SELECT * EXCLUDE (_offset) FROM job_clicks.clicks_late)")
+}
+
+func (u *user) exportAndRun(args ...string) {
+	u.t.Helper()
+	u.write("flink.sql", u.run(append([]string{"export", "--to", "flink", "--flink-set", "table.dml-sync=true"}, args...)...))
+	out, err := flink(u.t).Client(filepath.Join(u.dir, "flink.sql")).CombinedOutput()
+	require.NoError(u.t, err, "%s", out)
+	require.NotContains(u.t, string(out), "[ERROR]")
+}
+
+func TestExportedHandOverAndReturn(t *testing.T) {
+	p, all := newTopic(t, 1), events(300)
+	job := clicks(p.options()+history+toTheEnd) + "CREATE TABLE db.tumble AS " + windows["db.tumble"] + ";\nCREATE TABLE db.session AS " + windows["db.session"]
+	stays, moves := newUser(t, job), newUser(t, job)
+	p.send(all[:100]...)
+	moves.run("run", "job.sql")
+	p.send(all[100:200]...)
+	moves.exportAndRun("job.sql", "--hand-over")
+	moves.run("stop", "job.sql", "--finished")
+	p.send(all[200:]...)
+	require.Contains(t, moves.run("run", "job.sql", "--engine", "local"), "100 read")
+	stays.run("run", "job.sql")
+	sameTables(stays, moves, "db.tumble", "db.session", "db.clicks", lateRows, rejectedRows)
+	require.Contains(t, moves.fails("rewind", "job.sql", "--to", "0", "--yes"), "someone else has written")
 }

@@ -48,6 +48,9 @@ greatest(s, 'b')
 i = j
 i <> 7
 i < d
+d::DECIMAL(38, 3) < 12.3454
+d::DECIMAL(38, 3) IN (12.3454, 2.5)
+d::DECIMAL(38, 3) BETWEEN 2.5001 AND 100
 x / y > 0.5
 y = y
 NOT (x <= y)
@@ -97,6 +100,9 @@ num::INT
 num::DOUBLE
 num::DECIMAL(6, 1)
 TRY_CAST(s AS INT)
+TRY_CAST(num || '７' AS INT)
+TRY_CAST(j || '_000' AS INT)
+TRY_CAST(j || '_000' AS DOUBLE)
 TRY_CAST(s AS DOUBLE)
 TRY_CAST(num AS BOOLEAN)
 i::STRING
@@ -174,6 +180,9 @@ json_extract_path_text(json_extract(doc, '$.b'), 'c')
 (doc::JSON->>'a')::DOUBLE
 json_valid(s)
 json_valid(doc)
+json_valid(doc || '}')
+json_valid(doc || ',"a":1')
+json_valid(doc || ']')
 year(t)
 quarter(day)
 month(wall)
@@ -212,6 +221,7 @@ strftime(t, '%Y-%m-%d %H:%M:%S.%f it''s 100%%')
 strftime(day, '%y/%j %I %g')
 epoch(t)
 epoch(day)
+epoch(coalesce(day, DATE '0001-01-01'))
 epoch_ms(t)
 epoch_us(wall)
 epoch_ms(i::BIGINT * 1001)
