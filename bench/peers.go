@@ -80,6 +80,7 @@ func (b *bench) flinkJob(w streamWorkload, source, table string) []string {
 		"SET 'table.dml-sync' = 'true'", "SET 'pipeline.object-reuse' = 'true'", "SET 'table.local-time-zone' = 'UTC'",
 		fmt.Sprintf("SET 'parallelism.default' = '%d'", runtime.NumCPU()), "SET 'execution.checkpointing.interval' = '5 s'",
 		"SET 'execution.checkpointing.dir' = " + duck.Literal("file://"+filepath.Join(b.peerWarehouse(), "_checkpoints")), "SET 'restart-strategy.type' = 'none'",
+		"SET 'table.exec.iceberg.use-v2-sink' = 'true'", // the older one loses rows at the end of an input
 		"CREATE CATALOG peer WITH ('type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = " + duck.Literal(b.peerWarehouse()) + ")",
 		"CREATE DATABASE IF NOT EXISTS peer.bench",
 		"CREATE TABLE events (ts TIMESTAMP_LTZ(3), " + w.input.columns + ", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH (" + source +

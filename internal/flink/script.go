@@ -164,6 +164,8 @@ func (t *translator) settings(opts Options) {
 		plain("table.optimizer.reuse-optimize-block-with-digest-enabled", "true"), plain("table.optimizer.non-deterministic-update.strategy", "TRY_RESOLVE"),
 		plain("execution.checkpointing.interval", fmt.Sprint(max(t.job.Interval.Milliseconds(), 100), " ms")), plain("execution.checkpointing.mode", "EXACTLY_ONCE"),
 		plain("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION"),
+		// The older sink loses the last files of a writer that ends a checkpoint before the others.
+		plain("table.exec.iceberg.use-v2-sink", "true"),
 		plain("restart-strategy.type", "exponential-delay"), plain("restart-strategy.exponential-delay.attempts-before-reset-backoff", restarts),
 	}
 	folder := func(key, value string) session.Property { // it may be in a warehouse that a variable names
