@@ -68,11 +68,11 @@ func (j *Job) editOnFlink() string {
 		return fmt.Sprintf("'table.local-time-zone' was %s, and is now %s", j.last.Zone, j.state.Zone)
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.last.Sources)) {
-		i := slices.IndexFunc(j.streams, func(s *stream) bool { return s.key() == name })
-		if i < 0 {
+		s := j.findStream(name)
+		if s == nil {
 			return "the source " + name + " is gone"
 		}
-		if what := j.streams[i].difference(j.last.Sources[name]); what != "" {
+		if what := s.difference(j.last.Sources[name]); what != "" {
 			return "in the source " + name + ", " + what
 		}
 	}
