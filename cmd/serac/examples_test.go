@@ -31,7 +31,7 @@ func TestTheExamplesInTheManualRun(t *testing.T) {
 	t.Parallel()
 	for _, page := range manual(t) {
 		blocks := codeBlock.FindAllStringSubmatch(readPage(t, page), -1)
-		if len(blocks) == 0 || page == "docs/performance.md" || page == "docs/scale-out.md" { // which need benchmarks and clusters
+		if len(blocks) == 0 {
 			continue
 		}
 		t.Run(page, func(t *testing.T) {
