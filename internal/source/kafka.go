@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding"
 
 	"serac/internal/decode"
@@ -90,16 +89,14 @@ func (r *kafkaReader) produce(ctx context.Context) error {
 }
 
 func (r *kafkaReader) batchOf(run *kafka.Run) *Batch {
-	for _, record := range run.Records {
-		r.read += int64(len(record.Key) + len(record.Value))
-	}
+	r.read += run.Bytes
 	b := &Batch{Partition: run.Partition, Origin: run.Partition, slot: r.takeSlot(), unit: "offset", progress: r.read}
 	if run.Loss != nil {
 		r.logf("%s; going on at offset %d, since 'scan.on-data-loss' is 'skip'", run.Loss.What, run.Loss.To)
 		b.Rejects = []Reject{{Offset: run.Loss.From, Raw: []byte{}, Reason: "records were skipped: " + run.Loss.What}}
 	}
 	b.raw = func(row int) []byte {
-		i, _ := slices.BinarySearchFunc(run.Records, b.Offsets[row], func(record *kgo.Record, offset int64) int { return int(record.Offset - offset) })
+		i, _ := slices.BinarySearchFunc(run.Records, b.Offsets[row], func(record kafka.Record, offset int64) int { return int(record.Offset - offset) })
 		return run.Records[i].Value
 	}
 	if len(r.Metadata) > 0 {
@@ -122,7 +119,7 @@ func schemaID(value []byte) (id uint32, ok bool) {
 }
 
 // writersOf fetches the schemas that records name, and waits for the registry if need be.
-func (r *kafkaReader) writersOf(ctx context.Context, records []*kgo.Record) (map[uint32]writerSchema, error) {
+func (r *kafkaReader) writersOf(ctx context.Context, records []kafka.Record) (map[uint32]writerSchema, error) {
 	if r.schemas == nil {
 		return nil, nil
 	}
@@ -139,7 +136,7 @@ func (r *kafkaReader) writersOf(ctx context.Context, records []*kgo.Record) (map
 	return writers, nil
 }
 
-func (r *kafkaReader) decode(d *decode.Decoder, records []*kgo.Record, writers map[uint32]writerSchema) {
+func (r *kafkaReader) decode(d *decode.Decoder, records []kafka.Record, writers map[uint32]writerSchema) {
 	var transcoder *encoding.Decoder
 	if d.Transcoded = r.encoding != nil; d.Transcoded {
 		transcoder = r.encoding.NewDecoder()
@@ -148,12 +145,12 @@ func (r *kafkaReader) decode(d *decode.Decoder, records []*kgo.Record, writers m
 		value, offset := record.Value, record.Offset
 		if value == nil {
 			if !r.skipTombstones {
-				d.Refuse(append([]byte{}, record.Key...), offset,
+				d.Refuse(append([]byte{}, record.Whole.Key...), offset,
 					"the message is a tombstone, which has a key (kept here) and no value; to pass over them, set 'scan.tombstones' = 'skip'")
 			}
 			continue
 		}
-		if fault := r.metadataFault(record); fault != "" {
+		if fault := r.metadataFault(record.Whole); fault != "" {
 			d.Refuse(value, offset, fault)
 			continue
 		}

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"serac/internal/source/kafka"
 )
 
 // A metadataKey is something about a Kafka record that a column can hold.
@@ -166,7 +168,7 @@ func (s *settings) metadataFault(r *kgo.Record) string {
 }
 
 // withMetadata puts the METADATA columns among the decoded ones.
-func (s *settings) withMetadata(b *Batch, records []*kgo.Record) arrow.RecordBatch {
+func (s *settings) withMetadata(b *Batch, records []kafka.Record) arrow.RecordBatch {
 	decoded, columns := b.Rows.Columns(), make([]arrow.Array, len(s.metadata))
 	for i, key := range s.metadata {
 		if key == nil {
@@ -177,7 +179,7 @@ func (s *settings) withMetadata(b *Batch, records []*kgo.Record) arrow.RecordBat
 		builder.Reserve(len(b.Offsets))
 		for _, record := range records {
 			if row := builder.Len(); row < len(b.Offsets) && b.Offsets[row] == record.Offset {
-				key.add(builder, record)
+				key.add(builder, record.Whole)
 			}
 		}
 		columns[i] = builder.NewArray()

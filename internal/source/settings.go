@@ -137,6 +137,7 @@ func (s *settings) checkConnector() (err error) {
 	case connectorKafka:
 		k := &s.kafka
 		k.Shown, k.Explain, k.Dir, k.SkipLoss, k.RunBytes = s.shown, s.explain, s.Dir, s.skipLoss, s.BatchBytes
+		k.WholeRecords = len(s.Metadata) > 0
 		k.Log = func(news string) { s.logf("%s", news) }
 		if name, err := k.Check(s.given); err != nil {
 			return s.optionError(name, err.Error())

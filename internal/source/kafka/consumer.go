@@ -6,15 +6,11 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
 	// heldBytes is how much may be fetched and not yet taken by Next.
 	heldBytes = 32 << 20
-	// recordBytes is what a record costs beyond its key, value and headers.
-	recordBytes = 160
 	// fresh is for how long the answer to a fetch says where a partition ends.
 	fresh = time.Second
 )
@@ -44,11 +40,11 @@ type partition struct {
 	inFlight             int   // runs that are taken and not Done
 	paused               bool
 
-	records []*kgo.Record // between taken and fetched
-	bytes   int
-	since   time.Time // when fetched passed taken
-	loss    *Loss     // comes after the records, and stops fetching until it is taken
-	resume  Mark      // after the loss
+	pieces []piece // between taken and fetched
+	bytes  int
+	since  time.Time // when fetched passed taken
+	loss   *Loss     // comes after the records, and stops fetching until it is taken
+	resume Mark      // after the loss
 
 	high    int64     // the offset of the next record to be written, committed or not
 	asked   time.Time // when the fetch that told high was sent; zero after a fault
@@ -61,7 +57,8 @@ type partition struct {
 // or aborted records were passed, or if it reports a loss.
 type Run struct {
 	Partition string
-	Records   []*kgo.Record
+	Records   []Record
+	Bytes     int64 // of their keys and values
 	Loss      *Loss
 	After     Mark
 
@@ -198,28 +195,26 @@ func (c *Consumer) pick() (run *Run, wait time.Duration, err error) {
 func (c *Consumer) take(p *partition) *Run {
 	run := &Run{Partition: p.name, After: p.fetched, of: p}
 	count, bytes := 0, 0
-	for ; count < len(p.records) && bytes < c.RunBytes; count++ {
-		bytes += sizeOf(p.records[count])
+	for _, next := range p.pieces {
+		if count == 0 {
+			run.Records = slices.Clip(next.records)
+		} else if bytes+next.size <= c.RunBytes {
+			run.Records = append(run.Records, next.records...)
+		} else {
+			break
+		}
+		count, bytes, run.Bytes = count+1, bytes+next.size, run.Bytes+int64(next.sent)
 	}
-	switch run.Records = p.records[:count:count]; {
-	case count < len(p.records):
-		last := p.records[count-1]
-		run.After.Offset, run.After.Epoch = last.Offset+1, last.LeaderEpoch
+	switch {
+	case count < len(p.pieces):
+		run.After.Offset, run.After.Epoch = run.Records[len(run.Records)-1].Offset+1, p.pieces[count-1].epoch
 	case p.fetched == p.taken:
 		run.Loss, run.After, p.fetched, p.loss = p.loss, p.resume, p.resume, nil
 	}
-	p.records = append([]*kgo.Record(nil), p.records[count:]...) // a slice of it would keep the run alive
+	p.pieces = slices.Delete(p.pieces, 0, count)
 	p.taken, p.bytes, c.held = run.After, p.bytes-bytes, c.held-bytes
 	p.inFlight++
 	return run
-}
-
-func sizeOf(r *kgo.Record) int {
-	size := recordBytes + len(r.Key) + len(r.Value)
-	for _, header := range r.Headers {
-		size += recordBytes/4 + len(header.Key) + len(header.Value)
-	}
-	return size
 }
 
 // Done says that a run has been dealt with. Runs must be done in order.

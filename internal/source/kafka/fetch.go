@@ -2,14 +2,12 @@ package kafka
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -27,17 +25,18 @@ const (
 	emptyFetches = 5
 )
 
-var decompressor = kgo.DefaultDecompressor()
-
 // An ask is one partition's part of a fetch request, as things stood when it was sent.
 type ask struct {
 	*partition
 	at   place
 	from Mark
+	to   int64
 }
 
 // stale tells that the partition has moved on since, so that the answer is of no use.
-func (a ask) stale() bool { return a.fetched != a.from || a.loss != nil || a.id != a.at.id }
+func (a ask) stale() bool {
+	return a.fetched != a.from || a.loss != nil || a.id != a.at.id || a.end != a.to
+}
 
 // follow makes sure that a broker is fetched from. The caller holds the lock.
 func (c *Consumer) follow(ctx context.Context, broker int32) {
@@ -89,8 +88,8 @@ func (c *Consumer) due(broker int32) (asks []ask, leads bool) {
 			continue
 		}
 		leads = true
-		if !p.paused && p.loss == nil && p.fetched.Offset < p.end && p.bytes < 2*c.RunBytes && c.held < heldBytes && now.After(p.retryAt) {
-			asks = append(asks, ask{p, p.place, p.fetched})
+		if !p.paused && p.loss == nil && p.fetched.Offset < p.end && p.bytes < c.RunBytes && c.held < heldBytes && now.After(p.retryAt) {
+			asks = append(asks, ask{p, p.place, p.fetched, p.end})
 		}
 	}
 	c.fetchers[broker] = leads
@@ -165,13 +164,11 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 	full := c.held >= heldBytes
 	c.mu.Unlock()
 	after := a.from
-	var got kgo.FetchPartition
+	var pieces []piece
 	if !full { // or else it is fetched again: what compressed records unpack to has no other bound
-		got, after.Offset = kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
-			Offset: a.from.Offset, IsolationLevel: kgo.ReadCommitted(), Topic: a.at.topic, Partition: a.at.number,
-		}, answer, decompressor, nil)
-		if got.Err != nil {
-			return got.Err
+		u := unpacker{from: a.from.Offset, end: a.to, runBytes: c.RunBytes, whole: c.WholeRecords}
+		if pieces, after.Offset, err = u.unpack(a.at, answer); err != nil {
+			return err
 		}
 	}
 	c.mu.Lock()
@@ -182,38 +179,21 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 	a.high, a.asked = answer.HighWatermark, sent
 	if after.Offset = min(after.Offset, a.end); after.Offset > a.from.Offset {
 		after.TopicID, after.Epoch = a.at.storedID(), epochAt(answer.RecordBatches, after.Offset-1)
-		c.advance(a.partition, after, got.Records)
+		c.advance(a.partition, after, pieces)
 	}
 	return nil
 }
 
 // advance holds the records that lie before a mark. The caller holds the lock.
-func (c *Consumer) advance(p *partition, after Mark, records []*kgo.Record) {
+func (c *Consumer) advance(p *partition, after Mark, pieces []piece) {
 	if p.served = time.Now(); !p.waiting() {
 		p.since = p.served
 	}
-	for _, record := range records {
-		if record.Offset < after.Offset {
-			size := sizeOf(record)
-			p.records, p.bytes, c.held = append(p.records, record), p.bytes+size, c.held+size
-		}
+	for _, more := range pieces {
+		p.pieces, p.bytes, c.held = append(p.pieces, more), p.bytes+more.size, c.held+more.size
 	}
 	p.fetched = after
 	nudge(c.arrived)
-}
-
-// epochAt returns the leader's epoch of the record batch that covers an offset, or -1.
-// The records cannot tell, since the batch may be aborted or empty.
-func epochAt(batches []byte, offset int64) int32 {
-	const lengthAt, epochAt, magicAt, deltaAt, headerSize = 8, 12, 16, 23, 27
-	for len(batches) >= headerSize && batches[magicAt] == 2 {
-		first := int64(binary.BigEndian.Uint64(batches))
-		if first <= offset && offset-first <= int64(binary.BigEndian.Uint32(batches[deltaAt:])) {
-			return int32(binary.BigEndian.Uint32(batches[epochAt:]))
-		}
-		batches = batches[min(epochAt+int64(binary.BigEndian.Uint32(batches[lengthAt:])), int64(len(batches))):]
-	}
-	return -1
 }
 
 // findLoss looks into an offset that the broker does not have.

@@ -44,6 +44,8 @@ type Options struct {
 	SkipLoss bool
 	// RunBytes is about how much a Run holds.
 	RunBytes int
+	// WholeRecords keeps each message's key, headers and time too.
+	WholeRecords bool
 
 	servers, topics []string
 	pattern         *regexp.Regexp
