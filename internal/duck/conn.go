@@ -52,7 +52,7 @@ func (c *Conn) Exec(ctx context.Context, sql string) error {
 	return nil
 }
 
-// Change runs one INSERT, UPDATE or DELETE and returns how many rows it changed.
+// Change runs one INSERT, UPDATE, DELETE or COPY and returns how many rows it changed.
 func (c *Conn) Change(ctx context.Context, sql string) (int64, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err

@@ -74,6 +74,25 @@ func TestRelationHonoursProjectionFiltersAndOffsets(t *testing.T) {
 			AND right(u::VARCHAR, 12)::BIGINT = i END`))
 }
 
+func TestThreadsReadEachRowOfAnUnorderedRelationOnce(t *testing.T) {
+	c := connect(t)
+	require.NoError(t, c.Exec(t.Context(), "SET threads = 4"))
+	schema := arrow.NewSchema([]arrow.Field{{Name: "i", Type: arrow.PrimitiveTypes.Int64}}, nil)
+	var batches []arrow.RecordBatch
+	rows := int64(0)
+	for size := range 200 {
+		values := make([]int64, size%20*500)
+		for i := range values {
+			values[i], rows = rows, rows+1
+		}
+		batches = append(batches, array.NewRecordBatch(schema, []arrow.Array{Wrap(arrow.PrimitiveTypes.Int64, values)}, int64(len(values))))
+	}
+	r := c.DB().Register(schema)
+	defer r.Close()
+	r.SetUnordered(batches...)
+	require.Equal(t, fmt.Sprint(rows, rows, rows-1), text(t, c, "SELECT concat_ws(' ', count(*), count(DISTINCT i), max(i)) FROM "+r.SQL()))
+}
+
 func TestErrorsCarryAPlaceAndNoStatement(t *testing.T) {
 	c := connect(t)
 	_, err := c.Describe(t.Context(), "SELECT 'é', nope FROM range(1)")

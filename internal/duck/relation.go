@@ -25,10 +25,11 @@ import (
 // It is a table function of our own because DuckDB's duckdb_arrow_scan ignores
 // projections and filters and so returns wrong rows.
 type Relation struct {
-	db      *DB
-	id      int64
-	schema  *arrow.Schema
-	batches []arrow.RecordBatch
+	db        *DB
+	id        int64
+	schema    *arrow.Schema
+	batches   []arrow.RecordBatch
+	unordered bool
 }
 
 // callbacks holds what C code refers to by number: relations and functions.
@@ -74,7 +75,10 @@ func Wrap[T arrow.FixedWidthType](t arrow.DataType, values []T) arrow.Array {
 func (r *Relation) SQL() string { return fmt.Sprintf("serac_arrow(%d)", r.id) }
 
 // Set replaces the batches, between statements.
-func (r *Relation) Set(batches ...arrow.RecordBatch) { r.batches = batches }
+func (r *Relation) Set(batches ...arrow.RecordBatch) { r.batches, r.unordered = batches, false }
+
+// SetUnordered is Set for batches that several threads may read at once, in any order.
+func (r *Relation) SetUnordered(batches ...arrow.RecordBatch) { r.batches, r.unordered = batches, true }
 
 // Close forgets the relation. It does not release the batches.
 func (r *Relation) Close() { callbacks.Delete(r.id) }
@@ -89,6 +93,7 @@ func (db *DB) registerArrowScan() error {
 	mapping.TableFunctionSupportsProjectionPushdown(function, true)
 	mapping.TableFunctionSetBind(function, unsafe.Pointer(C.seracScanBind))
 	mapping.TableFunctionSetInit(function, unsafe.Pointer(C.seracScanInit))
+	mapping.TableFunctionSetLocalInit(function, unsafe.Pointer(C.serac_scan_join))
 	mapping.TableFunctionSetFunction(function, unsafe.Pointer(C.serac_scan_next))
 	if mapping.RegisterTableFunction(db.admin.handle, function) == mapping.StateError {
 		return errors.New("cannot register the Arrow scan with DuckDB")
@@ -149,6 +154,9 @@ func seracScanInit(pointer unsafe.Pointer) {
 	pieces := project(r.batches, columns, schema)
 	s := C.serac_scan_new(r.db.admin.handle.Ptr, C.int64_t(len(pieces)), C.int64_t(len(columns)))
 	mapping.InitSetInitData(info, unsafe.Pointer(s), unsafe.Pointer(C.serac_scan_free))
+	if r.unordered {
+		mapping.InitSetMaxThreads(info, mapping.IdxT(max(len(r.batches), 1)))
+	}
 	copy(unsafe.Slice(s.outputs, len(outputs)), outputs)
 	exported := unsafe.Slice(s.batches, len(pieces))
 	for i, piece := range pieces {

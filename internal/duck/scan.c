@@ -6,8 +6,6 @@ serac_scan *serac_scan_new(void *connection, int64_t batches, int64_t columns) {
 	s->batch_count = batches;
 	s->batches = calloc(batches + 1, sizeof *s->batches);
 	s->outputs = calloc(columns + 1, sizeof *s->outputs);
-	s->slices = calloc(columns + 1, sizeof *s->slices);
-	s->children = calloc(columns + 1, sizeof *s->children);
 	return s;
 }
 
@@ -19,33 +17,43 @@ void serac_scan_free(void *scan) {
 	if (s->converted) duckdb_destroy_arrow_converted_schema(&s->converted);
 	free(s->batches);
 	free(s->outputs);
-	free(s->slices);
-	free(s->children);
 	free(s);
 }
+
+// A cursor is one thread's place in the batch that it has claimed.
+typedef struct {
+	serac_array *batch;
+	int64_t row;
+} cursor;
+
+void serac_scan_join(void *info) { duckdb_init_set_init_data(info, calloc(1, sizeof(cursor)), free); }
 
 static void keep(serac_array *loan) { loan->release = NULL; }
 
 // Points the output at the next rows. They are not copied: the relation's owner keeps the buffers alive.
 void serac_scan_next(void *info, void *output) {
 	serac_scan *s = duckdb_function_get_init_data(info);
-	for (; s->batch < s->batch_count && s->row == s->batches[s->batch].length; s->batch++) s->row = 0;
-	if (s->batch == s->batch_count) {
-		duckdb_data_chunk_set_size(output, 0);
-		return;
+	cursor *c = duckdb_function_get_local_init_data(info);
+	while (!c->batch || c->row == c->batch->length) {
+		int64_t next = __atomic_fetch_add(&s->claimed, 1, __ATOMIC_RELAXED);
+		if (next >= s->batch_count) {
+			duckdb_data_chunk_set_size(output, 0);
+			return;
+		}
+		*c = (cursor){&s->batches[next], 0};
 	}
-	serac_array loan = s->batches[s->batch];
-	loan.length -= s->row;
+	serac_array loan = *c->batch, slices[loan.child_count + 1], *children[loan.child_count + 1];
+	loan.length -= c->row;
 	if (loan.length > (int64_t)duckdb_vector_size()) loan.length = duckdb_vector_size();
 	for (int64_t i = 0; i < loan.child_count; i++) {
-		serac_array *slice = s->children[i] = &s->slices[i];
+		serac_array *slice = children[i] = &slices[i];
 		*slice = *loan.children[i];
-		slice->offset += s->row;
+		slice->offset += c->row;
 		slice->length = loan.length;
 		if (slice->null_count != 0) slice->null_count = -1; // unknown
 	}
-	s->row += loan.length;
-	loan.children = s->children;
+	c->row += loan.length;
+	loan.children = children;
 	loan.release = keep;
 	if (loan.child_count > 0) {
 		void *chunk = NULL, *error = duckdb_data_chunk_from_arrow(s->connection, &loan, s->converted, &chunk);

@@ -4,6 +4,8 @@
 #include "capi.h"
 
 void *duckdb_function_get_init_data(void *info);
+void *duckdb_function_get_local_init_data(void *info);
+void duckdb_init_set_init_data(void *info, void *data, void (*destroy)(void *));
 void duckdb_function_set_error(void *info, const char *message);
 const char *duckdb_error_data_message(void *error);
 void duckdb_destroy_error_data(void **error);
@@ -17,12 +19,11 @@ uint64_t duckdb_vector_size(void);
 typedef struct {
 	void *connection, *converted;
 	serac_array *batches;
-	int64_t batch_count, batch, row;
-	// For each column of a batch: its place in DuckDB's chunk, and room for a slice of it.
-	uint64_t *outputs;
-	serac_array *slices, **children;
+	int64_t batch_count, claimed;
+	uint64_t *outputs; // for each column of a batch, its place in DuckDB's chunk
 } serac_scan;
 
 serac_scan *serac_scan_new(void *connection, int64_t batches, int64_t columns);
+void serac_scan_join(void *info);
 void serac_scan_next(void *info, void *output);
 void serac_scan_free(void *scan);

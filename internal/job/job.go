@@ -33,7 +33,7 @@ type Options struct {
 	// The rest are for tests. Their zero values are the product's behaviour.
 	Now        func() time.Time
 	BatchBytes int
-	// General keeps queries off the aggregating route.
+	// General keeps queries off their faster routes.
 	General bool
 	// EpochBatches commits after so many batches, whatever the time.
 	EpochBatches int

@@ -68,6 +68,7 @@ func inputOf(b *source.Batch) input {
 // belongs in. It returns those that were rejected.
 func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, error) {
 	rejected, counts := slices.Clone(b.rejected), checkpoint.Counts{}
+	var judged arrow.RecordBatch
 	if rows := int(b.rows.NumRows()); rows > 0 {
 		columns := slices.Clone(b.rows.Columns())
 		var faults *array.String
@@ -84,7 +85,8 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 
 		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
 			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.offsets))
-		s.batch.Set(array.NewRecordBatch(s.schema, columns, int64(rows)))
+		judged = array.NewRecordBatch(s.schema, columns, int64(rows))
+		s.batch.Set(judged)
 		defer s.batch.Set()
 	}
 	slices.SortFunc(rejected, func(a, b rejection) int { return cmp.Compare(a.Offset, b.Offset) })
@@ -94,7 +96,7 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 	}
 	s.state.Counts = s.state.Plus(counts)
 	if counts.OnTime+counts.Late > 0 {
-		if err := j.deliver(ctx, s, b, counts); err != nil {
+		if err := j.deliver(ctx, s, b, judged, counts); err != nil {
 			return nil, err
 		}
 	}
@@ -185,7 +187,7 @@ func (s *stream) formatTime(t int64) string {
 }
 
 // deliver gives the batch's rows to the queries, and the history and late tables.
-func (j *Job) deliver(ctx context.Context, s *stream, b input, counts checkpoint.Counts) error {
+func (j *Job) deliver(ctx context.Context, s *stream, b input, judged arrow.RecordBatch, counts checkpoint.Counts) error {
 	place := ", " + duck.Literal(b.origin) + ", serac_offset"
 	width := rowWidth(b.rows)
 	if s.history != nil {
@@ -200,8 +202,9 @@ func (j *Job) deliver(ctx context.Context, s *stream, b input, counts checkpoint
 		}
 	}
 	for _, q := range j.readers(s) {
-		q.width = width
-		if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
+		if q.width = width; q.OnlyPicks {
+			q.writer.hold(judged, counts.OnTime+counts.Late, width)
+		} else if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
 			return q.failed(err)
 		}
 	}

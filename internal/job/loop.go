@@ -171,10 +171,21 @@ func (r *run) takeIn(ctx context.Context, s *stream, in input) ([]rejection, err
 	}
 	for _, out := range r.sinks {
 		if slices.ContainsFunc(out.writers, func(w *writer) bool { return w.bytes >= stagedBytes }) {
-			if _, err := r.flush(ctx, out, ""); err != nil {
+			if err := r.flushFull(ctx, out); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return rejected, nil
+}
+
+// flushFull writes on every core, since reading soon waits for so large a write.
+func (r *run) flushFull(ctx context.Context, s *sink) error {
+	if err := r.leaveCores(ctx, 0); err != nil {
+		return err
+	}
+	if _, err := r.flush(ctx, s, ""); err != nil {
+		return err
+	}
+	return r.leaveCores(ctx, 1)
 }

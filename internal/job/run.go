@@ -32,6 +32,7 @@ type run struct {
 	live    bool           // a source never ends
 	started time.Time
 	before  checkpoint.Counts
+	threads int64 // the most that DuckDB may have
 
 	ensured    bool
 	dirty      bool // the epoch in hand has something to commit
@@ -112,7 +113,10 @@ func (r *run) findWork(ctx context.Context) (bool, error) {
 }
 
 // begin readies a job that has been taken over.
-func (r *run) begin(ctx context.Context) error {
+func (r *run) begin(ctx context.Context) (err error) {
+	if r.threads, err = r.conn.Int(context.WithoutCancel(ctx), "SELECT current_setting('threads')"); err != nil {
+		return err
+	}
 	if err := r.restore(ctx); err != nil {
 		return err
 	}
@@ -127,8 +131,7 @@ func (r *run) begin(ctx context.Context) error {
 			}
 		}
 	}
-	// One core is for reading and decoding. A thread of DuckDB's on it would only contend.
-	if err := r.conn.Exec(context.WithoutCancel(ctx), fmt.Sprintf("SET GLOBAL threads = least(current_setting('threads'), %d)", max(runtime.GOMAXPROCS(0)-1, 1))); err != nil {
+	if err := r.leaveCores(ctx, 1); err != nil {
 		return err
 	}
 	r.onWait = r.report
@@ -138,6 +141,11 @@ func (r *run) begin(ctx context.Context) error {
 		return r.endEpoch(ctx, false)
 	}
 	return nil
+}
+
+// leaveCores keeps DuckDB off some cores. While input is read and decoded, a thread of its own on that core would only contend.
+func (r *run) leaveCores(ctx context.Context, cores int) error {
+	return r.conn.Exec(context.WithoutCancel(ctx), fmt.Sprint("SET GLOBAL threads = ", min(r.threads, int64(max(runtime.GOMAXPROCS(0)-cores, 1)))))
 }
 
 // end commits what the loop has read, and then reports the failure of a source, if any.
@@ -156,6 +164,9 @@ func (r *run) end(ctx context.Context, failure error) error {
 	complete := failure == nil && r.ended() && ctx.Err() == nil
 	provisional := complete && !r.KeepOpen && r.provisionalDue()
 	r.state.Running, r.dirty = false, r.dirty || r.last.Running
+	if err := r.leaveCores(ctx, 0); err != nil {
+		return errors.Join(failure, err)
+	}
 	if err := r.endEpoch(ctx, provisional); err != nil || !complete {
 		return errors.Join(failure, err)
 	}

@@ -32,6 +32,7 @@ type writer struct {
 	sink  *sink
 	conn  *duck.Conn
 	table string // its columns are c0, c1, …
+	held  held
 	rows  int64
 	bytes int64 // an estimate
 }
@@ -69,6 +70,12 @@ func (w *writer) stageBatch(ctx context.Context, sql string, width int64) error 
 	return w.stageBy(ctx, w.conn.Repeat, sql, width)
 }
 
+// hold stages a batch, of which some rows count, for a query that only picks columns.
+func (w *writer) hold(batch arrow.RecordBatch, rows, width int64) {
+	w.held.add(batch)
+	w.rows, w.bytes = w.rows+rows, w.bytes+batch.NumRows()*width
+}
+
 func (w *writer) stageBy(ctx context.Context, change func(context.Context, string) (int64, error), sql string, width int64) error {
 	rows, err := change(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
 	w.rows, w.bytes = w.rows+rows, w.bytes+rows*max(width, 16*int64(len(w.columns)))
@@ -77,7 +84,14 @@ func (w *writer) stageBy(ctx context.Context, change func(context.Context, strin
 
 // flush turns the staged rows into data files. After an error they are still staged.
 func (w *writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, error) {
-	sql, err := w.arrange(w.table)
+	staged := w.table
+	if w.held.batches != nil {
+		source := w.query.streams[0].batch
+		source.SetUnordered(w.held.batches...)
+		defer source.Set()
+		staged = "(FROM " + w.table + " UNION ALL FROM (" + w.query.text.String() + "))"
+	}
+	sql, err := w.arrange(staged)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +99,7 @@ func (w *writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot write to %s: %w", w.sink, err)
 	}
+	w.held.reset()
 	w.rows, w.bytes = 0, 0
 	return files, w.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+w.table+" AS FROM "+w.table+" LIMIT 0")
 }

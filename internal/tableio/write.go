@@ -119,7 +119,11 @@ func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir str
 	if opts.Order != nil || len(t.Order()) > 0 {
 		run = 1 << 40
 	}
-	return withoutOffset(conn.Exec(ctx, fmt.Sprintf("SET SESSION partitioned_write_flush_threshold = %d; %s", run, statement)))
+	if err := conn.Exec(ctx, fmt.Sprint("SET SESSION partitioned_write_flush_threshold = ", run)); err != nil {
+		return err
+	}
+	_, err = conn.Change(ctx, statement)
+	return withoutOffset(err)
 }
 
 // partitionKeys returns the expressions by which rows must be split.

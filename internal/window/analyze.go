@@ -15,11 +15,10 @@ import (
 // keeps rows with different ends apart. The analysis follows window_end, and
 // window_start where that determines it, through each step to check this.
 type analysis struct {
-	text       syntax.Text
-	tables     map[string]Table
-	aggregates map[string]bool
-	calls      []*call
-	err        error
+	text   syntax.Text
+	tables map[string]Table
+	calls  []*call
+	err    error
 }
 
 const windowMend = "read FROM TUMBLE(TABLE source, DESCRIPTOR(event_time), INTERVAL '1' MINUTE)"
@@ -116,7 +115,7 @@ func (a *analysis) subqueries(expr sqltree.Node, outer []relation) {
 }
 
 func (a *analysis) isAggregate(n sqltree.Node) bool {
-	return n.Class() == "FUNCTION" && a.aggregates[strings.ToLower(n.Text("function_name"))]
+	return n.Class() == "FUNCTION" && slices.Contains(aggregates, strings.ToLower(n.Text("function_name")))
 }
 
 // groups returns a part of a SELECT that makes it group its rows, or nil.

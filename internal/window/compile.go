@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"serac/internal/duck"
@@ -44,7 +43,7 @@ type Compiler struct {
 	Conn   *duck.Conn
 	Zone   *time.Location
 	Tables map[string]Table // by the name of the view
-	// General keeps every query off the aggregating route, and sessions off the hashed one, to compare them.
+	// General keeps every query off the aggregating route, the hashed one of sessions and OnlyPicks, to compare them.
 	General bool
 	slots   int
 }
@@ -56,10 +55,6 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 	if err != nil {
 		return nil, err
 	}
-	aggregates, err := aggregateNames(ctx, c.Conn)
-	if err != nil {
-		return nil, err
-	}
 	q := &Query{conn: c.Conn, sql: text.String(), Start: -1, End: -1, Closed: eventtime.Never, After: eventtime.Never}
 	if q.Columns, err = c.Conn.Describe(ctx, q.sql); err != nil {
 		if failure := (*duck.Error)(nil); errors.As(err, &failure) && strings.Contains(strings.ToLower(failure.Message), `"window_time"`) {
@@ -68,7 +63,7 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		return nil, sqltree.Blame(err, text)
 	}
 	inlineCTEs(tree)
-	a := &analysis{text: text, tables: c.Tables, aggregates: aggregates}
+	a := &analysis{text: text, tables: c.Tables}
 	output := a.query(tree, nil)
 	if q.Streams = a.streams(tree); output.flow == static {
 		a.refuse(tree, "this query reads no source, so a job has nothing to do with it; run it with serac sql")
@@ -77,6 +72,7 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		return nil, a.err
 	}
 	if output.flow == rows {
+		q.OnlyPicks = !c.General && c.onlyPicks(tree)
 		return q, nil
 	}
 	q.findBounds(output)
@@ -97,6 +93,23 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		}
 	}
 	return q, nil
+}
+
+func (c *Compiler) onlyPicks(query sqltree.Node) bool {
+	from := query.Child("from_table")
+	if from.Type() != "BASE_TABLE" || from["sample"] != nil || query["sample"] != nil || query["where_clause"] != nil || query["qualify"] != nil ||
+		len(query.List("modifiers"))+len(query.Child("cte_map").List("map"))+len(query.List("group_expressions")) > 0 {
+		return false
+	}
+	columns := c.Tables[from.Text("table_name")].Columns
+	return !slices.ContainsFunc(query.List("select_list"), func(item sqltree.Node) bool {
+		if item.Class() == "STAR" {
+			return item["expr"] != nil || len(item.List("replace_list")) > 0
+		}
+		// current_timestamp is parsed as a column's name.
+		names := item.Texts("column_names")
+		return len(names) == 0 || len(names) == 1 && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, names[0]) })
+	})
 }
 
 // findBounds looks for the window's bounds among the output columns.
@@ -239,38 +252,4 @@ func (c *Compiler) rowSlot(ctx context.Context, call *call, used map[string]bool
 		s.keys = []key{{name: "serac_none", sql: "true"}}
 	}
 	return s, nil
-}
-
-var knownAggregates struct {
-	sync.Mutex
-	names map[string]bool
-}
-
-// aggregateNames asks DuckDB once which functions aggregate, macros over them included.
-func aggregateNames(ctx context.Context, conn *duck.Conn) (map[string]bool, error) {
-	knownAggregates.Lock()
-	defer knownAggregates.Unlock()
-	if knownAggregates.names != nil {
-		return knownAggregates.names, nil
-	}
-	functions, err := conn.Strings(ctx, "SELECT DISTINCT function_name, macro_definition FROM duckdb_functions() WHERE internal AND function_type IN ('aggregate', 'macro')")
-	if err != nil {
-		return nil, err
-	}
-	names := map[string]bool{}
-	for size := -1; size < len(names); { // a macro may call another
-		size = len(names)
-		for _, function := range functions {
-			words := strings.Fields(syntax.Canonical(function[1]))
-			aggregates := len(words) == 0
-			for i := 1; i < len(words) && !slices.Contains(words, "select"); i++ {
-				aggregates = aggregates || words[i] == "(" && names[words[i-1]]
-			}
-			if aggregates {
-				names[function[0]] = true
-			}
-		}
-	}
-	knownAggregates.names = names
-	return names, nil
 }

@@ -21,6 +21,8 @@ type Query struct {
 	Start, End int
 	// Measures are the output columns that are counts, sums or the like.
 	Measures []int
+	// OnlyPicks says that it gives some columns of every row of one stream, unchanged.
+	OnlyPicks bool
 	// Closed is the watermark through which windows have been written.
 	Closed int64
 	// After is the greatest event time that was read before the query existed, or

@@ -249,3 +249,28 @@ func TestSavingWritesOnlyWhatChangedInFewFiles(t *testing.T) {
 	require.NoError(t, q.Advance(t.Context(), start+2*eventtime.Day, func(context.Context, string) error { return nil }))
 	require.Empty(t, save(0, 0))
 }
+
+// Such a query runs later than its rows came, so it must not fail, or depend on the clock or another table.
+func TestOnlyAQueryOfPlainColumnsOnlyPicks(t *testing.T) {
+	r := newRig(t)
+	for sql, want := range map[string]bool{
+		"FROM s":                                       true,
+		"SELECT * EXCLUDE (k) FROM s":                  true,
+		"SELECT K AS key, x.v, p.b.c FROM s x":         true,
+		"SELECT k, current_timestamp FROM s":           false,
+		"SELECT k, 1 FROM s":                           false,
+		"SELECT v::TINYINT FROM s":                     false,
+		"SELECT * REPLACE (v * 2 AS v) FROM s":         false,
+		"SELECT k FROM s WHERE v > 1":                  false,
+		"SELECT k FROM (FROM s WHERE v > 1)":           false,
+		"WITH c AS (FROM s WHERE v > 1) FROM c":        false,
+		"SELECT k, colour FROM s JOIN dim USING (k)":   false,
+		"SELECT k FROM s UNION ALL SELECT k FROM s":    false,
+		"SELECT id, window_start FROM $TUMBLE":         false,
+		"SELECT $W, count(*) FROM $TUMBLE GROUP BY $W": false,
+	} {
+		q, err := r.compile(sql, false)
+		require.NoError(t, err, sql)
+		require.Equal(t, want, q.OnlyPicks, sql)
+	}
+}

@@ -1,0 +1,33 @@
+package window
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/syntax"
+)
+
+func TestAggregatesAreDuckDBs(t *testing.T) {
+	conn, _ := connect(t, "UTC")
+	functions, err := conn.Strings(t.Context(), "SELECT DISTINCT function_name, macro_definition FROM duckdb_functions() WHERE internal AND function_type IN ('aggregate', 'macro')")
+	require.NoError(t, err)
+	names := map[string]bool{}
+	for size := -1; size < len(names); { // a macro may call another
+		size = len(names)
+		for _, function := range functions {
+			words := strings.Fields(syntax.Canonical(function[1]))
+			found := len(words) == 0
+			for i := 1; i < len(words) && !slices.Contains(words, "select"); i++ {
+				found = found || words[i] == "(" && names[words[i-1]]
+			}
+			if found {
+				names[function[0]] = true
+			}
+		}
+	}
+	require.Equal(t, slices.Sorted(maps.Keys(names)), aggregates)
+}
