@@ -24,6 +24,8 @@ var jsonSeeds = []string{
 	`{"s": "\u00e9\ud83d\ude00\\", "skipped_with_a_long_name": [{"a": null}, true, -0.1e+2], "n": -12}`,
 	`{"o":{"s":"é","z":{}},"l":[],"x":"2","S":1,"s":null}`,
 	`{"t":"2026-01-05T03:04:05.678+01:00","m":{"a":1,"b":2},"n":1.0}`,
+	`{"a":10,"b":"text","c":false,"n":1}`,
+	`{"c":null,"b":"","a":0,"n":1}`,
 }
 
 // FuzzJSON holds the decoder to encoding/json, and a decoder that predicts
@@ -43,7 +45,9 @@ func FuzzJSON(f *testing.F) {
 			t.Skip()
 		}
 		cold, warm := newTestDecoder(t, Options{}, fields...), newTestDecoder(t, Options{}, fields...)
-		decodeLines(t, warm, earlier)
+		for _, seen := range []string{line, earlier, line, earlier} { // a key is recalled once it has been met out of order
+			decodeLines(t, warm, seen)
+		}
 		got := decodeLines(t, cold, line)
 		if again := decodeLines(t, warm, line); !slices.Equal(got, again) || len(got) != 1 {
 			t.Fatalf("cold %q, warm %q", got, again)

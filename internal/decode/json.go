@@ -124,9 +124,7 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 		k := previous.next
 		if k != nil && k.isAt(b, i) && (len(k.text) <= 16 || k.isLongAt(b, i)) && b[i+len(k.text)] > ' ' {
 			i += len(k.text)
-		} else if k, i = c.keys.recall(b, i, i == start); k != nil {
-			previous.next = k
-		} else {
+		} else if previous, k, i = c.keys.recent.recall(previous, b, i, i == start); k == nil {
 			mark := skipSpace(b, i)
 			if i == start {
 				if closer := skipSpace(b, i+1); b[closer] == '}' {

@@ -1,11 +1,13 @@
 package decode
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -81,6 +83,28 @@ func TestJSONKeysInAnyOrder(t *testing.T) {
 	}
 	if accepted < 2000 || accepted == 3000 {
 		t.Errorf("%d lines were accepted", accepted)
+	}
+}
+
+func TestUnusedValuesAreCheckedInAnyOrder(t *testing.T) {
+	values := strings.Fields(`0 7 10 00 01 1234567 12345678 123456789 -1 - 1.5 1. 1e3 1x true tru truee True null nul nulll false fals falsee [1] {} , "" " "é" "\n" "\x"`)
+	for size := range 19 {
+		text := strings.Repeat("x", size)
+		for _, form := range []string{`"%s"`, `"%s`, `"%s,`, `"%s\"`, `"%s\","`, `"%s"x`, "\"%s\xff\"", "\"%s\t\"", "\"%s\t"} {
+			values = append(values, fmt.Sprintf(form, text))
+		}
+	}
+	random, warm := rand.New(rand.NewPCG(2, 2)), newTestDecoder(t, Options{}, col("used", tLong))
+	for _, value := range append(values, "") {
+		for range 20 {
+			members := []string{`"used":5`, `"a":1`, `"b":"x"`, `"c":true`, `"a_name_of_some_length":null`, `"d":` + value}
+			random.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+			line := "{" + strings.Join(members, ",") + "}"
+			got := decodeLines(t, warm, line)
+			if valid := json.Valid([]byte(line)) && utf8.ValidString(line); valid != slices.Equal(got, []string{"1: 5"}) || !valid && len(warm.Rejects()) != 1 {
+				t.Fatalf("%s gives %q", line, got)
+			}
+		}
 	}
 }
 

@@ -1,16 +1,11 @@
 package decode
 
-import (
-	"math/bits"
-	"strings"
-)
+import "strings"
 
+// These bound a keyChain when keys are data, such as ids.
 const (
-	// These bound a keyChain when keys are data, such as ids.
 	maxKeys      = 1024
 	maxKeyLength = 256
-
-	recentBits = 10
 )
 
 // A key is all the text from the end of one value to the start of the next,
@@ -28,8 +23,7 @@ type key struct {
 type keyChain struct {
 	start  key // its next is the first key of the last object
 	byText map[string]*key
-	// recent finds keys that come in no steady order, without scanning them.
-	recent *[1 << recentBits]*key
+	recent *recentKeys
 	spare  key // stands for any key that is not kept
 }
 
@@ -43,44 +37,6 @@ func (k *key) isLongAt(b []byte, i int) bool {
 	return len(b)-i > len(k.text) && string(b[i:i+len(k.text)]) == k.text
 }
 
-// slot is the place in recent of the key at b[i], by a hash of the text up to the next colon.
-// It also returns the index after that colon.
-func (chain *keyChain) slot(b []byte, i int) (**key, int) {
-	const odd = 0x9e3779b97f4a7c15
-	first, second := load(b, i), load(b, i+8)
-	early, late := colons(first), colons(second)
-	none := uint64(bits.TrailingZeros64(early) >> 6) // 1 if the first word has no colon
-	hash := first&(early^(early-1))*odd + second&(late^(late-1))&-none
-	end := i + (bits.TrailingZeros64(early)+bits.TrailingZeros64(late)&-int(none))>>3
-	for found := early | late; found == 0 && end+8 <= min(len(b), i+maxKeyLength); end += bits.TrailingZeros64(found) >> 3 {
-		word := load(b, end)
-		found = colons(word)
-		hash = hash*odd + word&(found^(found-1))
-	}
-	return &chain.recent[hash*0xbf58476d1ce4e5b9>>(64-recentBits)], end + 1
-}
-
-// colons has its lowest bit in the word's first colon.
-func colons(word uint64) uint64 {
-	word ^= lowBits * ':'
-	return (word - lowBits) &^ word & highBits
-}
-
-// recall returns the key at b[i] and its end, if it was met lately. Only an object's first key has the brace.
-// The end comes from the text, so that the processor can go on before the key has been fetched.
-func (chain *keyChain) recall(b []byte, i int, first bool) (*key, int) {
-	if chain.recent == nil || first != (b[i] == '{') {
-		return nil, i
-	}
-	slot, end := chain.slot(b, i)
-	if k := *slot; k != nil && k.isAt(b, i) && (len(k.text) <= 16 || k.isLongAt(b, i)) {
-		if end = skipSpace(b, end); end-i == len(k.text) {
-			return k, end
-		}
-	}
-	return nil, i
-}
-
 // readKey reads the key whose brace or comma is at b[mark], after space from
 // b[i]. It returns nil if there is none.
 func (d *Decoder) readKey(c *column, b []byte, i, mark int) (*key, int) {
@@ -91,11 +47,10 @@ func (d *Decoder) readKey(c *column, b []byte, i, mark int) (*key, int) {
 	}
 	chain, text := &c.keys, b[i:end]
 	if chain.byText == nil {
-		chain.byText, chain.recent = map[string]*key{}, new([1 << recentBits]*key)
+		chain.byText, chain.recent = map[string]*key{}, new(recentKeys)
 	}
 	if k := chain.byText[string(text)]; k != nil {
-		slot, _ := chain.slot(b, i)
-		*slot = k
+		chain.recent.remember(k, b, i)
 		return k, end
 	}
 	k := &chain.spare

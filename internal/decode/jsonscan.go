@@ -26,14 +26,17 @@ func skipSpace(b []byte, i int) int {
 	return i
 }
 
-// plainRun returns the index of the first quote, backslash, control character
-// or byte beyond ASCII.
+// specials has its lowest bit in the word's first quote, backslash, control character or byte beyond ASCII.
+func specials(w uint64) uint64 {
+	// Flipping bit 1 moves the quote to 0x20, next to the control characters.
+	// A borrow can mark a byte wrongly, but only above one that is marked rightly.
+	return (w | (w ^ lowBits*2 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) & highBits
+}
+
+// plainRun returns the index of the first of the specials.
 func plainRun(b []byte, i int) int {
 	for ; ; i += 8 {
-		// Flipping bit 1 moves the quote to 0x20, next to the control characters.
-		// A borrow can mark a byte wrongly, but only above one that is marked rightly.
-		w := load(b, i)
-		if m := (w | (w ^ lowBits*2 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) & highBits; m != 0 {
+		if m := specials(load(b, i)); m != 0 {
 			return i + bits.TrailingZeros64(m)>>3
 		}
 	}
