@@ -3,6 +3,7 @@ package decode
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -211,6 +212,16 @@ func (d *Decoder) null(c *column) bool {
 	c.addNull()
 	return true
 }
+
+// grow makes room for so many times the present values, beside them.
+func (c *column) grow(more float64) {
+	c.words, c.bytes, c.offsets = grown(c.words, more), grown(c.bytes, more), grown(c.offsets, more)
+	for _, child := range c.children {
+		child.grow(more)
+	}
+}
+
+func grown[T any](s []T, more float64) []T { return slices.Grow(s, int(more*float64(len(s)))) }
 
 // truncate keeps the first n values, and drops any that is half added.
 func (c *column) truncate(n int) {

@@ -156,8 +156,25 @@ func terminate(b []byte) []byte {
 
 // accept completes the row that the columns hold.
 func (d *Decoder) accept(offset int64, start, end int) {
+	if len(d.offsets) == cap(d.offsets) {
+		d.grow(end)
+	}
 	d.offsets = append(d.offsets, offset)
 	d.spans = append(d.spans, span{uint32(start), uint32(end)})
+}
+
+// grow makes room for the rows that the text after end may hold. append grows by a quarter,
+// and so would touch five times the memory, which in a short job costs more than decoding.
+func (d *Decoder) grow(end int) {
+	if len(d.offsets) < 256 {
+		return
+	}
+	more := 1.0
+	if len(d.owned) == 0 && end > 0 {
+		more = min(1.1*float64(len(d.text))/float64(end)-1, 7)
+	}
+	d.offsets, d.spans = grown(d.offsets, more), grown(d.spans, more)
+	d.root.grow(more)
 }
 
 // rollBack drops whatever a failed record has left in the columns.

@@ -27,7 +27,10 @@ func (d *Decoder) admitCopy(message []byte) int {
 		d.owned = append(d.owned, d.text...)
 	}
 	start := len(d.owned)
-	d.owned = append(append(slices.Grow(d.owned, len(message)+1+Padding), message...), '\n')
+	if room := len(message) + 1 + Padding; cap(d.owned)-start < room {
+		d.owned = slices.Grow(d.owned, max(room, start))
+	}
+	d.owned = append(append(d.owned, message...), '\n')
 	d.text = d.owned
 	return start
 }
