@@ -129,6 +129,9 @@ func (c *column) canShare(values arrow.Array) bool {
 	case *array.String:
 		// Valid as a whole, and cut only between characters, means valid in each piece.
 		text := values.ValueBytes()
+		if isASCII(text) {
+			return true
+		}
 		offsets := values.ValueOffsets()
 		for _, offset := range offsets {
 			if i := int(offset - offsets[0]); i < len(text) && !utf8.RuneStart(text[i]) {
@@ -144,6 +147,17 @@ func (c *column) canShare(values arrow.Array) bool {
 		}
 	}
 	return true
+}
+
+func isASCII(text []byte) bool {
+	var seen uint64
+	for ; len(text) >= 8; text = text[8:] {
+		seen |= load(text, 0)
+	}
+	for _, char := range text {
+		seen |= uint64(char)
+	}
+	return seen&highBits == 0
 }
 
 // A copier adds one row of an array to a column, or sets the reason why not.

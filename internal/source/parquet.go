@@ -1,14 +1,17 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
@@ -23,8 +26,9 @@ const minParquetRowBytes = 64
 // A parquetFile is an open file whose schema fits the declared columns.
 type parquetFile struct {
 	*pqarrow.FileReader
-	leaves []int // the file's leaf columns that arrow-go reads
-	texts  []*textColumn
+	flat    []*flatColumn
+	leaves  []int // the file's other leaf columns, which records reads
+	records pqarrow.RecordReader
 }
 
 // parquetPrefix returns how much of f has been read, with the checksum of all of it.
@@ -90,11 +94,10 @@ func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFil
 	}
 	opened := &parquetFile{FileReader: reader}
 	for place, index := range indexes {
-		// The first is always arrow-go's, which decides where batches end.
-		if field := reader.Manifest.Fields[index]; place > 0 && isFlatText(field) {
-			opened.texts = append(opened.texts, &textColumn{SchemaField: field, place: place, file: raw})
+		if c := newFlatColumn(raw, reader.Manifest.Fields[index], place); c != nil {
+			opened.flat = append(opened.flat, c)
 		} else {
-			opened.addLeaves(field)
+			opened.addLeaves(reader.Manifest.Fields[index])
 		}
 	}
 	return use(opened)
@@ -142,6 +145,47 @@ func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, b
 	return groups, before
 }
 
+func (f *parquetFile) rowsIn(groups []int) (rows int64) {
+	for _, i := range groups {
+		rows += f.ParquetReader().MetaData().RowGroup(i).NumRows()
+	}
+	return rows
+}
+
+// start readies the file for next.
+func (f *parquetFile) start(ctx context.Context, groups []int) (err error) {
+	for _, c := range f.flat {
+		c.groups = groups
+	}
+	if f.leaves != nil {
+		f.records, err = f.GetRecordReader(ctx, f.leaves, groups)
+	}
+	return err
+}
+
+// next reads a batch of the rows that are left, partly into a slot's memory.
+func (f *parquetFile) next(left int64, s *slot) (arrow.RecordBatch, error) {
+	var fields []arrow.Field
+	var columns []arrow.Array
+	rows := min(left, f.Props.BatchSize)
+	if f.records != nil {
+		if !f.records.Next() {
+			return nil, cmp.Or(f.records.Err(), fmt.Errorf("its last %d rows are missing", left))
+		}
+		record := f.records.RecordBatch()
+		fields, columns, rows = record.Schema().Fields(), slices.Clone(record.Columns()), record.NumRows()
+	}
+	s.flat = append(s.flat, make([]flatBuffers, max(len(f.flat)-len(s.flat), 0))...)
+	for i, c := range f.flat {
+		values, err := c.next(int(rows), &s.flat[i])
+		if err != nil {
+			return nil, err
+		}
+		fields, columns = slices.Insert(fields, c.place, *c.Field), slices.Insert(columns, c.place, values)
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, rows), nil
+}
+
 func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *file) (err error) {
 	local := f
 	if p.store != nil { // one request, where reading its columns in turn would take thousands
@@ -162,36 +206,29 @@ func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *f
 		if groups == nil {
 			return nil
 		}
-		records, err := in.GetRecordReader(ctx, in.leaves, groups)
-		if err != nil {
+		if stored := read + in.rowsIn(groups); stored != total {
+			return damaged(fmt.Errorf("it has %d of its %d rows", stored, total))
+		}
+		if err := in.start(ctx, groups); err != nil {
 			return damaged(err)
 		}
-		defer records.Release()
-		for _, column := range in.texts {
-			column.groups = groups
-		}
-		for records.Next() {
-			record, err := withText(records.RecordBatch(), in.texts)
+		for read < total {
+			b := &Batch{slot: p.takeSlot(), unit: "row"}
+			record, err := in.next(total-read, b.slot)
 			if err != nil {
 				return damaged(err)
 			}
 			if read += record.NumRows(); read <= consumed.Lines {
+				p.returnSlot(b.slot)
 				continue
 			}
 			rows, first := record.NewSlice(record.NumRows()-(read-consumed.Lines), record.NumRows()), consumed.Lines+1
 			consumed.Lines = read
-			b := &Batch{slot: p.takeSlot(), unit: "row"}
 			left := float64(f.size) * float64(total-read) / float64(total)
 			p.label(b, pending, pending.markAt(consumed, f.stamp, read == total), int64(left))
 			if err := p.submit(ctx, b, convertRows(pending.entry, rows, first)); err != nil {
 				return err
 			}
-		}
-		if err := records.Err(); err != nil {
-			return damaged(err)
-		}
-		if read != total {
-			return damaged(fmt.Errorf("it has %d of its %d rows", read, total))
 		}
 		return nil
 	})

@@ -46,6 +46,7 @@ type pipeline struct {
 // A slot is the memory of one batch.
 type slot struct {
 	input   []byte
+	flat    []flatBuffers // of Parquet
 	decoder *decode.Decoder
 }
 
