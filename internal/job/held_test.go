@@ -10,13 +10,30 @@ import (
 	"serac/internal/job"
 )
 
+const (
+	pickedSource = `CREATE TABLE s (t TIMESTAMP, k STRING, v INT, p ROW<a INT, l ARRAY<STRING>>, m MAP<STRING, DOUBLE>, ok BOOLEAN, twice AS v * 2, WATERMARK FOR t AS t)
+		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl', 'timestamp.format' = 'epoch_s');`
+	wholeRows   = "CREATE TABLE db.whole PARTITIONED BY (bucket(3, v)) AS SELECT * FROM s;"
+	someColumns = "CREATE TABLE db.some AS SELECT p.l AS names, k, twice FROM s; INSERT INTO db.some SELECT p.l, k, v FROM s;"
+)
+
 // Small batches reuse their buffers many times before a file is written.
 func TestHeldBatchesGiveWhatStagedRowsGive(t *testing.T) {
-	const sql = `CREATE TABLE s (t TIMESTAMP, k STRING, v INT, p ROW<a INT, l ARRAY<STRING>>, m MAP<STRING, DOUBLE>, ok BOOLEAN, twice AS v * 2, WATERMARK FOR t AS t)
-		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl', 'timestamp.format' = 'epoch_s');
-	CREATE TABLE db.whole PARTITIONED BY (bucket(3, v)) AS SELECT * FROM s;
-	CREATE TABLE db.some AS SELECT p.l AS names, k, twice FROM s;
-	INSERT INTO db.some SELECT [k], 'again', v FROM s;`
+	for name, queries := range map[string]string{"whole": wholeRows + someColumns, "some": someColumns + wholeRows} {
+		t.Run(name, func(t *testing.T) { compareHeldWithStaged(t, pickedSource+queries) })
+	}
+}
+
+func TestOnlyOneQueryHoldsBatches(t *testing.T) {
+	w := newWorld(t, pickedSource+"CREATE TABLE db.filtered AS FROM s WHERE ok;"+wholeRows+someColumns)
+	w.append("in.jsonl", `{"t":1}`)
+	require.NoError(t, w.with(attempt{}, func(j *job.Job) error {
+		require.Equal(t, []bool{false, true, false, false}, j.Holds())
+		return nil
+	}))
+}
+
+func compareHeldWithStaged(t *testing.T, sql string) {
 	var tables [2][][]string
 	for i, general := range []bool{false, true} {
 		w, random := newWorld(t, sql), rand.New(rand.NewPCG(3, 4))

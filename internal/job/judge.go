@@ -202,7 +202,7 @@ func (j *Job) deliver(ctx context.Context, s *stream, b input, judged arrow.Reco
 		}
 	}
 	for _, q := range j.readers(s) {
-		if q.width = width; q.OnlyPicks {
+		if q.width = width; q.holds {
 			q.writer.hold(judged, counts.OnTime+counts.Late, width)
 		} else if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
 			return q.failed(err)

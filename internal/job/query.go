@@ -25,6 +25,7 @@ type query struct {
 	writer  *writer
 	reached int64 // its watermark; windows close up to it at the next commit
 	width   int64 // about how many bytes a row of its input has
+	holds   bool  // its writer holds batches, in place of staging rows
 }
 
 // resolved is a query whose table names have been replaced by DuckDB views of ours.
@@ -194,6 +195,8 @@ func (j *Job) addQuery(ctx context.Context, q *query, s *sink, insert *syntax.In
 	}
 	digest := sha256.Sum256([]byte(identity))
 	q.writer = &writer{id: fmt.Sprintf("query %x %d", digest[:8], twins), columns: q.Columns, insert: insert, query: q, streams: q.streams, pos: q.pos}
+	// Held batches have every column, and DuckDB can neither count nor spill them. So a job holds one set.
+	q.holds = q.OnlyPicks && !slices.ContainsFunc(j.queries, func(other *query) bool { return other.holds })
 	j.queries = append(j.queries, q)
 	return j.addWriter(ctx, s, q.writer, q.text.String())
 }
