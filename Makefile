@@ -26,8 +26,9 @@ lint: $(LINTER)
 	$(LINTER) run
 	interop/lint
 
+# On two busy cores internal/job comes near Go's default of ten minutes.
 test:
-	go test ./...
+	go test -timeout 20m ./...
 
 # The packages that start goroutines.
 race:
