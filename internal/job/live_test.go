@@ -24,6 +24,7 @@ type broker struct {
 	partitions []source.PartitionState
 	paused     []string
 	sent       int64
+	committed  bool         // an epoch has ended since the last step, with every batch in it
 	clock      atomic.Int64 // seconds
 }
 
@@ -34,7 +35,7 @@ func (b *broker) Progress() (int64, int64)            { return 0, 0 }
 func (b *broker) Partitions() []source.PartitionState { return slices.Clone(b.partitions) }
 func (b *broker) Pause(names []string)                { b.paused = names }
 func (b *broker) Stop()                               {}
-func (b *broker) Committed()                          {}
+func (b *broker) Committed()                          { b.committed = len(b.batches) == 0 }
 func (b *broker) Close() error                        { return nil }
 
 func (b *broker) send(partition string, times ...int) {
@@ -71,10 +72,10 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 		if settled++; p.Counts.Read() < b.sent || p.Waiting != "" {
 			settled = 0
 		}
-		if settled < 2 || len(steps) == 0 {
+		if settled < 2 || !b.committed || len(steps) == 0 {
 			return
 		}
-		if settled = 0; steps[0](b, p) {
+		if settled, b.committed = 0, false; steps[0](b, p) {
 			steps = steps[1:]
 		}
 		if len(steps) == 0 {
@@ -97,7 +98,14 @@ func once(step func(*broker)) func(*broker, job.Progress) bool {
 func TestAPartitionWithNoRecordsHoldsWindowsUntilItIsIdle(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, liveSource+tumbling)
-	w.live(attempt{}, []source.PartitionState{{Name: "busy", CaughtUp: true}, {Name: "empty", CaughtUp: true}},
+	// After a slow commit, the job puts the next one off.
+	slow := attempt{hook: func(op, _ string, call func() error) error {
+		if op == "commit" {
+			time.Sleep(200 * time.Millisecond)
+		}
+		return call()
+	}}
+	w.live(slow, []source.PartitionState{{Name: "busy", CaughtUp: true}, {Name: "empty", CaughtUp: true}},
 		once(func(b *broker) {
 			b.clock.Add(1)
 			b.send("busy", 1, 15)
