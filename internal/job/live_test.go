@@ -67,7 +67,7 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 	}
 	ctx, stop := context.WithCancel(w.t.Context())
 	defer stop()
-	settled := 0
+	settled := 0 // turns since the last batch; the job pauses partitions on the second
 	a.Progress = func(p job.Progress) {
 		if settled++; p.Counts.Read() < b.sent || p.Waiting != "" {
 			settled = 0
