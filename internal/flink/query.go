@@ -34,6 +34,8 @@ type relation struct {
 	// sessionKeys are a session's PARTITION BY. grouped and ranked tell what has been done to the window's rows.
 	sessionKeys     []string
 	grouped, ranked bool
+	// sifted is a condition that keeps only some of a session's rows.
+	sifted sqltree.Node
 	// unlimited is the row_number() of the rows, until a condition has bounded it.
 	unlimited sqltree.Node
 }

@@ -63,9 +63,25 @@ func (s *scope) selectList(n sqltree.Node) (where string) {
 		if where = condition.sql; condition.limits {
 			s.from.unlimited = nil
 		}
+		if s.from.window.Kind == eventtime.Session && !s.from.grouped && !s.wholeSessions(clause) {
+			s.from.sifted = clause
+		}
 	}
 	s.checkLimited(s.from)
 	return where
+}
+
+// wholeSessions tells whether a condition looks only at what a session's rows share.
+func (s *scope) wholeSessions(condition sqltree.Node) bool {
+	whole := true
+	condition.Walk(func(n sqltree.Node) bool {
+		if n.Class() == "COLUMN_REF" {
+			v := s.expression(n)
+			whole = whole && (v.bound != "" || slices.Contains(s.from.sessionKeys, v.sql))
+		}
+		return whole
+	})
+	return whole
 }
 
 func (s *scope) star(n sqltree.Node) []column {
@@ -129,6 +145,10 @@ func (s *scope) grouping(n sqltree.Node, distinct bool) string {
 	s.needBounds(bounds, "GROUP BY")
 	if from := s.from; from.window.Kind == eventtime.Session && (from.grouped || from.ranked || !slices.Equal(sorted(s.keys[2:]), sorted(from.sessionKeys))) {
 		s.refuse("a grouping of sessions by other keys than their PARTITION BY, or a second one,", "group by window_start, window_end and just those keys")
+	}
+	if s.from.sifted != nil { // Flink would apply it first, and so find other sessions
+		defer s.enter(s.from.sifted)()
+		s.refuse("a WHERE on other columns than a grouped SESSION's keys", "write it as FILTER (WHERE …) on each aggregate, with a HAVING")
 	}
 	return "\nGROUP BY " + strings.Join(s.keys, ", ")
 }
