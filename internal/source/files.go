@@ -46,6 +46,8 @@ type fileReader struct {
 	barren map[string]stamp
 	// unfinished has the files whose last line has been reported.
 	unfinished map[string]stamp
+	// due has the files in which the last look found input left.
+	due map[string]stamp
 }
 
 func openFiles(ctx context.Context, p *pipeline) (Reader, error) {
@@ -74,6 +76,9 @@ func (r *fileReader) produce(ctx context.Context, sc *scan) (err error) {
 		if moves++; err == nil || r.submitted > before {
 			moves = 0
 		}
+		if err == nil && r.monitor > 0 && r.files.folderGone {
+			err = errNoFolder
+		}
 		r.setDrained(err == nil)
 		switch cause := passing(err); {
 		case errors.Is(err, errMoved) && moves < maxRelistings:
@@ -96,17 +101,22 @@ func passing(err error) string {
 	if fault, ok := errors.AsType[incomplete](err); ok {
 		return strings.Replace(err.Error(), fault.Error(), fault.cause.Error()+"; later files wait until it is whole or removed", 1)
 	}
+	if errors.Is(err, errNoFolder) {
+		return "the folder of 'path' is gone"
+	}
 	if _, ok := errors.AsType[syscall.Errno](err); ok || errors.Is(err, errMoved) {
 		return err.Error()
 	}
 	return ""
 }
 
-// measure places the files of a scan in the run's progress.
+// measure places the files of a scan in the run's progress. New input ends being caught up
+// here, since a large file may be copied or checked for long before its first batch.
 func (r *fileReader) measure(sc *scan) {
-	total := r.submitted
+	total, due, news := r.submitted, map[string]stamp{}, false
 	for i := range sc.pending {
 		f := &sc.pending[i]
+		due[f.name], news = f.stamp, news || r.due[f.name] != f.stamp
 		f.before, f.share = total, f.size
 		if _, compressed := splitExtension(f.location); !compressed && f.mark.Bytes < f.size {
 			f.share -= f.mark.Bytes
@@ -115,7 +125,7 @@ func (r *fileReader) measure(sc *scan) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.total = total
+	r.total, r.due, r.drained = total, due, r.drained && !news
 }
 
 func (r *fileReader) readScan(ctx context.Context, sc *scan) error {

@@ -78,7 +78,7 @@ func (r *kafkaReader) produce(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		writers, err := r.writersOf(ctx, run.Records)
+		writers, err := r.writersOf(ctx, run)
 		if err != nil {
 			return err
 		}
@@ -119,16 +119,16 @@ func schemaID(value []byte) (id uint32, ok bool) {
 }
 
 // writersOf fetches the schemas that records name, and waits for the registry if need be.
-func (r *kafkaReader) writersOf(ctx context.Context, records []kafka.Record) (map[uint32]writerSchema, error) {
+func (r *kafkaReader) writersOf(ctx context.Context, run *kafka.Run) (map[uint32]writerSchema, error) {
 	if r.schemas == nil {
 		return nil, nil
 	}
 	writers := map[uint32]writerSchema{}
-	for _, record := range records {
+	for _, record := range run.Records {
 		id, ok := schemaID(record.Value)
 		if _, known := writers[id]; ok && !known {
 			var err error
-			if writers[id], err = r.schemas.schema(ctx, id); err != nil {
+			if writers[id], err = r.schemas.schema(ctx, schemaKey{run.Topic, id}); err != nil {
 				return nil, err
 			}
 		}

@@ -195,21 +195,6 @@ func (b *broker) answerFetches(on *atomic.Bool, answer func(*kmsg.FetchResponseT
 	})
 }
 
-func TestKafkaEmptyAnswersAreAHoleOnlyInACompactedTopic(t *testing.T) {
-	b := newBroker(t, 1)
-	must(t, b.CreateTopic("c", 1, map[string]string{"cleanup.policy": "compact"}))
-	b.put(message(0, 1), &kgo.Record{Topic: "c", Key: []byte("k"), Value: []byte("{}")})
-	var empty atomic.Bool
-	empty.Store(true)
-	b.answerFetches(&empty, func(p *kmsg.FetchResponseTopicPartition) { p.HighWatermark, p.LastStableOffset = 1, 1 })
-	readAll(t, b.bounded("topic", "c"), nil).expect(t)
-
-	l := openLive(t, b.config(), nil)
-	l.expectLog("sends no records")
-	empty.Store(false)
-	l.expect("t/0 0: 1|x")
-}
-
 func TestKafkaLostRecordsStopOrAreSkipped(t *testing.T) {
 	for name, test := range map[string]struct {
 		lose func(*broker)

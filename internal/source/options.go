@@ -108,6 +108,10 @@ var options = map[string]func(s *settings, value string) error{
 		return nil
 	},
 	"avro-confluent.url": func(s *settings, v string) error { return s.registry.setURL(v) },
+	"avro-confluent.subject": func(s *settings, v string) error {
+		s.registry.subject = strings.TrimSpace(v)
+		return nil
+	},
 	"avro-confluent.basic-auth.credentials-source": func(_ *settings, v string) error {
 		return either(new(bool), v, "URL", "USER_INFO")
 	},

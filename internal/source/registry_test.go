@@ -67,3 +67,43 @@ func TestAvroSchemasChangeAndTheRegistryFails(t *testing.T) {
 		t.Errorf("read as JSON, the reason is %q", r.reasons[0])
 	}
 }
+
+// Each context has a schema with the ID 1, and a subject "names".
+func TestAvroSchemasComeFromTheContextOfTheTopic(t *testing.T) {
+	b := newBroker(t, 1)
+	schema := func(subject string) string {
+		return `{"subject":"` + subject + `","references":[{"subject":"names","version":1}],
+			"schema":"{\"type\":\"record\",\"name\":\"R\",\"fields\":[{\"name\":\"name\",\"type\":\"Name\"}]}"}`
+	}
+	names := func(symbol string) string {
+		return `{"schema":"{\"type\":\"enum\",\"name\":\"Name\",\"symbols\":[\"` + symbol + `\"]}"}`
+	}
+	answers := map[string]string{
+		"/schemas/ids/1 ":                  schema("records"),
+		"/schemas/ids/1 t-value":           schema(":.eu:t-value"),
+		"/schemas/ids/1 u-value":           schema(""),
+		"/schemas/ids/1/versions u-value":  `[{"subject":":.us:u-value","version":1}]`,
+		"/schemas/ids/1 :.us:orders":       schema(""),
+		"/subjects/names/versions/1 ":      names("plain"),
+		"/subjects/:.eu:names/versions/1 ": names("eu"),
+		"/subjects/:.us:names/versions/1 ": names("us"),
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer, found := answers[r.URL.Path+" "+r.URL.Query().Get("subject")]
+		if !found {
+			w.WriteHeader(http.StatusNotFound)
+			answer = fmt.Sprintf(`{"error_code":%d}`, codeNoSchema)
+		}
+		_, _ = w.Write([]byte(answer))
+	}))
+	defer server.Close()
+	must(t, b.CreateTopic("u", 1, nil))
+	must(t, b.CreateTopic("v", 1, nil))
+	for _, topic := range []string{"t", "u", "v"} {
+		b.put(&kgo.Record{Topic: topic, Value: []byte{0, 0, 0, 0, 1, 0}})
+	}
+	cfg := b.bounded("topic", "t;u;v", "format", "avro-confluent", "avro-confluent.url", server.URL)
+	readAll(t, cfg, nil).sorted().expect(t, "t/0 0: (null)|eu", "u/0 0: (null)|us", "v/0 0: (null)|plain")
+	cfg.Options["topic"], cfg.Options["avro-confluent.subject"] = "t", ":.us:orders"
+	readAll(t, cfg, nil).expect(t, "t/0 0: (null)|us")
+}

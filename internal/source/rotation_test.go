@@ -308,3 +308,32 @@ func TestTruncationDuringAReadIsNoticed(t *testing.T) {
 		t.Errorf("got %v", counts)
 	}
 }
+
+func TestFilesAreNotCaughtUpWithoutTheirFolder(t *testing.T) {
+	cfg := newConfig(t, "in/*.jsonl", "source.monitor-interval", "5 ms")
+	write(t, cfg, "in/a.jsonl", `{"id":1}`+"\n")
+	l := openLive(t, cfg, nil)
+	l.expect("a.jsonl 1: 1|(null)")
+	must(t, os.Rename(filepath.Join(cfg.Dir, "in"), filepath.Join(cfg.Dir, "away")))
+	if l.expectLog("the folder of 'path' is gone"); l.caughtUp() {
+		t.Error("caught up with no folder")
+	}
+	delete(cfg.Options, "source.monitor-interval")
+	openLive(t, cfg, l.Position()).expectLog("is gone, so there is nothing to read")
+	write(t, cfg, "in/b.jsonl", `{"id":2}`+"\n")
+	l.expect("b.jsonl 1: 2|(null)")
+}
+
+func TestFilesAreNotCaughtUpOnceALookFindsMore(t *testing.T) {
+	r := &fileReader{pipeline: &pipeline{}}
+	for i, look := range []struct {
+		size     int64
+		caughtUp bool
+	}{{5, false}, {5, true}, {6, false}} { // a line that waits for its end is found by every look
+		r.setDrained(true)
+		r.measure(&scan{pending: []pendingFile{{entry: entry{name: "a", stamp: stamp{size: look.size}}}}})
+		if r.Partitions()[0].CaughtUp != look.caughtUp {
+			t.Errorf("after look %d, the state is %+v", i, r.Partitions())
+		}
+	}
+}

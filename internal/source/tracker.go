@@ -33,6 +33,8 @@ type tracker struct {
 	// oldLogs has, for each live name, the time of the latest rotated file that was there at the start.
 	oldLogs map[string]int64
 
+	// folderGone says that the last listing is empty because it could not look, as when a disk is not mounted.
+	folderGone  bool
 	opened      bool
 	storeOutage outage
 	stalled     func()
@@ -90,9 +92,13 @@ func (t *tracker) list(ctx context.Context) (map[string]entry, error) {
 		list = func(context.Context) (map[string]entry, error) { return listLocal(t.settings) }
 	}
 	entries, err := list(ctx)
+	t.folderGone = errors.Is(err, errNoFolder)
 	switch {
 	case err == nil:
 	case errors.Is(err, errNoFiles) && (len(t.marks) > 0 || t.opened):
+		if t.folderGone && t.monitor == 0 {
+			t.logf("the folder of 'path' = '%s' is gone, so there is nothing to read", t.shown("path"))
+		}
 	case err == errNoFiles && t.monitor > 0:
 		t.logf("waiting for a file at %s", t.shown("path"))
 	default:

@@ -31,7 +31,7 @@ type place struct {
 	name   string // as it may be shown
 	topic  string
 	number int32
-	id     [16]byte // zero before Kafka 2.8
+	id     [16]byte // zero before Kafka 2.8, and on some other brokers
 	leader int32
 }
 
@@ -176,7 +176,7 @@ func (c *cluster) offsets(ctx context.Context, places []place, millis int64, com
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
 			name := partitionName(t.Topic, p.Partition)
-			if i, ok := index[name]; ok && p.ErrorCode == 0 {
+			if i, ok := index[name]; ok && p.ErrorCode == 0 && (p.Offset >= 0 || millis >= 0) { // only a time can have no offset
 				offsets[i] = p.Offset
 				delete(index, name)
 			}

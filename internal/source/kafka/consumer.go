@@ -23,6 +23,7 @@ type Consumer struct {
 	refresh chan struct{} // asks for the partitions and their leaders to be looked up
 	arrived chan struct{} // tells Next to look again
 	lagCopy groupCopy
+	stored  map[string]Mark // at the start, also of partitions that the brokers did not list then
 
 	mu         sync.Mutex
 	partitions []*partition
@@ -57,6 +58,7 @@ type partition struct {
 // or aborted records were passed, or if it reports a loss.
 type Run struct {
 	Partition string
+	Topic     string // which may be a secret
 	Records   []Record
 	Bytes     int64 // of their keys and values
 	Loss      *Loss
@@ -99,7 +101,7 @@ func Open(ctx context.Context, o *Options, stored map[string]Mark) (*Consumer, m
 		return nil, nil, err
 	}
 	c := &Consumer{
-		cluster: cl, refresh: make(chan struct{}, 1), arrived: make(chan struct{}, 1),
+		cluster: cl, stored: stored, refresh: make(chan struct{}, 1), arrived: make(chan struct{}, 1),
 		fetchers: map[int32]bool{}, troubles: map[string]*trouble{},
 	}
 	ctx, c.cancel = context.WithCancel(ctx)
@@ -193,7 +195,7 @@ func (c *Consumer) pick() (run *Run, wait time.Duration, err error) {
 }
 
 func (c *Consumer) take(p *partition) *Run {
-	run := &Run{Partition: p.name, After: p.fetched, of: p}
+	run := &Run{Partition: p.name, Topic: p.topic, After: p.fetched, of: p}
 	count, bytes := 0, 0
 	for _, next := range p.pieces {
 		if count == 0 {

@@ -89,8 +89,11 @@ func (c *Consumer) admit(ctx context.Context, s survey) (news []string) {
 			continue
 		}
 		topicKnown := slices.ContainsFunc(before, func(p *partition) bool { return p.topic == at.topic && p.fetched.TopicID == at.storedID() })
-		start := firstMark(at, s.first[i], topicKnown)
-		c.add(at, start, math.MaxInt64, s.last[i])
+		start, readBefore := c.stored[at.name]
+		if !readBefore {
+			start = firstMark(at, s.first[i], topicKnown)
+		}
+		c.lose(c.add(at, start, math.MaxInt64, s.last[i]), lossAt(at, start, s.first[i], s.last[i]))
 		news = append(news, fmt.Sprintf("found the new partition %s, and reads it from offset %d", at.name, start.Offset))
 	}
 	return news

@@ -21,8 +21,6 @@ const (
 	idleWait = 5 * time.Millisecond
 	// faultWait is the pause of a partition whose fetch was refused.
 	faultWait = 250 * time.Millisecond
-	// emptyFetches is after how many empty answers a partition's rest may be a hole.
-	emptyFetches = 5
 )
 
 // An ask is one partition's part of a fetch request, as things stood when it was sent.
@@ -97,7 +95,12 @@ func (c *Consumer) due(broker int32) (asks []ask, leads bool) {
 	return asks, leads
 }
 
-func fetchRequest(asks []ask) *kmsg.FetchRequest {
+// fetchByName is a fetch in the last version that has the topics' names. Some brokers offer later ones, and give no topic an ID.
+type fetchByName struct{ *kmsg.FetchRequest }
+
+func (fetchByName) MaxVersion() int16 { return 12 }
+
+func (c *cluster) request(ctx context.Context, broker int32, asks []ask) (*kmsg.FetchResponse, error) {
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel, request.SessionEpoch = 1, -1 // committed records only; no fetch session
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(fetchWait.Milliseconds()), fetchMinBytes, fetchMaxBytes
@@ -110,24 +113,30 @@ func fetchRequest(asks []ask) *kmsg.FetchRequest {
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
 	}
-	return request
+	var versioned kmsg.Request = request
+	if slices.ContainsFunc(asks, func(a ask) bool { return a.at.storedID() == "" }) {
+		versioned = fetchByName{request}
+	}
+	answer, err := c.client.Broker(int(broker)).Request(ctx, versioned)
+	if err != nil {
+		return nil, err
+	}
+	response := answer.(*kmsg.FetchResponse)
+	return response, kerr.ErrorForCode(response.ErrorCode)
 }
 
 func (c *Consumer) fetch(ctx context.Context, broker int32, asks []ask) error {
 	sent := time.Now()
-	response, err := fetchRequest(asks).RequestWith(ctx, c.client.Broker(int(broker)))
+	response, err := c.request(ctx, broker, asks)
 	if err != nil {
 		return err
 	}
-	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return err
-	}
 	// A response names its topics by ID or by name, depending on its version.
-	answers, barren := map[place]*kmsg.FetchResponseTopicPartition{}, response.ThrottleMillis == 0
+	answers, size := map[place]*kmsg.FetchResponseTopicPartition{}, 0
 	for _, t := range response.Topics {
 		for i, p := range t.Partitions {
 			answers[place{topic: t.Topic, id: t.TopicID, number: p.Partition}] = &t.Partitions[i]
-			barren = barren && len(p.RecordBatches) == 0
+			size += len(p.RecordBatches)
 		}
 	}
 	for _, a := range asks {
@@ -140,7 +149,7 @@ func (c *Consumer) fetch(ctx context.Context, broker int32, asks []ask) error {
 		}
 		err := c.absorb(ctx, a, answer, sent)
 		if err == nil {
-			err = c.crossHole(ctx, a, answer, barren)
+			err = c.crossHole(ctx, a, answer, response.ThrottleMillis == 0 && size < fetchMaxBytes/2)
 		}
 		if c.report(a.at.name, err); err != nil {
 			c.mu.Lock()
@@ -176,7 +185,9 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 	if a.stale() {
 		return nil
 	}
-	a.high, a.asked = answer.HighWatermark, sent
+	if answer.HighWatermark >= a.from.Offset { // a broker that is behind the job does not know the end
+		a.high, a.asked = answer.HighWatermark, sent
+	}
 	if after.Offset = min(after.Offset, a.end); after.Offset > a.from.Offset {
 		after.TopicID, after.Epoch = a.at.storedID(), epochAt(answer.RecordBatches, after.Offset-1)
 		c.advance(a.partition, after, pieces)
@@ -219,31 +230,6 @@ func (c *Consumer) findLoss(ctx context.Context, a ask, answer *kmsg.FetchRespon
 		c.advance(a.partition, Mark{a.from.TopicID, a.from.Offset, -1}, nil)
 	default:
 		return kerr.OffsetOutOfRange
-	}
-	return nil
-}
-
-// crossHole passes over the end of a partition that compaction has emptied, which
-// older brokers answer with nothing, for ever. On any other topic, nothing may also
-// be the answer of a slow store, so there the fetch is only repeated.
-func (c *Consumer) crossHole(ctx context.Context, a ask, answer *kmsg.FetchResponseTopicPartition, barren bool) error {
-	c.mu.Lock()
-	if a.empty++; !barren || answer.LastStableOffset <= a.from.Offset {
-		a.empty = 0
-	}
-	stuck := a.empty >= emptyFetches
-	c.mu.Unlock()
-	if !stuck {
-		return nil
-	}
-	if !c.compacted(ctx, a.at.topic) {
-		return found("the broker has offsets from %d on, but sends no records", a.from.Offset)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	// Only up to the end that the last empty answer gave: one record more would have been sent.
-	if !a.stale() {
-		c.advance(a.partition, Mark{a.from.TopicID, min(answer.LastStableOffset, a.end), -1}, nil)
 	}
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
@@ -79,7 +81,12 @@ func (s *security) checkSecurity(given func(string) bool) (option string, err er
 }
 
 func (o *Options) newClient() (*kgo.Client, error) {
+	// Later versions of these name a topic only by its ID, which some brokers do not give.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
 	opts := []kgo.Opt{
+		kgo.MaxVersions(versions),
 		kgo.SeedBrokers(o.servers...), kgo.ClientID(cmp.Or(o.clientID, "serac")), kgo.DisableClientMetrics(),
 		kgo.DialTimeout(5 * time.Second), kgo.RequestRetries(len(o.servers) + 1), kgo.MetadataMinAge(250 * time.Millisecond),
 	}
