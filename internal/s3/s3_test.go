@@ -1,6 +1,8 @@
 package s3
 
 import (
+	"crypto/md5"
+	"encoding/base64"
 	"io"
 	"io/fs"
 	"net/http"
@@ -84,6 +86,37 @@ func TestPutNewKnowsItsOwnObjectAfterALostAnswer(t *testing.T) {
 	})
 	require.NoError(t, s.PutNew(t.Context(), "s3://bucket/key", []byte(content)))
 	require.ErrorIs(t, s.PutNew(t.Context(), "s3://bucket/key", []byte("other")), fs.ErrExist)
+}
+
+func TestEveryUploadHasTheChecksumThatObjectLockNeeds(t *testing.T) {
+	var uploads atomic.Int32
+	s := storeFor(t, "60000", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		switch sum := md5.Sum(body); {
+		case r.Method == http.MethodPost:
+			_, _ = io.WriteString(w, "<Result><UploadId>1</UploadId></Result>")
+		case r.Header.Get("Content-MD5") != base64.StdEncoding.EncodeToString(sum[:]):
+			http.Error(w, "<Error><Code>InvalidRequest</Code></Error>", http.StatusBadRequest)
+		default:
+			uploads.Add(1)
+		}
+	})
+	require.NoError(t, s.PutNew(t.Context(), "s3://bucket/new", []byte(content)))
+	require.NoError(t, s.Put(t.Context(), "s3://bucket/whole", strings.NewReader(content), 20))
+	s.partSize = 8
+	require.NoError(t, s.Put(t.Context(), "s3://bucket/parts", strings.NewReader(content), 20))
+	require.EqualValues(t, 5, uploads.Load())
+}
+
+func TestPutNewTriesAgainWhileAnotherWriteIsUnderWay(t *testing.T) {
+	var puts atomic.Int32
+	s := storeFor(t, "60000", func(w http.ResponseWriter, _ *http.Request) {
+		if puts.Add(1) == 1 {
+			http.Error(w, "<Error><Code>ConditionalRequestConflict</Code></Error>", http.StatusConflict)
+		}
+	})
+	require.NoError(t, s.PutNew(t.Context(), "s3://bucket/key", []byte(content)))
+	require.EqualValues(t, 2, puts.Load())
 }
 
 func TestAMissingBucketIsNotAMissingObject(t *testing.T) {

@@ -103,6 +103,8 @@ func (s *Store) connect() (*sdk.Client, error) {
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) { r.MaxBackoff, r.RateLimiter = time.Second, ratelimit.None })
+		// Both are a 409 which says that another request for the key is under way, and that this one did nothing.
+		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
 	}), nil
 }
 

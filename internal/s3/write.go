@@ -3,6 +3,8 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +21,27 @@ var encryptions = map[string]types.ServerSideEncryption{
 	"kms": types.ServerSideEncryptionAwsKms, "dsse-kms": types.ServerSideEncryptionAwsKmsDsse,
 }
 
-func (s *Store) putInput(path string, content io.Reader) *sdk.PutObjectInput {
-	in := &sdk.PutObjectInput{Body: content, SSEKMSKeyId: optional(s.properties["s3.sse.key"]),
+// digest returns the Content-MD5 without which a bucket with Object Lock takes no upload.
+// Of the checksums, it is the one that every store knows, except Amazon's directory buckets.
+func digest(bucket *string, content *io.SectionReader) (*string, error) {
+	if strings.HasSuffix(*bucket, "--x-s3") {
+		return nil, nil
+	}
+	sum := md5.New()
+	_, err := io.Copy(sum, io.NewSectionReader(content, 0, content.Size()))
+	return new(base64.StdEncoding.EncodeToString(sum.Sum(nil))), err
+}
+
+func putWhole(ctx context.Context, client *sdk.Client, in *sdk.PutObjectInput, content *io.SectionReader) (err error) {
+	in.Body = content
+	if in.ContentMD5, err = digest(in.Bucket, content); err == nil {
+		_, err = client.PutObject(ctx, in)
+	}
+	return err
+}
+
+func (s *Store) putInput(path string) *sdk.PutObjectInput {
+	in := &sdk.PutObjectInput{SSEKMSKeyId: optional(s.properties["s3.sse.key"]),
 		ServerSideEncryption: encryptions[strings.ToLower(s.properties["s3.sse.type"])]}
 	in.Bucket, in.Key = split(path)
 	return in
@@ -32,12 +53,11 @@ func (s *Store) Put(ctx context.Context, path string, content io.ReaderAt, size 
 	if err != nil {
 		return err
 	}
-	in := s.putInput(path, io.NewSectionReader(content, 0, size))
+	in := s.putInput(path)
 	if size > s.partSize {
 		return explain(path, s.putParts(ctx, client, in, content, size))
 	}
-	_, err = client.PutObject(ctx, in)
-	return explain(path, err)
+	return explain(path, putWhole(ctx, client, in, io.NewSectionReader(content, 0, size)))
 }
 
 func (s *Store) putParts(ctx context.Context, client *sdk.Client, in *sdk.PutObjectInput, content io.ReaderAt, size int64) (err error) {
@@ -54,8 +74,13 @@ func (s *Store) putParts(ctx context.Context, client *sdk.Client, in *sdk.PutObj
 	var parts []types.CompletedPart
 	for offset := int64(0); offset < size; offset += s.partSize {
 		number := new(int32(len(parts) + 1))
+		body := io.NewSectionReader(content, offset, min(s.partSize, size-offset))
+		sum, err := digest(in.Bucket, body)
+		if err != nil {
+			return err
+		}
 		part, err := client.UploadPart(ctx, &sdk.UploadPartInput{Bucket: in.Bucket, Key: in.Key, UploadId: upload.UploadId,
-			PartNumber: number, Body: io.NewSectionReader(content, offset, min(s.partSize, size-offset))})
+			PartNumber: number, Body: body, ContentMD5: sum})
 		if err != nil {
 			return err
 		}
@@ -72,10 +97,10 @@ func (s *Store) PutNew(ctx context.Context, path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	in := s.putInput(path, bytes.NewReader(data))
+	in := s.putInput(path)
 	in.IfNoneMatch = new("*")
-	_, err = client.PutObject(ctx, in)
-	if err = explain(path, err); !errors.Is(err, ErrChanged) {
+	err = explain(path, putWhole(ctx, client, in, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))))
+	if !errors.Is(err, ErrChanged) {
 		return err
 	}
 	// The SDK repeats a request whose answer was lost, so the object may be ours.
