@@ -12,6 +12,7 @@ import (
 	"serac/internal/duck"
 	"serac/internal/erase"
 	"serac/internal/lake"
+	"serac/internal/sqltree"
 	"serac/internal/syntax"
 	"serac/internal/tableio"
 )
@@ -60,6 +61,9 @@ type erasedTable struct {
 func (j *Job) Erase(ctx context.Context, what Erasure, confirm Confirm) (*Receipt, error) {
 	names, err := conditionNames(ctx, j.conn, what.Where)
 	if err != nil {
+		return nil, err
+	}
+	if what.Where, err = sqltree.PlannableCondition(ctx, j.conn, what.Where); err != nil {
 		return nil, err
 	}
 	var e *erasing

@@ -110,7 +110,8 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 	}
 	slices.Sort(views)
 	canonical := append([]string{syntax.Canonical(text.Written())}, slices.Compact(views)...)
-	return resolved{text.Replace(edits...), strings.Join(canonical, " ; ")}, nil
+	text, err = sqltree.Plannable(ctx, j.conn, text.Replace(edits...))
+	return resolved{text, strings.Join(canonical, " ; ")}, err
 }
 
 func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *query, err error) {

@@ -95,17 +95,33 @@ func (b *binding) tempDir() (string, error) {
 
 // prepare checks a query, and returns it as DuckDB can run it after open.
 func (b *binding) prepare(ctx context.Context, text syntax.Text) (syntax.Text, []duck.Column, error) {
-	text, tree, err := b.expandViews(ctx, text, false)
+	written, err := b.withTables(ctx, text)
 	if err != nil {
 		return text, nil, err
+	}
+	if text, err = sqltree.Plannable(ctx, b.conn, written); err != nil {
+		return text, nil, err
+	}
+	columns, err := b.conn.Describe(ctx, text.String())
+	if err != nil && text.String() != written.String() { // the fault is pointed out in the user's own text
+		if _, fault := b.conn.Describe(ctx, written.String()); fault != nil {
+			return text, nil, blame(fault, written)
+		}
+	}
+	return text, columns, blame(err, text)
+}
+
+// withTables puts each name's table or view in its place.
+func (b *binding) withTables(ctx context.Context, text syntax.Text) (syntax.Text, error) {
+	text, tree, err := b.expandViews(ctx, text, false)
+	if err != nil {
+		return text, err
 	}
 	edits, err := b.bindNames(ctx, text, tree)
 	if err != nil {
-		return text, nil, err
+		return text, err
 	}
-	text = text.Replace(edits...)
-	columns, err := b.conn.Describe(ctx, text.String())
-	return text, columns, blame(err, text)
+	return text.Replace(edits...), nil
 }
 
 func (b *binding) parse(ctx context.Context, text syntax.Text) (sqltree.Node, error) {

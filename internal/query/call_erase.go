@@ -9,6 +9,7 @@ import (
 	"serac/internal/erase"
 	"serac/internal/lake"
 	"serac/internal/render"
+	"serac/internal/sqltree"
 	"serac/internal/syntax"
 )
 
@@ -99,10 +100,17 @@ func (in *invocation) erasureCondition(ctx context.Context, t *lake.Table) (stri
 		return "", err
 	}
 	query := condition.Wrap("SELECT 1 FROM (FROM "+rows.view+") WHERE (", ")")
-	bound, _, err := b.prepare(ctx, query)
-	if err == nil && bound.String() != query.String() {
-		err = syntax.Errorf(condition.Pos(0), "this condition cannot read a table or view; list the values, as in id IN (1, 2)")
+	if _, _, err := b.prepare(ctx, query); err != nil {
+		return "", err
 	}
+	bound, err := b.withTables(ctx, query)
+	if err != nil {
+		return "", err
+	}
+	if bound.String() != query.String() {
+		return "", syntax.Errorf(condition.Pos(0), "this condition cannot read a table or view; list the values, as in id IN (1, 2)")
+	}
+	condition, err = sqltree.PlannableCondition(ctx, in.conn, condition)
 	return condition.String(), err
 }
 

@@ -51,8 +51,12 @@ type planNode struct {
 		Index    uint64
 		Children []json.RawMessage `json:"child_indexes"`
 	} `json:"column_indexes"`
-	ProjectionIDs []int `json:"projection_ids"`
-	ProjectionMap []int `json:"projection_map"`
+	Checks []struct {
+		When planNode `json:"when_expr"`
+	} `json:"case_checks"`
+	Else          *planNode `json:"else_expr"`
+	ProjectionIDs []int     `json:"projection_ids"`
+	ProjectionMap []int     `json:"projection_map"`
 	Index         int
 	Value         planValue
 	ReturnType    planType `json:"return_type"`
@@ -200,6 +204,8 @@ func (u use) condition(e planNode) (f lake.Filter) {
 		for _, operand := range args {
 			f.Operands = append(f.Operands, u.condition(operand))
 		}
+	case len(e.Checks) == 1 && e.Else != nil && e.Else.Type == "VALUE_CONSTANT" && string(e.Else.Value.Value) == "false":
+		f = u.condition(e.Checks[0].When) // as the groups of a long chain are written
 	case comparison && len(args) == 2:
 		f.Operands = []lake.Filter{u.compare(args[0], ops[0], args[1]), u.compare(args[1], ops[1], args[0])}
 	case e.Type == "COMPARE_BETWEEN" && len(args) == 3:
