@@ -59,13 +59,21 @@ func List(ctx context.Context, catalog *lake.Catalog, dir string) (*Folder, erro
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", dir, err)
 	}
+	log, err := readCommitLog(ctx, catalog, files)
+	if err != nil {
+		return nil, err
+	}
 	f := &Folder{Root: root, catalog: catalog}
 	byID := map[string]*Partition{}
 	for _, file := range files {
 		if err := refuseOtherFormats(root, file.Name); err != nil {
 			return nil, err
 		}
-		if skip, ok := skipped(file); ok {
+		skip, ok := skipped(file)
+		if !ok {
+			skip, ok = log.hides(file)
+		}
+		if ok {
 			if n := len(f.Skipped); n == 0 || f.Skipped[n-1] != skip {
 				f.Skipped = append(f.Skipped, skip)
 			}
@@ -86,6 +94,9 @@ func List(ctx context.Context, catalog *lake.Catalog, dir string) (*Folder, erro
 		}
 		p = byID[p.id()]
 		p.Files = append(p.Files, file)
+	}
+	if len(f.Partitions) == 0 && len(log.started) > 0 {
+		return nil, fmt.Errorf("%s holds no data files that a Databricks job has committed; if one is running, try again afterwards", root)
 	}
 	if len(f.Partitions) == 0 {
 		return nil, fmt.Errorf("%s holds no data files; check the path, and that the disk or bucket is the right one", root)

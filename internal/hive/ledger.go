@@ -30,6 +30,8 @@ type ledger struct {
 	Zone  string        `json:"zone,omitempty"`
 	Typed []string      `json:"typed,omitempty"` // the keys whose type the user gave
 	Text  sniff.Options `json:"text"`
+	// Schema is the id of the table's columns at the first run.
+	Schema int `json:"schema,omitempty"`
 
 	Snapshot int64 `json:"snapshot"`
 	Sequence int64 `json:"sequence"`

@@ -102,7 +102,10 @@ func (m *migration) run(ctx context.Context) (err error) {
 	defer func() { m.Notes = append(m.Notes, m.content.Notes()...) }()
 	m.Files, m.Bytes, m.Rows = len(m.content.files), m.content.Bytes, m.content.Rows
 	if m.Before == nil {
-		err = m.create(ctx)
+		if err = m.create(ctx); err == nil {
+			staged := m.Table
+			defer func() { err = staged.Abandon(ctx, err) }()
+		}
 	} else {
 		err = m.evolve()
 	}
@@ -179,13 +182,6 @@ func (m *migration) create(ctx context.Context) (err error) {
 	return err
 }
 
-func (m *migration) findNames() (err error) {
-	if m.names = m.Table.PastNames(); !m.Copied {
-		m.names, err = m.Table.MappedNames()
-	}
-	return err
-}
-
 // evolve stages the new and wider columns that the files call for.
 func (m *migration) evolve() error {
 	if m.opts.PartitionBy != nil && !strings.EqualFold(Listed(m.opts.PartitionBy), Listed(m.Before.Partitions())) {
@@ -222,6 +218,9 @@ func (m *migration) bind(ctx context.Context) (err error) {
 		return fmt.Errorf("table %s keeps its own files in %s, which overlaps the folder; give a new table another name, --location or --warehouse", m.id, m.Table.Location())
 	}
 	if err := m.findNames(); err != nil {
+		return err
+	}
+	if err := m.checkNames(); err != nil {
 		return err
 	}
 	if _, err := m.content.Gaps(m.names); err != nil {

@@ -70,6 +70,7 @@ func (m *migration) claimFiles(ctx context.Context) error {
 	if m.Before == nil {
 		return nil
 	}
+	m.ledger.Schema = m.Before.SchemaID()
 	for _, key := range m.Folder.Keys {
 		m.ledger.Typed = append(m.ledger.Typed, strings.ToLower(key))
 	}

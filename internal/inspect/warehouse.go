@@ -56,23 +56,14 @@ func List(ctx context.Context, s *session.Session) (w Warehouse) {
 }
 
 func (w *Warehouse) add(ctx context.Context, catalog *lake.Catalog) error {
-	namespaces, err := catalog.Namespaces(ctx)
-	if err != nil {
-		return err
-	}
-	for _, namespace := range namespaces {
-		tables, err := catalog.Tables(ctx, namespace)
-		if err != nil {
-			return err
+	tables, err := catalog.AllTables(ctx)
+	for _, id := range tables {
+		if job, ok := checkpoint.JobOf(id); ok {
+			w.Jobs = append(w.Jobs, JobName{catalog.Name(), job})
 		}
-		for _, id := range tables {
-			if job, ok := checkpoint.JobOf(id); ok {
-				w.Jobs = append(w.Jobs, JobName{catalog.Name(), job})
-			}
-			w.Tables = append(w.Tables, nameOf(catalog, id))
-		}
+		w.Tables = append(w.Tables, nameOf(catalog, id))
 	}
-	return nil
+	return err
 }
 
 func catalogNamed(s *session.Session, name string) (*lake.Catalog, error) {

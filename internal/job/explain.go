@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"serac/internal/eventtime"
+	"serac/internal/lake"
 	"serac/internal/source"
 	"serac/internal/tableio"
 	"serac/internal/window"
@@ -48,7 +49,23 @@ func (j *Job) Check(ctx context.Context) (plan, warnings []string, err error) {
 			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.writer.sink, q.streams[0].formatTime(after)))
 		}
 	}
-	return plan, warnings, nil
+	return plan, append(warnings, j.unkept()...), nil
+}
+
+// unkept warns of the sinks' properties that ask for what the job does not do.
+func (j *Job) unkept() (warnings []string) {
+	for _, s := range j.sinks {
+		var found []string
+		if s.table != nil {
+			found = lake.UnkeptRowPromises(s.table.Properties())
+		} else if s.definition != nil {
+			found = lake.Unkept(s.definition.Properties)
+		}
+		for _, warning := range found {
+			warnings = append(warnings, s.String()+": "+warning)
+		}
+	}
+	return warnings
 }
 
 func (s *stream) explain() []string {

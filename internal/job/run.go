@@ -56,6 +56,9 @@ func (j *Job) Run(ctx context.Context, opts RunOptions) (*Summary, error) {
 	if r.before = j.state.Totals(); !work {
 		return r.summary(ctx, false), nil
 	}
+	for _, warning := range j.unkept() {
+		j.opts.Log(warning)
+	}
 	if j.session.Bool(session.MaintenanceEnabled) {
 		r.keeper = &upkeep.Keeper{Job: j.Name, DB: j.conn.DB(), Policy: cmp.Or(j.opts.Upkeep, upkeep.Default), Log: j.opts.Log}
 		defer r.keeper.Close()

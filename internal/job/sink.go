@@ -153,8 +153,13 @@ func (j *Job) count(ctx context.Context, table *lake.Table, condition string) (i
 	return j.conn.Int(ctx, "SELECT count(*) FROM ("+relation.SQL+")"+where)
 }
 
-// admit checks a table that the job has not written yet.
+// admit checks that a table can be written, and more if the job has not written it yet.
 func (j *Job) admit(s *sink) error {
+	if s.table != nil {
+		if err := s.table.CheckWritable(); err != nil {
+			return err
+		}
+	}
 	if s.table == nil || s.state.Previous != nil || s.state.Pending != nil {
 		return nil
 	}

@@ -15,8 +15,10 @@ import (
 type Match struct {
 	Field arrow.Field // as the file has it
 	// Column is nil if the table has none for it. Dropped then tells whether it once had.
-	Column   *arrow.Field
-	Dropped  bool
+	Column  *arrow.Field
+	Dropped bool
+	// Namesake says that another of the table's columns has taken the field's name since.
+	Namesake bool
 	Children []Match
 }
 
@@ -26,15 +28,23 @@ type Names struct {
 	mapping iceberg.NameMapping
 }
 
-// PastNames gives each name to the first of today's columns that bore it.
-func (t *Table) PastNames() *Names {
+// SchemaID identifies the table's current columns among those that it has had.
+func (t *Table) SchemaID() int { return t.meta.CurrentSchema().ID }
+
+// NamesSince gives each name to the first of today's columns that bore it in the schema
+// with this id or a later one, and else to the last that bore it before.
+func (t *Table) NamesSince(schemaID int) *Names {
 	n := &Names{table: t}
 	dropped := func(id int) bool {
 		_, ok := t.meta.CurrentSchema().FindFieldByID(id)
 		return !ok
 	}
+	schemas := t.meta.Schemas()
+	at := max(0, slices.IndexFunc(schemas, func(s *iceberg.Schema) bool { return s.ID >= schemaID }))
+	earlier := slices.Clone(schemas[:at])
+	slices.Reverse(earlier)
 	for _, skip := range []func(int) bool{dropped, nil} {
-		for _, schema := range t.meta.Schemas() {
+		for _, schema := range slices.Concat(schemas[at:], earlier) {
 			n.mapping = extendMapping(n.mapping, schema.Fields(), skip)
 		}
 	}
@@ -42,10 +52,11 @@ func (t *Table) PastNames() *Names {
 }
 
 // MappedNames follows the table's name mapping, by which every engine reads adopted files.
-func (t *Table) MappedNames() (*Names, error) {
+// For a table that has none, it is NamesSince.
+func (t *Table) MappedNames(schemaID int) (*Names, error) {
 	mapping, err := t.nameMapping()
 	if mapping == nil {
-		return t.PastNames(), err
+		return t.NamesSince(schemaID), err
 	}
 	return &Names{t, extendMapping(mapping, t.meta.CurrentSchema().Fields(), nil)}, nil
 }
@@ -81,14 +92,27 @@ func match(fields []arrow.Field, mapping []iceberg.MappedField, columns []arrow.
 			if !slices.Contains(mapping[at].Names, f.Name) {
 				mapping[at].Names = append(mapping[at].Names, f.Name)
 			}
+			named := slices.IndexFunc(columns, func(c arrow.Field) bool { return strings.EqualFold(c.Name, f.Name) })
 			c := slices.IndexFunc(columns, func(c arrow.Field) bool { return FieldID(c) == *mapping[at].FieldID })
-			if m.Dropped = c < 0; c >= 0 {
+			m.Dropped = c < 0
+			m.Namesake = named >= 0 && (m.Dropped || !strings.EqualFold(columns[c].Name, f.Name))
+			if !m.Dropped {
 				m.Column, inner, children = &columns[c], mapping[at].Fields, Children(columns[c].Type)
 			}
 		}
 		m.Children = match(Children(f.Type), inner, children)
 	}
 	return matches
+}
+
+// Twin returns the name of another field that stands for the same column as m, if there is one.
+func Twin(matches []Match, m Match) string {
+	for _, other := range matches {
+		if m.Column != nil && other.Column == m.Column && other.Field.Name != m.Field.Name {
+			return other.Field.Name
+		}
+	}
+	return ""
 }
 
 // indexOfMapped prefers the exact spelling, but Hive stores names in lower case.
@@ -230,6 +254,9 @@ func (a *Adopter) leafColumns(matches []Match, hasIDs bool) (columns []*iceberg.
 		if m.Column != nil {
 			field, _ := a.table.field(FieldID(*m.Column))
 			column, a.modes[field.ID] = &field, metricsModeOf(a.table.meta.Properties(), a.columnName(field.ID))
+		}
+		if twin := Twin(matches, m); twin != "" {
+			return nil, fmt.Errorf("its columns %s and %s both stand for the table's %s", m.Field.Name, twin, m.Column.Name)
 		}
 		if hasIDs && !m.Dropped && (column == nil || column.ID != FieldID(m.Field)) {
 			return nil, fmt.Errorf("it has Parquet field ids, by which readers would take its column %s for another", m.Field.Name)

@@ -31,8 +31,10 @@ var (
 	// ErrNamespaceExists means that the namespace is there already.
 	ErrNamespaceExists = errors.New("already exists")
 	// ErrConflict means that a commit surely did not land, because the table
-	// changed after it was loaded. Any other commit error leaves the outcome open.
+	// changed after it was loaded. Other commit errors may leave the outcome open.
 	ErrConflict = errors.New("another writer changed the table first")
+	// errNotApplied is matched by the other errors of a commit that surely did not land.
+	errNotApplied = errors.New("nothing was changed")
 )
 
 // Ident names a table within a catalog.
@@ -81,8 +83,15 @@ type Options struct {
 // version is one state of a table as a catalog hands it out.
 type version struct {
 	meta     table.Metadata
-	location string   // of the metadata file; empty until the table is created
-	remote   remoteIO // nil when the catalog's own properties reach the files
+	location string // of the metadata file; empty until the table is created
+	grant
+}
+
+// grant is what a catalog says of a table when it is loaded, and does not repeat after a commit.
+type grant struct {
+	remote remoteIO // nil when the catalog's own properties reach the files
+	token  string   // for calls about this table, in place of the catalog's
+	barred error    // why Serac may not read the manifests itself
 }
 
 // blueprint is a Definition in the format's own terms.
@@ -92,6 +101,7 @@ type blueprint struct {
 	order      table.SortOrder
 	location   string // empty for the catalog's choice
 	properties iceberg.Properties
+	empty      bool // no rows come with the table
 }
 
 // proposal is one commit, in both forms that catalogs take: the whole next
@@ -108,15 +118,16 @@ type proposal struct {
 // attempt. It reports the package's sentinel errors only when they are certain.
 type backend interface {
 	load(ctx context.Context, id Ident) (version, error)
-	// stage returns a new table's first version without making it visible.
+	// stage returns a new table's first version without making it visible. If the table
+	// is to start empty, or the catalog cannot stage, it may create it: the version then has a location.
 	stage(ctx context.Context, id Ident, b blueprint) (version, error)
 	commit(ctx context.Context, id Ident, p proposal) (version, error)
 	register(ctx context.Context, id Ident, metadataLocation string) error
 	drop(ctx context.Context, id Ident) error
 	rename(ctx context.Context, from, to Ident) error
 	tables(ctx context.Context, namespace []string) ([]string, error)
-	// namespaces lists every namespace, nested ones too.
-	namespaces(ctx context.Context) ([][]string, error)
+	// namespaces lists at least those in a scope, nested ones too.
+	namespaces(ctx context.Context, s scope) ([][]string, error)
 	createNamespace(ctx context.Context, namespace []string, properties map[string]string) error
 	dropNamespace(ctx context.Context, namespace []string) error
 	close() error
@@ -161,7 +172,7 @@ func (c *Catalog) Load(ctx context.Context, id Ident) (*Table, error) {
 		return t, err
 	}
 	stored, found, lookupErr := c.spelling(ctx, id)
-	if lookupErr != nil {
+	if lookupErr != nil && !closed(lookupErr) {
 		return nil, lookupErr
 	}
 	if !found {
@@ -183,20 +194,45 @@ func (c *Catalog) loadExact(ctx context.Context, id Ident) (*Table, error) {
 
 // Create makes an empty table, and its namespace if need be.
 func (c *Catalog) Create(ctx context.Context, id Ident, d Definition) (*Table, error) {
-	t, err := c.Stage(ctx, id, d)
+	t, err := c.stage(ctx, id, d, true)
 	if err != nil {
 		return nil, err
+	}
+	if t.premature {
+		return newTable(c, t.id, t.loaded), nil
 	}
 	return t.apply(ctx, nil, nil)
 }
 
 // Stage returns a table that can be written to but does not exist yet. Its first
-// Commit creates it together with its rows.
+// Commit creates it together with its rows. A catalog that cannot do that has the
+// table from now on, empty, so a caller that fails must Abandon it.
 func (c *Catalog) Stage(ctx context.Context, id Ident, d Definition) (*Table, error) {
+	return c.stage(ctx, id, d, false)
+}
+
+// Abandon returns the cause for which a staged table gets no rows, and drops
+// the table if it had to be created ahead of them. It does nothing for a nil cause.
+func (t *Table) Abandon(ctx context.Context, cause error) error {
+	if cause == nil || !t.premature {
+		return cause
+	}
+	ctx = context.WithoutCancel(ctx)
+	now, err := t.Reload(ctx)
+	if err == nil && now.MetadataLocation() == t.MetadataLocation() && !errors.As(cause, new(mayLand)) {
+		if t.catalog.Drop(ctx, t.id) == nil {
+			return cause
+		}
+	}
+	return fmt.Errorf("%w; this catalog creates a table ahead of its rows, so %s is there and may be empty", cause, t.id)
+}
+
+func (c *Catalog) stage(ctx context.Context, id Ident, d Definition, empty bool) (*Table, error) {
 	b, err := d.blueprint()
 	if err != nil {
 		return nil, fmt.Errorf("create table %s: %w", id, err)
 	}
+	b.empty = empty
 	if id, err = c.claim(ctx, id); err != nil {
 		return nil, err
 	}
@@ -204,7 +240,9 @@ func (c *Catalog) Stage(ctx context.Context, id Ident, d Definition) (*Table, er
 	if err != nil {
 		return nil, fmt.Errorf("create table %s: %w", id, err)
 	}
-	return newTable(c, id, v), nil
+	t := newTable(c, id, v)
+	t.premature = v.location != ""
+	return t, nil
 }
 
 // Register adds an existing table to the catalog by its metadata file.

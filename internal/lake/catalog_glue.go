@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,12 +20,12 @@ import (
 	"serac/internal/dial"
 )
 
-// glueStore speaks Glue's JSON protocol. No call is repeated here, so a refusal
+// glueStore speaks Glue's JSON protocol. Only a throttled call is repeated, so a refusal
 // always means that the call did nothing.
 type glueStore struct {
 	properties map[string]string
 	config     func() (aws.Config, error)
-	client     *http.Client
+	client     *pacedClient
 }
 
 type jsonObject = map[string]any
@@ -38,7 +39,7 @@ func openGlue(_ string, properties map[string]string, files storage) (backend, e
 		return nil, err
 	}
 	config := sync.OnceValues(func() (aws.Config, error) { return awsauth.Load(context.Background(), properties, "glue") })
-	return newMetastoreCatalog(&glueStore{properties, config, dialer.HTTPClient()}, properties, files)
+	return newMetastoreCatalog(&glueStore{properties, config, newPacedClient(dialer)}, properties, files)
 }
 
 // glueOutcomes gives the meaning that an exception has for one call.
@@ -66,17 +67,16 @@ func (g *glueStore) call(ctx context.Context, action string, in jsonObject, out 
 	if strings.HasPrefix(cfg.Region, "cn-") {
 		endpoint += ".cn"
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost,
-		cmp.Or(g.properties["glue.endpoint"], aws.ToString(cfg.BaseEndpoint), endpoint), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/x-amz-json-1.1")
-	request.Header.Set("X-Amz-Target", "AWSGlue."+action)
-	if err := awsauth.Sign(cfg, "glue", request, body); err != nil {
-		return err
-	}
-	response, answer, err := exchange(g.client, request)
+	response, answer, err := g.client.exchange(ctx, func() (*http.Request, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost,
+			cmp.Or(g.properties["glue.endpoint"], aws.ToString(cfg.BaseEndpoint), endpoint), bytes.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Content-Type", "application/x-amz-json-1.1")
+		request.Header.Set("X-Amz-Target", "AWSGlue."+action)
+		return request, awsauth.Sign(cfg, "glue", request, body)
+	})
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,11 @@ func (g *glueStore) call(ctx context.Context, action string, in jsonObject, out 
 	case "AccessDeniedException", "InvalidInputException":
 		return refusal{"Glue answers " + kind + ": " + failure.Message}
 	}
-	return fmt.Errorf("the Glue catalog answers %s %s: %s", response.Status, kind, failure.Message)
+	err = fmt.Errorf("the Glue catalog answers %s %s: %s", response.Status, kind, failure.Message)
+	if throttled(response, answer) {
+		return notApplied{err}
+	}
+	return err
 }
 
 // glueTable holds the fields that an update must send back, or they are cleared.
@@ -123,11 +127,37 @@ func (g *glueStore) get(ctx context.Context, database, name string, missing erro
 	return out.Table.glueTable, out.Table.VersionID, err
 }
 
+const glueFieldID = "iceberg.field.id"
+
+// listedColumns indexes Glue's own list by field id or, where a column has none, by name.
+func (t glueTable) listedColumns() map[string]jsonObject {
+	listed := map[string]jsonObject{}
+	columns, _ := t.StorageDescriptor["Columns"].([]any)
+	for _, column := range slices.Backward(columns) { // Java lists a column's earlier names after the current ones
+		column, _ := column.(jsonObject)
+		parameters, _ := column["Parameters"].(jsonObject)
+		id, _ := parameters[glueFieldID].(string)
+		listed[cmp.Or(id, strings.ToLower(fmt.Sprint("name ", column["Name"])))] = column
+	}
+	return listed
+}
+
+// pointedTo keeps the comments and parameters that people gave the columns in Glue.
 func (t glueTable) pointedTo(v version) glueTable {
 	var columns []jsonObject
+	listed := t.listedColumns()
 	for _, f := range v.meta.CurrentSchema().Fields() {
-		columns = append(columns, jsonObject{"Name": f.Name, "Type": hiveType(f.Type), "Comment": shorten(strings.Join(strings.Fields(f.Doc), " ")),
-			"Parameters": jsonObject{"iceberg.field.id": strconv.Itoa(f.ID), "iceberg.field.optional": strconv.FormatBool(!f.Required), "iceberg.field.current": "true"}})
+		old, ok := listed[strconv.Itoa(f.ID)]
+		if !ok {
+			old = listed["name "+strings.ToLower(f.Name)]
+		}
+		comment, _ := old["Comment"].(string)
+		given, _ := old["Parameters"].(jsonObject)
+		parameters := jsonObject{}
+		maps.Copy(parameters, given)
+		maps.Copy(parameters, jsonObject{glueFieldID: strconv.Itoa(f.ID),
+			"iceberg.field.optional": strconv.FormatBool(!f.Required), "iceberg.field.current": "true"})
+		columns = append(columns, jsonObject{"Name": f.Name, "Type": hiveType(f.Type), "Comment": commentOf(v.meta, f, comment), "Parameters": parameters})
 	}
 	descriptor := jsonObject{}
 	maps.Copy(descriptor, t.StorageDescriptor)
@@ -161,7 +191,7 @@ func (g *glueStore) update(ctx context.Context, database string, t glueTable, ve
 func (g *glueStore) swap(ctx context.Context, database, name, from string, to version) error {
 	t, versionID, err := g.get(ctx, database, name, ErrConflict)
 	if err != nil {
-		return err
+		return notApplied{err}
 	}
 	if t.Parameters[pointerParameter] != from || !isIceberg(t.Parameters) {
 		return ErrConflict

@@ -44,29 +44,49 @@ func (c *hadoopCatalog) tables(ctx context.Context, namespace []string) ([]strin
 	return slices.Compact(tables), err
 }
 
-func (c *hadoopCatalog) namespaces(ctx context.Context) ([][]string, error) {
-	tables, names, err := c.contents(ctx, nil)
+func (c *hadoopCatalog) namespaces(ctx context.Context, s scope) ([][]string, error) {
+	_, names, err := c.files.children(ctx, c.root)
 	if err != nil {
 		return nil, err
 	}
-	if len(tables) > 0 && !slices.Contains(names, hadoopRootNamespace) {
-		names = append(names, hadoopRootNamespace)
+	// Telling the tables among them from the namespaces takes a listing of each.
+	if s.enters([]string{hadoopRootNamespace}, len(names)) {
+		var tables []string
+		if tables, names, err = c.contents(ctx, nil); err != nil {
+			return nil, err
+		}
+		if len(tables) > 0 && !slices.Contains(names, hadoopRootNamespace) {
+			names = append(names, hadoopRootNamespace)
+		}
 	}
-	return c.namespacesIn(ctx, nil, names)
+	return c.namespacesIn(ctx, s, nil, names)
 }
 
-func (c *hadoopCatalog) namespacesIn(ctx context.Context, parent, names []string) (all [][]string, err error) {
+func (c *hadoopCatalog) namespacesIn(ctx context.Context, s scope, parent, names []string) (all [][]string, err error) {
 	for _, name := range names {
 		namespace := append(slices.Clone(parent), name)
+		if !s.enters(namespace, len(names)) {
+			all = append(all, namespace)
+			continue
+		}
 		tables, inner, err := c.contents(ctx, namespace)
 		if err != nil {
 			return nil, err
 		}
-		// What a dropped or unfinished table leaves is no namespace.
+		// Neither a table nor what a dropped or unfinished one leaves is a namespace.
+		if len(parent) == 0 && slices.Contains(inner, "metadata") {
+			versions, err := c.versions(ctx, joinPath(c.root, name))
+			if err != nil {
+				return nil, err
+			}
+			if len(versions) > 0 && name != hadoopRootNamespace {
+				continue
+			}
+		}
 		if len(parent) > 0 && len(tables) == 0 && (slices.Contains(inner, "metadata") || slices.Contains(inner, "data")) {
 			continue
 		}
-		below, err := c.namespacesIn(ctx, namespace, inner)
+		below, err := c.namespacesIn(ctx, s, namespace, inner)
 		if err != nil {
 			return nil, err
 		}

@@ -111,11 +111,15 @@ func hiveTableOf(result any) record {
 
 // pointHiveTable edits a table in place.
 func pointHiveTable(t record, v version) record {
+	descriptor := field[record](t, hiveTableStorage)
+	comments := map[string]string{}
+	for _, column := range itemsOf[record](descriptor[hiveStorageColumns]) {
+		comments[strings.ToLower(field[string](column, 1))] = field[string](column, 3)
+	}
 	var columns []record
 	for _, f := range v.meta.CurrentSchema().Fields() {
-		columns = append(columns, record{1: f.Name, 2: hiveType(f.Type), 3: shorten(f.Doc)})
+		columns = append(columns, record{1: f.Name, 2: hiveType(f.Type), 3: commentOf(v.meta, f, comments[strings.ToLower(f.Name)])})
 	}
-	descriptor := field[record](t, hiveTableStorage)
 	if descriptor == nil {
 		descriptor = record{hiveStorageInput: "org.apache.hadoop.mapred.FileInputFormat", hiveStorageOutput: "org.apache.hadoop.mapred.FileOutputFormat",
 			hiveStorageSerde: record{2: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", 3: fromStringMap(nil)}}

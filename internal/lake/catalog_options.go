@@ -25,7 +25,7 @@ var catalogTypes = map[string]catalogType{
 	"glue":   {openGlue, append(awsauth.Properties("glue"), "glue.id", "glue.endpoint", "glue.skip-archive")},
 	"hive":   {openHive, []string{"uri", hiveLockProperty}},
 	"rest": {openREST, append(awsauth.Properties("rest"), "uri", "prefix", "token", "credential", "oauth2-server-uri",
-		"scope", "audience", "resource", "header.", "rest.sigv4-enabled", "rest.signing-name", "rest.signing-region")},
+		"scope", "audience", "resource", "header.", "rest.sigv4-enabled", "rest.signing-name", "rest.signing-region", tableRootProperty)},
 }
 
 var commonProperties = []string{"type", "catalog-type", "warehouse"}

@@ -40,7 +40,7 @@ func (s storage) firstVersion(b blueprint) (version, error) {
 func (s storage) commitPointed(ctx context.Context, p proposal, swap func(next version) error) (version, error) {
 	next := version{meta: p.next, location: nextMetadataLocation(p.next, p.base.location)}
 	if err := s.writeMetadata(ctx, next.location, p.next); err != nil {
-		return version{}, err
+		return version{}, notApplied{err}
 	}
 	err := swap(next)
 	if errors.Is(err, ErrTableExists) {
@@ -178,7 +178,7 @@ func (c *metastoreCatalog) tables(ctx context.Context, namespace []string) ([]st
 	return c.store.icebergTables(ctx, databaseOf(namespace))
 }
 
-func (c *metastoreCatalog) namespaces(ctx context.Context) ([][]string, error) {
+func (c *metastoreCatalog) namespaces(ctx context.Context, _ scope) ([][]string, error) {
 	names, err := c.store.databases(ctx)
 	all := make([][]string, len(names))
 	for i, name := range names {
@@ -207,6 +207,21 @@ func (c *metastoreCatalog) dropNamespace(ctx context.Context, namespace []string
 }
 
 func (c *metastoreCatalog) close() error { return nil }
+
+// commentOf returns a column's comment for the metastore's own list. One that someone
+// gave it there stays, unless the table has its own, or had that one and lost it.
+func commentOf(meta table.Metadata, f iceberg.NestedField, listed string) string {
+	spelled := func(doc string) string { return shorten(strings.Join(strings.Fields(doc), " ")) }
+	if f.Doc != "" || listed == "" {
+		return spelled(f.Doc)
+	}
+	for _, schema := range meta.Schemas() {
+		if old, ok := schema.FindFieldByID(f.ID); ok && spelled(old.Doc) == listed {
+			return ""
+		}
+	}
+	return listed
+}
 
 // hiveType names a type for the metastore's own column list, which Iceberg readers do not use.
 func hiveType(t iceberg.Type) string {

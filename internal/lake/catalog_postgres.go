@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/url"
 	"os"
@@ -87,12 +86,6 @@ func connectPostgres(ctx context.Context, connector *pq.Connector, create bool) 
 	}
 	return nil, errors.Join(fmt.Errorf("connect to PostgreSQL: %w", err), db.Close())
 }
-
-// refusal is an answer that trying again will not change.
-type refusal struct{ message string }
-
-func (r refusal) Error() string      { return r.message }
-func (refusal) Is(target error) bool { return target == fs.ErrPermission }
 
 // withoutSecrets cleans text from a server or a library, which may repeat what it was given.
 func withoutSecrets(text string, secrets ...string) string {

@@ -46,7 +46,7 @@ func (c *restCatalog) configuration(ctx context.Context) (map[string]string, err
 		path += "?warehouse=" + url.QueryEscape(warehouse)
 	}
 	var out struct{ Defaults, Overrides map[string]string }
-	if err := c.call(ctx, http.MethodGet, path, nil, &out); err != nil {
+	if err := c.call(ctx, "", http.MethodGet, path, nil, &out); err != nil {
 		if e, ok := errors.AsType[*restError](err); ok && e.status < 500 && e.status != http.StatusTooManyRequests {
 			return nil, refusal{err.Error() + " when asked for its configuration; check 'uri' and 'warehouse'"}
 		}
@@ -64,6 +64,11 @@ const restLevels = "\x1f"
 
 // do calls a path below the catalog's prefix.
 func (c *restCatalog) do(ctx context.Context, method, path string, in, out any) error {
+	return c.doWith(ctx, "", method, path, in, out)
+}
+
+// doWith is do with a table's own token, if it has one.
+func (c *restCatalog) doWith(ctx context.Context, token, method, path string, in, out any) error {
 	settings, err := c.configuration(ctx)
 	if err != nil {
 		return err
@@ -71,7 +76,7 @@ func (c *restCatalog) do(ctx context.Context, method, path string, in, out any) 
 	if prefix := strings.Trim(settings["prefix"], "/"); prefix != "" {
 		path = prefix + "/" + path
 	}
-	return c.call(ctx, method, path, in, out)
+	return c.call(ctx, token, method, path, in, out)
 }
 
 // restEscape is read rightly both by servers that decode a path and by those that decode a form.
@@ -116,15 +121,29 @@ func (r restVersion) version() (version, error) {
 
 func (c *restCatalog) fetch(ctx context.Context, id Ident) (out restVersion, err error) {
 	err = c.do(ctx, http.MethodGet, restTable(id), nil, &out)
-	return out, meaning(err, http.StatusNotFound, ErrNoTable)
+	if c.absent(ctx, id, err) {
+		return out, ErrNoTable
+	}
+	return out, err
 }
 
-func (c *restCatalog) withStorage(ctx context.Context, id Ident, answer restVersion) (version, error) {
+// granted is the answer's version, with what the catalog says of how to reach it.
+func (c *restCatalog) granted(ctx context.Context, id Ident, answer restVersion) (version, error) {
 	v, err := answer.version()
-	if err == nil {
-		v.remote, err = c.vendedStorage(ctx, id, answer)
+	if err != nil {
+		return v, err
 	}
-	return v, err
+	settings, err := c.configuration(ctx)
+	if err != nil {
+		return v, err
+	}
+	const planning = "scan-planning-mode"
+	if strings.EqualFold(cmp.Or(answer.Config[planning], settings[planning]), "server") {
+		v.barred = refusal{"the catalog plans this table's scans itself ('" + planning + "' is 'server'), as it may to hide rows or columns, " +
+			"and Serac cannot follow such a plan; use an engine that can, or have the catalog allow 'client'"}
+	}
+	v.token, v.remote = answer.Config["token"], c.vendedStorage(id, settings, answer)
+	return v, nil
 }
 
 func (c *restCatalog) load(ctx context.Context, id Ident) (version, error) {
@@ -135,37 +154,7 @@ func (c *restCatalog) load(ctx context.Context, id Ident) (version, error) {
 	if answer.Location == "" { // some servers list a table that is only staged
 		return version{}, ErrNoTable
 	}
-	return c.withStorage(ctx, id, answer)
-}
-
-func (c *restCatalog) stage(ctx context.Context, id Ident, b blueprint) (version, error) {
-	in := jsonObject{"name": id.Name, "schema": b.schema, "partition-spec": b.spec, "write-order": b.order,
-		"properties": b.properties, "stage-create": true}
-	if b.location != "" {
-		location, err := c.files.absolute(b.location)
-		if err != nil {
-			return version{}, err
-		}
-		in["location"] = location
-	}
-	var answer restVersion
-	if err := c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/tables", in, &answer); err != nil {
-		return version{}, meaning(err, http.StatusConflict, ErrTableExists)
-	}
-	answer.Location = ""
-	return c.withStorage(ctx, id, answer)
-}
-
-// creationSteps builds a staged table's first version from nothing.
-func creationSteps(meta table.Metadata) []table.Update {
-	const lastAdded = -1
-	return []table.Update{
-		table.NewAssignUUIDUpdate(meta.TableUUID()), table.NewUpgradeFormatVersionUpdate(meta.Version()),
-		table.NewAddSchemaUpdate(meta.CurrentSchema()), table.NewSetCurrentSchemaUpdate(lastAdded),
-		table.NewAddPartitionSpecUpdate(new(meta.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(lastAdded),
-		table.NewAddSortOrderUpdate(new(meta.SortOrder())), table.NewSetDefaultSortOrderUpdate(lastAdded),
-		table.NewSetLocationUpdate(meta.Location()), table.NewSetPropertiesUpdate(meta.Properties()),
-	}
+	return c.granted(ctx, id, answer)
 }
 
 func (c *restCatalog) commit(ctx context.Context, id Ident, p proposal) (version, error) {
@@ -176,15 +165,21 @@ func (c *restCatalog) commit(ctx context.Context, id Ident, p proposal) (version
 	// No requirement can say "no new tag", and the server would drop one with its snapshot.
 	if slices.ContainsFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateRemoveSnapshots }) {
 		if moved, err := c.moved(ctx, id, p.base); err != nil || moved {
-			return version{}, cmp.Or(err, ErrConflict)
+			return version{}, notApplied{cmp.Or(err, ErrConflict)}
 		}
 	}
 	var answer restVersion
-	err := c.do(ctx, http.MethodPost, restTable(id), jsonObject{"identifier": restIdent(id), "requirements": p.requirements, "updates": updates}, &answer)
+	in := jsonObject{"identifier": restIdent(id), "requirements": p.requirements, "updates": updates}
+	err := c.doWith(ctx, p.base.token, http.MethodPost, restTable(id), in, &answer)
+	if closed(err) && p.base.token != "" { // it may have expired since the table was loaded
+		if now, loadErr := c.fetch(ctx, id); loadErr == nil && now.Config["token"] != p.base.token {
+			err = c.doWith(ctx, now.Config["token"], http.MethodPost, restTable(id), in, &answer)
+		}
+	}
 	switch {
 	case err == nil:
 		return answer.version()
-	case answered(err, http.StatusConflict), answered(err, http.StatusNotFound) && p.base.location != "":
+	case answered(err, http.StatusConflict), p.base.location != "" && c.absent(ctx, id, err):
 		return version{}, lost
 	case answered(err, http.StatusBadRequest) && p.base.location != "":
 		// A commit to another branch takes our sequence number, which some servers call a bad request.
@@ -206,87 +201,16 @@ func (c *restCatalog) register(ctx context.Context, id Ident, metadataLocation s
 }
 
 func (c *restCatalog) drop(ctx context.Context, id Ident) error {
-	return meaning(c.do(ctx, http.MethodDelete, restTable(id), nil, nil), http.StatusNotFound, ErrNoTable)
+	err := c.do(ctx, http.MethodDelete, restTable(id), nil, nil)
+	if c.absent(ctx, id, err) {
+		return ErrNoTable
+	}
+	return err
 }
 
 func (c *restCatalog) rename(ctx context.Context, from, to Ident) error {
 	err := c.do(ctx, http.MethodPost, "tables/rename", jsonObject{"source": restIdent(from), "destination": restIdent(to)}, nil)
 	return meaning(err, http.StatusConflict, ErrTableExists)
-}
-
-type restListing struct {
-	Identifiers []struct{ Name string }
-	Namespaces  [][]string
-	Next        string `json:"next-page-token"`
-}
-
-// list joins the pages of a listing. The path ends where a parameter can follow.
-func (c *restCatalog) list(ctx context.Context, path string) (all restListing, err error) {
-	for query := strings.TrimRight(path, "?&"); ; {
-		var page restListing
-		if err := c.do(ctx, http.MethodGet, query, nil, &page); err != nil {
-			return all, err
-		}
-		all.Identifiers, all.Namespaces = append(all.Identifiers, page.Identifiers...), append(all.Namespaces, page.Namespaces...)
-		if page.Next == "" {
-			return all, nil
-		}
-		query = path + "pageToken=" + url.QueryEscape(page.Next)
-	}
-}
-
-func (c *restCatalog) tables(ctx context.Context, namespace []string) (names []string, err error) {
-	listing, err := c.list(ctx, restNamespace(namespace)+"/tables?")
-	for _, id := range listing.Identifiers {
-		names = append(names, id.Name)
-	}
-	return names, meaning(err, http.StatusNotFound, ErrNoNamespace)
-}
-
-func (c *restCatalog) namespaces(ctx context.Context) ([][]string, error) {
-	top, err := c.list(ctx, "namespaces?")
-	if err != nil {
-		return nil, err
-	}
-	all := top.Namespaces
-	for i := 0; i < len(all); i++ {
-		parent := all[i]
-		inner, err := c.list(ctx, "namespaces?parent="+restEscape(strings.Join(parent, restLevels))+"&")
-		// It was just dropped, is closed to us, or the catalog has one level.
-		if _, closed := errors.AsType[refusal](err); closed || answered(err, http.StatusNotFound) || answered(err, http.StatusBadRequest) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		for _, namespace := range inner.Namespaces {
-			if len(namespace) > len(parent) && slices.Equal(namespace[:len(parent)], parent) {
-				all = append(all, namespace)
-			}
-		}
-	}
-	return all, nil
-}
-
-func (c *restCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
-	if len(namespace) > 1 { // some servers make no parent by themselves
-		if err := c.createNamespace(ctx, namespace[:len(namespace)-1], nil); err != nil && !errors.Is(err, ErrNamespaceExists) {
-			return err
-		}
-	}
-	if properties == nil {
-		properties = map[string]string{}
-	}
-	err := c.do(ctx, http.MethodPost, "namespaces", jsonObject{"namespace": namespace, "properties": properties}, nil)
-	// A server that loses a race to create it may fail with its database's error.
-	if answered(err, http.StatusInternalServerError) && c.do(ctx, http.MethodGet, restNamespace(namespace), nil, nil) == nil {
-		return ErrNamespaceExists
-	}
-	return meaning(err, http.StatusConflict, ErrNamespaceExists)
-}
-
-func (c *restCatalog) dropNamespace(ctx context.Context, namespace []string) error {
-	return meaning(c.do(ctx, http.MethodDelete, restNamespace(namespace), nil, nil), http.StatusNotFound, ErrNoNamespace)
 }
 
 func (c *restCatalog) close() error {

@@ -7,10 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,11 +22,11 @@ import (
 )
 
 // restClient makes authorised calls to a REST catalog. It repeats a call only
-// after a 401, which is given before the call has any effect.
+// after a 401 or a 429, which are given before the call has any effect.
 type restClient struct {
 	base       string
 	properties map[string]string // the user's, never the server's
-	client     *http.Client
+	client     *pacedClient
 	aws        func() (aws.Config, error) // nil unless requests are signed
 
 	mu      sync.Mutex
@@ -46,7 +46,7 @@ func newRESTClient(properties map[string]string) (*restClient, error) {
 		return nil, err
 	}
 	c := &restClient{base: strings.TrimSuffix(strings.TrimRight(properties["uri"], "/"), "/v1") + "/v1/",
-		properties: properties, client: dialer.HTTPClient(), token: properties["token"]}
+		properties: properties, client: newPacedClient(dialer), token: properties["token"]}
 	if strings.EqualFold(properties["rest.sigv4-enabled"], "true") {
 		signing := maps.Clone(properties)
 		signing["rest.region"] = cmp.Or(properties["rest.signing-region"], properties["rest.region"])
@@ -67,13 +67,26 @@ func (e *restError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("the catalog answers %d %s", e.status, cmp.Or(e.message, http.StatusText(e.status))))
 }
 
+// Is knows that a request which is at fault, or one too many, is not carried out.
+func (e *restError) Is(target error) bool {
+	const clientGone = 499 // from a proxy, as 408 may be, which has passed the request on
+	return target == errNotApplied && e.status/100 == 4 && e.status != http.StatusRequestTimeout && e.status != clientGone
+}
+
+// answeredWith reports whether the catalog, or anything in front of it, gave one of these statuses.
+func answeredWith(err error, statuses ...int) bool {
+	e, ok := errors.AsType[*restError](err)
+	return ok && slices.Contains(statuses, e.status)
+}
+
 // answered reports whether the catalog itself gave this status.
 func answered(err error, status int) bool {
 	e, ok := errors.AsType[*restError](err)
 	return ok && e.status == status && e.kind != ""
 }
 
-func (c *restClient) call(ctx context.Context, method, path string, in, out any) (err error) {
+// call uses the catalog's token, unless it is given a table's own.
+func (c *restClient) call(ctx context.Context, own, method, path string, in, out any) (err error) {
 	var body []byte
 	if in != nil {
 		if body, err = json.Marshal(in); err != nil {
@@ -82,11 +95,13 @@ func (c *restClient) call(ctx context.Context, method, path string, in, out any)
 		body = unquoteLongDefaults(body)
 	}
 	for refused := ""; ; {
-		token, err := c.bearer(ctx, refused)
-		if err != nil {
-			return err
+		token := own
+		if own == "" {
+			if token, err = c.bearer(ctx, refused); err != nil {
+				return notApplied{err}
+			}
 		}
-		response, answer, err := c.send(ctx, method, path, token, body)
+		response, answer, err := c.client.exchange(ctx, func() (*http.Request, error) { return c.request(ctx, method, path, token, body) })
 		if err != nil {
 			return err
 		}
@@ -95,7 +110,7 @@ func (c *restClient) call(ctx context.Context, method, path string, in, out any)
 		if status/100 == 2 {
 			return decodeAnswer(answer, out)
 		}
-		if expired && refused == "" && c.properties["credential"] != "" {
+		if expired && own == "" && refused == "" && c.properties["credential"] != "" {
 			refused = token
 			continue
 		}
@@ -111,10 +126,10 @@ func (c *restClient) call(ctx context.Context, method, path string, in, out any)
 	}
 }
 
-func (c *restClient) send(ctx context.Context, method, path, token string, body []byte) (*http.Response, []byte, error) {
+func (c *restClient) request(ctx context.Context, method, path, token string, body []byte) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "Serac")
@@ -127,16 +142,18 @@ func (c *restClient) send(ctx context.Context, method, path, token string, body 
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	if c.aws != nil {
-		cfg, err := c.aws()
-		if err == nil {
-			err = awsauth.Sign(cfg, cmp.Or(c.properties["rest.signing-name"], "execute-api"), request, body)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
+	if c.aws == nil {
+		return request, nil
 	}
-	return exchange(c.client, request)
+	// The signature takes this header, so the token goes where Iceberg's Java client puts it.
+	if bearer := request.Header.Get("Authorization"); bearer != "" {
+		request.Header.Set("Original-Authorization", bearer)
+	}
+	cfg, err := c.aws()
+	if err != nil {
+		return nil, err
+	}
+	return request, awsauth.Sign(cfg, cmp.Or(c.properties["rest.signing-name"], "execute-api"), request, body)
 }
 
 // bearer returns the token to send, and gets a new one in place of one that is old or was refused.
@@ -157,13 +174,14 @@ func (c *restClient) bearer(ctx context.Context, refused string) (string, error)
 			form.Set(key, value)
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost,
-		cmp.Or(c.properties["oauth2-server-uri"], c.base+"oauth/tokens"), strings.NewReader(form.Encode()))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, answer, err := exchange(c.client, request)
+	response, answer, err := c.client.exchange(ctx, func() (*http.Request, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost,
+			cmp.Or(c.properties["oauth2-server-uri"], c.base+"oauth/tokens"), strings.NewReader(form.Encode()))
+		if err == nil {
+			request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		}
+		return request, err
+	})
 	if err != nil {
 		return "", fmt.Errorf("get an OAuth token: %w", err)
 	}
@@ -196,30 +214,4 @@ func (c *restClient) clean(text, token string) string {
 		}
 	}
 	return withoutSecrets(text, secrets...)
-}
-
-// exchange sends a request and reads the whole answer. An error leaves the address out.
-func exchange(client *http.Client, request *http.Request) (*http.Response, []byte, error) {
-	response, err := client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("no answer from the catalog: %w", err)
-	}
-	answer, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, response.Body.Close()); err != nil {
-		return nil, nil, fmt.Errorf("the catalog's answer broke off: %w", err)
-	}
-	return response, answer, nil
-}
-
-func decodeAnswer(answer []byte, out any) error {
-	if out == nil {
-		return nil
-	}
-	if err := json.Unmarshal(answer, out); err != nil {
-		return fmt.Errorf("the answer is not a catalog's, so check the address: %w", err)
-	}
-	return nil
 }

@@ -15,11 +15,7 @@ import (
 // vendedStorage reaches a table's files with the settings and keys that the catalog
 // gave with it. It asks again before the keys expire, since a job or a compaction
 // can hold one version for longer than they last.
-func (c *restCatalog) vendedStorage(ctx context.Context, id Ident, answer restVersion) (remoteIO, error) {
-	settings, err := c.configuration(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (c *restCatalog) vendedStorage(id Ident, settings map[string]string, answer restVersion) remoteIO {
 	var mu sync.Mutex
 	received := time.Now()
 	return func(ctx context.Context, path string) (store, error) {
@@ -39,7 +35,7 @@ func (c *restCatalog) vendedStorage(ctx context.Context, id Ident, answer restVe
 			return nil, err
 		}
 		return remote(ctx, path)
-	}, nil
+	}
 }
 
 // keyLife is how long keys last from when they were received. Amazon's last at least 15 minutes.

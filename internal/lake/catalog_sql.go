@@ -257,7 +257,7 @@ func (c *sqlCatalog) tables(ctx context.Context, namespace []string) ([]string, 
 		c.name, dotted(namespace))
 }
 
-func (c *sqlCatalog) namespaces(ctx context.Context) ([][]string, error) {
+func (c *sqlCatalog) namespaces(ctx context.Context, _ scope) ([][]string, error) {
 	db, err := c.connection(ctx, false)
 	if db == nil {
 		return nil, err

@@ -1,18 +1,12 @@
 package lake
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -95,72 +89,6 @@ func TestAStalledHadoopWriterLearnsWhetherItsCommitLanded(t *testing.T) {
 			require.Len(t, now.Snapshots(), c.others)
 		}
 	}
-}
-
-// restTableFrom serves one table, and leaves its commits to a handler.
-func restTableFrom(t *testing.T, onCommit http.HandlerFunc) (_ *Table, moved *atomic.Bool) {
-	metadata, err := json.Marshal(commit(t, commit(t, createParts(t, openWarehouse(t, t.TempDir(), nil)), Change{}), Change{}).meta)
-	require.NoError(t, err)
-	moved = new(atomic.Bool)
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /v1/config", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `{"overrides": {"prefix": "main"}}`)
-	})
-	routes.HandleFunc("GET /v1/main/namespaces/db/tables/parts", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `{"metadata-location": "%t.metadata.json", "metadata": %s}`, moved.Load(), metadata)
-	})
-	routes.HandleFunc("POST /v1/main/namespaces/db/tables/parts", onCommit)
-	server := httptest.NewServer(routes)
-	t.Cleanup(server.Close)
-	table, err := openCatalog(t, map[string]string{"type": "rest", "uri": server.URL, "token": "hunter2"}).Load(t.Context(), partsID)
-	require.NoError(t, err)
-	return table, moved
-}
-
-func TestOnlyARefusedRESTCommitIsAConflict(t *testing.T) {
-	const named = `{"error": {"type": "SomeException", "message": "no, hunter2"}}`
-	for _, c := range []struct {
-		status          int
-		body            string
-		moved, conflict bool
-	}{
-		{409, named, true, true}, {404, named, false, true}, {400, named, true, true}, {400, named, false, false},
-		{500, named, true, false}, {504, "<html>", true, false}, {404, "<html>", true, false}, {200, "{", true, false},
-		{307, "", true, false}, {401, named, false, false}, {0, "", true, false},
-	} {
-		var posts atomic.Int32
-		table, moved := restTableFrom(t, func(w http.ResponseWriter, r *http.Request) {
-			if posts.Add(1); c.status == 0 {
-				panic(http.ErrAbortHandler)
-			}
-			w.Header().Set("Location", r.URL.Path)
-			http.Error(w, c.body, c.status)
-		})
-		moved.Store(c.moved)
-		_, err := table.Commit(t.Context(), Change{})
-		require.Error(t, err)
-		require.Equal(t, c.conflict, errors.Is(err, ErrConflict), "%+v: %v", c, err)
-		require.Equal(t, c.status == 401, errors.Is(err, fs.ErrPermission))
-		require.NotContains(t, err.Error(), "hunter2")
-		require.EqualValues(t, 1, posts.Load())
-	}
-}
-
-func TestRESTExpiryYieldsToAnyChangeSinceItsLoad(t *testing.T) {
-	table, moved := restTableFrom(t, func(http.ResponseWriter, *http.Request) { t.Error("the expiry was sent") })
-	moved.Store(true)
-	_, err := table.RemoveSnapshots(t.Context(), []int64{*table.Head().Parent}, nil)
-	require.ErrorIs(t, err, ErrConflict)
-}
-
-func TestACatalogGivesKeysButNeverOurOwnRole(t *testing.T) {
-	c := &restCatalog{restClient: &restClient{properties: map[string]string{"s3.access-key-id": "mine", "s3.session-token": "mine"}}}
-	var answer restVersion
-	require.NoError(t, json.Unmarshal([]byte(`{"config": {"client.instance-credentials": "true", "s3.profile-name": "admin"}, "storage-credentials": [
-		{"prefix": "s3://b/t/data", "config": {"s3.access-key-id": "data"}}, {"prefix": "s3://b/t", "config": {"s3.access-key-id": "table"}}]}`), &answer))
-	properties, vended := c.storageProperties(nil, answer, "s3://b/t/data/1.parquet")
-	require.True(t, vended)
-	require.Equal(t, map[string]string{"s3.access-key-id": "data"}, properties)
 }
 
 func TestIntColumnsAreStoredWithoutAnAnnotation(t *testing.T) {

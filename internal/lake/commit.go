@@ -49,6 +49,9 @@ func (t *Table) Commit(ctx context.Context, c Change) (*Table, error) {
 
 // commit adds the snapshot whose manifests and summary build supplies.
 func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *table.Snapshot) ([]iceberg.ManifestFile, error)) (*Table, error) {
+	if err := t.CheckWritable(); err != nil {
+		return nil, err
+	}
 	branch := cmp.Or(c.Branch, MainBranch)
 	ref, exists := t.Ref(branch)
 	if ref.Tag && !c.Clean || !exists && branch != MainBranch {
@@ -129,7 +132,7 @@ func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, sna
 	var kept []iceberg.ManifestFile
 	for _, m := range old {
 		var part manifestDraft
-		rewrite := merge[m.FilePath()] || c.Clean && listsRemovedFiles(m)
+		rewrite := merge[m.FilePath()] || lostABound(m) || c.Clean && listsRemovedFiles(m)
 		if len(remove) > 0 || rewrite {
 			if part, err = t.withoutFiles(ctx, m, remove); err != nil {
 				return nil, nil, err

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"math"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -80,7 +81,7 @@ func (p *partitioning) mayHold(f Filter, spanOf func(field int) span) bool {
 		if field.SourceID() != f.Field {
 			continue
 		}
-		if op, v, ok := field.project(f.Op, f.Value); ok && !spanOf(i).mayHold(op, v) {
+		if op, v, ok := field.project(f.Op, f.Value); ok && !field.trusted(spanOf(i)).mayHold(op, v) {
 			return false
 		}
 	}
@@ -114,12 +115,26 @@ func (f partitionField) project(op FilterOp, v Value) (FilterOp, Value, bool) {
 		}
 	}
 	result, ok := transformValue(f.Transform, f.source, v)
-	if _, truncate := f.Transform.(iceberg.TruncateTransform); truncate {
-		// Truncating the lowest integers wraps around.
-		order, _ := compareValues(result, v)
-		ok = ok && order <= 0
-	}
 	return op, result, ok && result != nil
+}
+
+// trusted drops bounds that may have wrapped around, as Java's transforms do at the ends of a type.
+func (f partitionField) trusted(s span) span {
+	lower, _ := s.lower.(int64)
+	upper, whole := s.upper.(int64)
+	wrapped := false
+	switch t := f.Transform.(type) {
+	case iceberg.HourTransform:
+		const nearest = 1<<32 - math.MaxInt64/microsPerHour - 1
+		wrapped = lower <= -nearest || upper >= nearest
+	case iceberg.TruncateTransform:
+		width := int64(t.Width)
+		wrapped = whole && (width > 1<<30 || upper > math.MaxInt64-width || lower <= math.MaxInt32 && upper > math.MaxInt32-width)
+	}
+	if wrapped {
+		s.lower, s.upper = nil, nil
+	}
+	return s
 }
 
 func isFloat(t iceberg.Type) bool {
@@ -181,7 +196,8 @@ func (ft fileTester) mayHold(p *partitioning, file DataFile) bool {
 		}
 		t := ft.types[f.Field]
 		s := span{lower: decodeValue(t, lower[f.Field]), upper: decodeValue(t, upper[f.Field])}
-		if n, known := nulls[f.Field]; known {
+		// Spark counts a struct's float only in the rows that have the struct.
+		if n, known := nulls[f.Field]; known && values[f.Field] == file.Rows() {
 			s.noNulls, s.onlyNulls = n == 0, n > 0 && n == values[f.Field]
 		}
 		n, known := nans[f.Field]

@@ -101,7 +101,9 @@ func (r *fileRecord) addMetrics(field iceberg.NestedField, s columnSummary, mode
 	if s.nullsKnown {
 		r.Nulls[field.ID] = s.nulls
 	}
-	if mode.bounds == 0 || !s.bounded || s.lower == nil {
+	first, _ := s.lower.([]byte)
+	last, _ := s.upper.([]byte)
+	if mode.bounds == 0 || !s.bounded || s.lower == nil || !orderedAlike(field.Type, first, last) {
 		return nil
 	}
 	if r.Lower[field.ID], err = encodeValue(field.Type, cutLower(s.lower, mode.bounds)); err != nil {
@@ -143,19 +145,7 @@ func summarizeColumn(footer *metadata.FileMetaData, column int, t iceberg.Type) 
 			s.bounded = false
 			continue
 		}
-		if order, ok := compareValues(lower, s.lower); !ok || order < 0 {
-			s.lower = lower
-		}
-		if order, ok := compareValues(upper, s.upper); !ok || order > 0 {
-			s.upper = upper
-		}
-	}
-	// Parquet writers treat the two zeros as equal; Iceberg readers do not.
-	if s.lower == 0.0 {
-		s.lower = math.Copysign(0, -1)
-	}
-	if s.upper == 0.0 {
-		s.upper = 0.0
+		s.lower, s.upper = widened(s.lower, s.upper, lower, upper)
 	}
 	return s, nil
 }

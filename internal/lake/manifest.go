@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -15,6 +16,9 @@ import (
 func (t *Table) manifests(ctx context.Context, s *table.Snapshot) ([]iceberg.ManifestFile, error) {
 	if s == nil {
 		return nil, nil
+	}
+	if t.loaded.barred != nil {
+		return nil, fmt.Errorf("read table %s: %w", t.id, t.loaded.barred)
 	}
 	if s.ManifestList == "" {
 		return s.Manifests(reader{ctx, t.files}) // format 1 may list them in the metadata
@@ -113,47 +117,66 @@ func (t *Table) writeManifests(ctx context.Context, snapshotID int64, kind manif
 	if err != nil {
 		return nil, err
 	}
-	type pending struct {
-		write func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error
-		entry iceberg.ManifestEntry
+	classes := map[string][]pendingEntry{}
+	add := func(write func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error, e iceberg.ManifestEntry) {
+		class := p.orderClass(fileOf(e))
+		classes[class] = append(classes[class], pendingEntry{write, e})
 	}
-	var all []pending
 	for _, e := range d.existing {
-		all = append(all, pending{(*iceberg.ManifestWriter).Existing, e})
+		add((*iceberg.ManifestWriter).Existing, e)
 	}
 	for _, f := range d.added {
 		// With no sequence number, the entry inherits the snapshot's.
-		all = append(all, pending{(*iceberg.ManifestWriter).Add, iceberg.NewManifestEntryBuilder(iceberg.EntryStatusADDED, &snapshotID, f.file).Build()})
+		add((*iceberg.ManifestWriter).Add, iceberg.NewManifestEntryBuilder(iceberg.EntryStatusADDED, &snapshotID, f.file).Build())
 	}
 	for _, e := range d.deleted {
-		all = append(all, pending{(*iceberg.ManifestWriter).Delete, e})
+		add((*iceberg.ManifestWriter).Delete, e)
 	}
 	var manifests []iceberg.ManifestFile
-	for part := range slices.Chunk(all, entriesPerManifest) {
-		var data bytes.Buffer
-		w, err := iceberg.NewManifestWriter(t.meta.Version(), &data, p.avroSpec(), p.schema, snapshotID, iceberg.WithManifestWriterContent(kind.content))
-		if err != nil {
-			return nil, err
-		}
-		for _, e := range part {
-			if err := e.write(w, e.entry); err != nil {
-				return nil, fmt.Errorf("record %s: %w", e.entry.DataFile().FilePath(), err)
+	for _, class := range slices.Sorted(maps.Keys(classes)) {
+		for part := range slices.Chunk(classes[class], entriesPerManifest) {
+			m, err := t.writeManifest(ctx, snapshotID, p, kind.content, part)
+			if err != nil {
+				return nil, err
 			}
+			manifests = append(manifests, m)
 		}
-		if err := w.Close(); err != nil {
-			return nil, err
-		}
-		path := joinPath(metadataFolder(t.meta), uuid.NewString()+"-m0.avro")
-		m, err := w.ToManifestFile(path, int64(data.Len()))
-		if err != nil {
-			return nil, err
-		}
-		if err := t.files.write(ctx, path, data.Bytes()); err != nil {
-			return nil, err
-		}
-		manifests = append(manifests, m)
 	}
 	return manifests, nil
+}
+
+type pendingEntry struct {
+	write func(*iceberg.ManifestWriter, iceberg.ManifestEntry) error
+	entry iceberg.ManifestEntry
+}
+
+func (t *Table) writeManifest(ctx context.Context, snapshotID int64, p *partitioning, content iceberg.ManifestContent,
+	entries []pendingEntry) (iceberg.ManifestFile, error) {
+	var data bytes.Buffer
+	w, err := iceberg.NewManifestWriter(t.meta.Version(), &data, p.avroSpec(), p.schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	if err != nil {
+		return nil, err
+	}
+	files := make([]DataFile, len(entries))
+	for i, e := range entries {
+		files[i] = fileOf(e.entry)
+		if err := e.write(w, e.entry); err != nil {
+			return nil, fmt.Errorf("record %s: %w", files[i].Path(), err)
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	path := joinPath(metadataFolder(t.meta), uuid.NewString()+"-m0.avro")
+	m, err := w.ToManifestFile(path, int64(data.Len()))
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := p.summaries(files)
+	if err != nil {
+		return nil, err
+	}
+	return withSummaries(m, summaries), t.files.write(ctx, path, data.Bytes())
 }
 
 // writeManifestList stores the list and completes s with its path and, in format 3, its row ids.

@@ -112,7 +112,7 @@ func nextMetadataLocation(meta table.Metadata, previous string) string {
 		}
 	}
 	suffix := ".metadata.json"
-	if meta.Properties()[table.MetadataCompressionKey] == "gzip" {
+	if strings.EqualFold(meta.Properties()[table.MetadataCompressionKey], "gzip") {
 		suffix = ".gz" + suffix
 	}
 	return joinPath(metadataFolder(meta), fmt.Sprintf("%05d-%s%s", number, uuid.NewString(), suffix))

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/suggest"
 )
 
 // MarkerPrefix starts the name of the property in which a job records how far it
@@ -50,6 +53,8 @@ var (
 )
 
 const (
+	encryptionKey = "encryption.key-id"
+
 	gcKey = "gc.enabled"
 	// gcOwnFilesKey says that gcKey is only there to guard adopted files.
 	gcOwnFilesKey = "serac.gc.own-files"
@@ -66,6 +71,10 @@ func checkProperties(properties map[string]string) error {
 		value := properties[key]
 		if err := checkNotMarker(key); err != nil {
 			return err
+		}
+		if key == encryptionKey {
+			return fmt.Errorf("table property '%s' asks for encrypted files, which Serac cannot write; leave it out, "+
+				"and encrypt the disk or set the catalog's 's3.sse.type'", key)
 		}
 		if choices, ok := propertyChoices[key]; ok && !slices.Contains(choices, strings.ToLower(value)) {
 			return fmt.Errorf("table property '%s' is '%s'; set it to %s", key, value, strings.Join(choices, " or "))
@@ -87,6 +96,52 @@ func checkNotMarker(key string) error {
 		return fmt.Errorf("table property '%s' records how far job %s has written, and only the job may change it; to take the job back, use serac rewind", key, job)
 	}
 	return nil
+}
+
+// CheckWritable reports why Serac must not add files or snapshots to the table, if it must not.
+func (t *Table) CheckWritable() error {
+	if t.loaded.barred != nil {
+		return fmt.Errorf("write to table %s: %w", t.id, t.loaded.barred)
+	}
+	if _, encrypted := t.meta.Properties()[encryptionKey]; encrypted {
+		return refusal{fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; write it with an engine that encrypts or, "+
+			"if none of its files is encrypted and none need be, run ALTER TABLE %[1]s UNSET TBLPROPERTIES ('%[2]s')", t.id, encryptionKey)}
+	}
+	return nil
+}
+
+// rowPromises are the properties by which other writers leave other rows in a table than Serac does.
+var rowPromises = map[string]string{
+	"write.upsert.enabled": "its inserts add a row even if the key is there; to replace rows, use MERGE",
+	"write.wap.enabled":    "its writes are published at once; to audit them first, write to a branch",
+}
+
+// UnkeptRowPromises is Unkept for only those properties that decide which rows a write leaves.
+func UnkeptRowPromises(properties map[string]string) []string {
+	properties = maps.Clone(properties)
+	maps.DeleteFunc(properties, func(key, _ string) bool { return rowPromises[key] == "" })
+	return Unkept(properties)
+}
+
+// Unkept has a warning for each property that tells writers to do something that Serac does not.
+func Unkept(properties map[string]string) (warnings []string) {
+	kept := slices.Concat(slices.Collect(maps.Keys(propertyChoices)), positiveProperties,
+		[]string{table.DefaultWriteMetricsModeKey, table.WriteDataPathKey, table.WriteMetadataPathKey, encryptionKey})
+	slices.Sort(kept)
+	for _, key := range slices.Sorted(maps.Keys(properties)) {
+		family, _, _ := strings.Cut(key, ".")
+		asks := slices.Contains([]string{"write", "commit", "history", "gc", "encryption"}, family) &&
+			!slices.Contains([]string{"false", "none"}, strings.ToLower(properties[key]))
+		if !asks || slices.Contains(kept, key) || strings.HasPrefix(key, table.MetricsModeColumnConfPrefix+".") {
+			continue
+		}
+		outcome := cmp.Or(rowPromises[key], "it is stored for other engines")
+		if nearest := suggest.Nearest(key, kept); nearest != "" && len(key)-len(nearest) <= 1 && len(nearest)-len(key) <= 1 {
+			outcome += "; did you mean '" + nearest + "'?"
+		}
+		warnings = append(warnings, fmt.Sprintf("Serac does not act on the table property '%s': %s", key, outcome))
+	}
+	return warnings
 }
 
 // TargetFileSize returns the size in bytes at which a writer starts the next data file.

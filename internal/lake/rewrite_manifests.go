@@ -3,7 +3,6 @@ package lake
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// RewriteManifests makes one attempt to merge main's manifests into as few as hold
-// them, ordered by partition. It commits nothing if they are that few already.
+// RewriteManifests makes one attempt to merge main's manifests into as few as hold them,
+// ordered by partition. It commits nothing if they are that few already, and none misleads.
 func (t *Table) RewriteManifests(ctx context.Context) (after *Table, replaced, written int, err error) {
 	old, err := t.manifests(ctx, t.meta.CurrentSnapshot())
 	if err != nil {
@@ -22,14 +21,15 @@ func (t *Table) RewriteManifests(ctx context.Context) (after *Table, replaced, w
 	for _, m := range old {
 		byKind[kindOfManifest(m)] = append(byKind[kindOfManifest(m)], m)
 	}
-	maps.DeleteFunc(byKind, func(_ manifestKind, manifests []iceberg.ManifestFile) bool {
-		files := 0
-		for _, m := range manifests {
-			n, _ := liveFiles(m)
-			files += max(n, 0)
+	for kind, manifests := range byKind {
+		needed, err := t.needRewriting(ctx, manifests)
+		if err != nil {
+			return nil, 0, 0, err
 		}
-		return len(manifests) <= files/entriesPerManifest+1
-	})
+		if !needed {
+			delete(byKind, kind)
+		}
+	}
 	if len(byKind) == 0 {
 		return t, 0, 0, nil
 	}
@@ -50,6 +50,23 @@ func (t *Table) RewriteManifests(ctx context.Context) (after *Table, replaced, w
 		return append(manifests, kept...), nil
 	})
 	return after, replaced, written, err
+}
+
+func (t *Table) needRewriting(ctx context.Context, manifests []iceberg.ManifestFile) (bool, error) {
+	files := 0
+	for _, m := range manifests {
+		n, _ := liveFiles(m)
+		files += max(n, 0)
+	}
+	if len(manifests) > files/entriesPerManifest+1 {
+		return true, nil
+	}
+	for _, m := range manifests {
+		if wrong, err := t.misleads(ctx, m); wrong || err != nil {
+			return wrong, err
+		}
+	}
+	return false, nil
 }
 
 func (t *Table) mergeManifests(ctx context.Context, snapshotID int64, kind manifestKind, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {

@@ -22,6 +22,9 @@ type Staging struct {
 
 // NewStaging makes an empty staging folder. Close removes it.
 func (t *Table) NewStaging() (*Staging, error) {
+	if err := t.CheckWritable(); err != nil {
+		return nil, err
+	}
 	parent, local := t.files.local(dataFolder(t.meta))
 	if !local {
 		parent = os.TempDir()
@@ -118,7 +121,8 @@ func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, valu
 		}
 		var ok bool
 		if values[i], ok = transformValue(field.Transform, field.source, source); !ok {
-			return r, nil, fmt.Errorf("partition field %s cannot be computed for %v", field.Name, source)
+			return r, nil, refusal{fmt.Sprintf("partition field %s cannot be computed for %s; correct the value, or partition by another transform",
+				field.Name, iceberg.IdentityTransform{}.ToHumanStrType(field.source, source))}
 		}
 	}
 	return r, values, nil

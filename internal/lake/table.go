@@ -26,7 +26,9 @@ type Table struct {
 	meta     table.Metadata
 	staged   []table.Update
 	evolving bool
-	schema   *arrow.Schema
+	// premature says that Stage had to create the table.
+	premature bool
+	schema    *arrow.Schema
 }
 
 func newTable(c *Catalog, id Ident, v version) *Table {
@@ -187,8 +189,6 @@ func (t *Table) apply(ctx context.Context, requirements []table.Requirement, upd
 	if err != nil {
 		return nil, fmt.Errorf("%s table %s: %w", op, t.id, err)
 	}
-	if v.remote == nil {
-		v.remote = t.loaded.remote
-	}
+	v.grant = t.loaded.grant
 	return newTable(t.catalog, t.id, v), nil
 }

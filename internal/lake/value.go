@@ -185,7 +185,10 @@ func compareValues(a, b Value) (order int, ok bool) {
 	return 0, false
 }
 
-// transformValue gives the partition value for a value of the source column.
+const microsPerHour = 3_600_000_000
+
+// transformValue gives the partition value for a value of the source column. It
+// reports false when the result does not fit its type, where iceberg-go's wraps around.
 func transformValue(transform iceberg.Transform, source iceberg.Type, v Value) (result Value, ok bool) {
 	if v == nil {
 		return nil, true
@@ -199,5 +202,14 @@ func transformValue(transform iceberg.Transform, source iceberg.Type, v Value) (
 		_, void := transform.(iceberg.VoidTransform)
 		return nil, void
 	}
-	return toValue(out.Val), true
+	result = toValue(out.Val)
+	n, _ := v.(int64)
+	got, whole := result.(int64)
+	switch t := transform.(type) {
+	case iceberg.HourTransform:
+		return result, n < 0 == (got < 0)
+	case iceberg.TruncateTransform:
+		return result, !whole || got <= n && uint64(n-got) < uint64(t.Width) && got%int64(t.Width) == 0
+	}
+	return result, true
 }

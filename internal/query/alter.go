@@ -36,6 +36,11 @@ func (r *Runner) alterTable(ctx context.Context, st *syntax.AlterTable) error {
 		if _, err := a.Commit(ctx); err != nil {
 			return err
 		}
+		if set, ok := st.Action.(*syntax.SetProperties); ok {
+			for _, o := range set.Options {
+				r.warn(lake.Unkept(map[string]string{o.Key: o.Value}))
+			}
+		}
 		r.note("altered table %s", t.Ident())
 		return nil
 	})

@@ -89,6 +89,7 @@ func (b *binding) createOrReplace(ctx context.Context, st *syntax.CreateTable, o
 	if err != nil {
 		return err
 	}
+	b.warn(lake.Unkept(d.Properties))
 	var t *lake.Table
 	switch {
 	case old != nil:
@@ -105,6 +106,7 @@ func (b *binding) createOrReplace(ctx context.Context, st *syntax.CreateTable, o
 	if err != nil {
 		return err
 	}
+	defer func() { err = t.Abandon(ctx, err) }()
 	var c lake.Change
 	if !text.Empty() {
 		if c.Add, err = b.writeQuery(ctx, t, text.String()); err != nil {

@@ -51,7 +51,7 @@ func (b *binding) explainMissing(ctx context.Context, name syntax.Name, err erro
 	}
 	catalog, id, _ := b.session.Resolve(name) // it resolved before
 	hint := "SHOW TABLES lists those that do"
-	if tables, err := allTables(ctx, catalog); err == nil && len(tables) == 0 {
+	if tables, all := catalog.TablesNear(ctx, id.Namespace); all && len(tables) == 0 {
 		hint = "catalog " + catalog.Name() + " has no tables, so check --warehouse"
 	} else if nearest := nearestTable(id, tables); nearest != "" {
 		hint = "did you mean " + nearest + "?"
@@ -67,18 +67,6 @@ func nearestTable(id lake.Ident, tables []lake.Ident) string {
 		}
 	}
 	return suggest.Nearest(id.String(), names)
-}
-
-func allTables(ctx context.Context, catalog *lake.Catalog) (all []lake.Ident, err error) {
-	namespaces, err := catalog.Namespaces(ctx)
-	for _, namespace := range namespaces {
-		tables, err := catalog.Tables(ctx, namespace)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, tables...)
-	}
-	return all, err
 }
 
 var selectorPrefixes = []string{"branch_", "tag_", "snapshot_id_", "at_timestamp_"}
@@ -182,7 +170,7 @@ func (b *binding) bindMetadata(ctx context.Context, s *scan, name string) (strin
 	if err := s.table.WriteMetadataTable(ctx, name, at, path); err != nil {
 		return "", err
 	}
-	return b.define(ctx, s.table.Ident().String()+"."+name, "FROM read_parquet("+duck.Literal(path)+", hive_partitioning = false)")
+	return b.define(ctx, s.table.Ident().String()+"."+name, "FROM read_parquet("+duck.Literal(path)+", hive_partitioning = false, can_have_nan = true)")
 }
 
 func (b *binding) travel(ctx context.Context, s *scan, at travel) error {

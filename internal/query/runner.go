@@ -123,6 +123,12 @@ func (r *Runner) note(format string, args ...any) {
 	_, _ = fmt.Fprintln(r.Output.Notes, render.Safe(fmt.Sprintf(format, args...)))
 }
 
+func (r *Runner) warn(warnings []string) {
+	for _, warning := range warnings {
+		r.note("warning: %s", warning)
+	}
+}
+
 var ownColumns = regexp.MustCompile(`, "_serac_\w+"|"_serac_\w+"(, )?`)
 
 // blame is sqltree.Blame, without our own columns among DuckDB's suggestions.

@@ -75,7 +75,7 @@ func (r *Runner) wholeCatalog(name syntax.Name) bool {
 func (r *Runner) listTables(ctx context.Context, in syntax.Name) ([]lake.Ident, error) {
 	catalog, namespace := r.session.ResolveNamespace(in)
 	if r.wholeCatalog(in) && (len(in.Parts) > 0 || slices.Equal(namespace, []string{"default"})) {
-		return allTables(ctx, catalog)
+		return catalog.AllTables(ctx)
 	}
 	tables, err := catalog.Tables(ctx, namespace)
 	if errors.Is(err, lake.ErrNoNamespace) && len(in.Parts) > 0 {

@@ -87,6 +87,7 @@ func (r *Runner) write(ctx context.Context, name syntax.Name, plan func(*binding
 				return err
 			}
 		}
+		r.warn(lake.UnkeptRowPromises(t.table.Properties()))
 		r.report(t, w)
 		return nil
 	})

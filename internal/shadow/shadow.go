@@ -103,14 +103,22 @@ type comparison struct {
 
 // Compare reads both sides in full.
 func Compare(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, opts Options) (result *Result, err error) {
-	c := &comparison{conn: conn, table: t, names: t.PastNames(), opts: opts}
+	c := &comparison{conn: conn, table: t, opts: opts}
 	if c.folder, err = hive.List(ctx, t.Catalog(), dir); err != nil {
+		return nil, err
+	}
+	if c.names, err = c.folder.Names(t); err != nil {
 		return nil, err
 	}
 	c.Result = Result{Folder: c.folder.Root, Table: t.Ident().String(), Where: opts.Where.String(),
 		Missing: []string{}, NotCompared: []string{}, Differences: []Difference{}, Notes: []string{}}
 	if head := t.Head(); head != nil {
 		c.Snapshot = &head.ID
+	}
+	if !opts.Where.Empty() {
+		if c.opts.Where, err = sqltree.PlannableCondition(ctx, conn, opts.Where); err != nil {
+			return nil, err
+		}
 	}
 	if err := c.bindKeys(ctx); err != nil {
 		return nil, err
@@ -205,7 +213,7 @@ func (c *comparison) filtered(rows string) string {
 	if c.opts.Where.Empty() {
 		return rows
 	}
-	return "SELECT * FROM (" + rows + ") WHERE (" + c.Where + "\n)"
+	return "SELECT * FROM (" + rows + ") WHERE (" + c.opts.Where.String() + "\n)"
 }
 
 // narrow applies the condition to both sides' files, so that one which is still being written is not opened.
@@ -218,7 +226,7 @@ func (c *comparison) narrow(ctx context.Context) (lake.Filter, error) {
 	for k := range keys {
 		keys[k].Name = cmp.Or(keys[k].Name, fmt.Sprint("_serac_ignored_", k))
 	}
-	if c.LeftOut, err = c.folder.Narrow(ctx, c.conn, keys, c.Where); err != nil {
+	if c.LeftOut, err = c.folder.Narrow(ctx, c.conn, keys, c.opts.Where.String()); err != nil {
 		return lake.Filter{}, err
 	}
 	if len(c.folder.Partitions) == 0 {

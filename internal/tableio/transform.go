@@ -19,16 +19,16 @@ import (
 
 // transformSQL computes a partition transform over the table's columns. The value
 // groups and orders rows as Iceberg's does, but need not be spelled like it.
-func transformSQL(schema *arrow.Schema, p lake.PartitionField) (sql string, text bool, err error) {
+// kind names the column's type if the value is the column, or the start of it.
+func transformSQL(schema *arrow.Schema, p lake.PartitionField) (sql, kind string, err error) {
 	path := findPath(schema.Fields(), "", func(_ arrow.Field, name string) bool { return name == p.Column })
 	if path == nil {
 		path = findPath(schema.Fields(), "", func(_ arrow.Field, name string) bool { return strings.EqualFold(name, p.Column) })
 	}
 	if path == nil {
-		return "", false, fmt.Errorf("%s names no column of the table", p)
+		return "", "", fmt.Errorf("%s names no column of the table", p)
 	}
 	v, t := fieldSQL(duck.Ident(path[0].Name), path), duckType(path[len(path)-1].Type)
-	text = t.Name == "VARCHAR" || t.Name == "BLOB"
 	micros := "epoch_us(" + v + ")"
 	if t.Name == "TIMESTAMP_NS" {
 		micros = floorDivide("epoch_ns("+v+")", 1000)
@@ -41,15 +41,15 @@ func transformSQL(schema *arrow.Schema, p lake.PartitionField) (sql string, text
 	digits := "replace(CAST(" + v + " AS VARCHAR), '.', '')"
 	switch p.Transform {
 	case "", "identity":
-		return v, text, nil
+		return v, t.Name, nil
 	case "year":
-		return "year(" + date + ")", false, nil
+		return "year(" + date + ")", "", nil
 	case "month":
-		return "(year(" + date + ") * 12 + month(" + date + "))", false, nil
+		return "(year(" + date + ") * 12 + month(" + date + "))", "", nil
 	case "day":
-		return days, false, nil
+		return days, "", nil
 	case "hour":
-		return floorDivide(micros, 3_600_000_000), false, nil
+		return floorDivide(micros, 3_600_000_000), "", nil
 	case "bucket":
 		hash, ok := map[string]string{
 			"INTEGER": "serac_hash_number(" + v + ")", "BIGINT": "serac_hash_number(" + v + ")", "DATE": "serac_hash_number(" + days + ")",
@@ -59,18 +59,18 @@ func transformSQL(schema *arrow.Schema, p lake.PartitionField) (sql string, text
 		if !ok {
 			hash = "serac_hash_number(" + micros + ")"
 		}
-		return fmt.Sprintf("(%s %% %d)", hash, p.Arg), false, nil
+		return fmt.Sprintf("(%s %% %d)", hash, p.Arg), "", nil
 	case "truncate":
 		switch t.Name {
 		case "VARCHAR", "BLOB":
-			return fmt.Sprintf("array_slice(%s, 1, %d)", v, p.Arg), true, nil
+			return fmt.Sprintf("array_slice(%s, 1, %d)", v, p.Arg), t.Name, nil
 		case "DECIMAL":
-			return floorDivide("CAST("+digits+" AS HUGEINT)", p.Arg), false, nil
+			return floorDivide("CAST("+digits+" AS HUGEINT)", p.Arg), "", nil
 		}
 		// In the column's own type, so that the lowest values fail where Iceberg's would wrap.
-		return fmt.Sprintf("(%s - CAST((CAST(%[1]s AS BIGINT) %% %d + %[2]d) %% %[2]d AS %s))", v, p.Arg, t.Name), false, nil
+		return fmt.Sprintf("(%s - CAST((CAST(%[1]s AS BIGINT) %% %d + %[2]d) %% %[2]d AS %s))", v, p.Arg, t.Name), "", nil
 	}
-	return "", false, fmt.Errorf("the table uses the transform %s, which Serac does not know", p.Transform)
+	return "", "", fmt.Errorf("the table uses the transform %s, which Serac does not know", p.Transform)
 }
 
 // floorDivide rounds down, where DuckDB's // rounds toward zero.
@@ -80,9 +80,12 @@ func floorDivide(v string, by int) string {
 
 // partitionKeySQL is transformSQL as a value that is short and safe in a folder's name.
 func partitionKeySQL(schema *arrow.Schema, p lake.PartitionField) (string, error) {
-	sql, text, err := transformSQL(schema, p)
-	if text {
-		return fmt.Sprintf("CASE WHEN length(hex(%s)) <= 64 THEN 'x' || hex(%[1]s) ELSE md5(%[1]s) END", sql), err
+	sql, kind, err := transformSQL(schema, p)
+	switch kind {
+	case "VARCHAR", "BLOB":
+		sql = fmt.Sprintf("CASE WHEN length(hex(%s)) <= 64 THEN 'x' || hex(%[1]s) ELSE md5(%[1]s) END", sql)
+	case "FLOAT", "DOUBLE": // -0.0 is a partition of its own, and readers take the column's value from it
+		sql = "CAST(" + sql + " AS VARCHAR)"
 	}
 	return sql, err
 }
