@@ -122,7 +122,7 @@ func (c *conversion) read(ctx context.Context, local, name string, size int64) (
 	if c.format == sniff.JSONLines && c.opts.Text.Format == sniff.JSONLines {
 		survey.Notes = nil // which are of types that are not used
 	}
-	rows, err := survey.Select(ctx, c.conn.DB().TempDir())
+	rows, err := survey.Select(ctx, c.conn, c.conn.DB().TempDir())
 	c.Rows, c.Notes = survey.Rows(), survey.Notes
 	return "SELECT * EXCLUDE (" + sniff.FileColumn + ") FROM (" + rows + ")", err
 }

@@ -133,6 +133,9 @@ func (d *Decoder) avroEntries(p *avroPlan) bool {
 	r := &d.avro
 	for n := r.block(); n > 0; n = r.block() {
 		for range n {
+			if !d.addEntry(p.column) {
+				return false
+			}
 			if p.kind == avroMap && !d.setText(p.column.children[0], r.take(r.long())) || !d.avroValue(p.parts[0]) {
 				return false
 			}

@@ -44,6 +44,7 @@ type column struct {
 	precision, scale int   // of a decimal
 	minute           minuteCache
 	children         []*column
+	childBytes       int // the widths of the children
 	keys             keyChain
 
 	name, path, typeName string
@@ -117,7 +118,7 @@ func newColumn(f arrow.Field, path string) (*column, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.children = append(c.children, child)
+		c.children, c.childBytes = append(c.children, child), c.childBytes+child.width()
 	}
 	return c, nil
 }

@@ -7,13 +7,13 @@ import (
 )
 
 // CSV decodes the records in data, which holds no header. Its first line has
-// the offset first, and a record has the offset of the line it starts on.
-func (d *Decoder) CSV(f *CSV, data []byte, first int64) {
-	start := d.admit(data)
-	b := d.text
+// the offset first, and a record has the offset of the line it starts on. It stops and returns as JSONLines does.
+func (d *Decoder) CSV(f *CSV, data []byte, first int64) (rest []byte, next int64) {
+	from := d.admit(data)
+	b, start := d.text, from
 	// These change how plain-looking fields are read.
 	plain := !f.spaced && f.decimal != ',' && !d.Transcoded && bytes.IndexByte([]byte(commonDelimiters), f.delimiter) >= 0
-	for ; start < len(b); first++ {
+	for ; start < len(b) && !d.Full(); first++ {
 		if plain {
 			if end := d.plainRecord(f, b, start); end >= 0 {
 				d.root.n++
@@ -27,6 +27,7 @@ func (d *Decoder) CSV(f *CSV, data []byte, first int64) {
 		first += int64(bytes.Count(b[start:end], []byte("\n")))
 		start = end + 1
 	}
+	return data[min(start-from, len(data)):], first
 }
 
 // plainRecord decodes a record in one pass, and returns the index of its line

@@ -17,7 +17,7 @@ func (d *Decoder) csvField(f *CSV, c *column, s []byte) bool {
 	var ok bool
 	switch c.kind {
 	case kindInt, kindDouble, kindFloat, kindDecimal:
-		ok = d.csvNumber(f, c, s)
+		ok = d.csvNumber(f, c, Narrow(s))
 	case kindList, kindMap, kindStruct:
 		ok = d.jsonCell(c, s)
 	default:

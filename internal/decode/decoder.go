@@ -8,6 +8,7 @@ package decode
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -49,6 +50,8 @@ type Decoder struct {
 	// Transcoded says that the text came from another encoding, whose invalid
 	// bytes have become U+FFFD. That character then rejects its record.
 	Transcoded bool
+	// Budget is about how much memory the rows may take, beyond their text, before the Decoder is Full. New sets no limit.
+	Budget int
 
 	schema *arrow.Schema
 	root   *column
@@ -58,6 +61,9 @@ type Decoder struct {
 	offsets []int64
 	rejects []Reject
 	spans   []span // each row's place in text
+	used    int    // of the Budget
+	// entryBytes is what the arrays and maps of the current record take.
+	entryBytes int
 
 	// text is the input since the last Reset. It ends in a line feed, which
 	// stops every scanner, so that none of them tests for the end of input.
@@ -67,6 +73,7 @@ type Decoder struct {
 	reason    string // why the current record fails
 	folded    bool   // a key of the current record matched only in another case
 	exactWins bool   // look for a key in the declared case before taking another
+	compacts  bool   // JSON that is taken as text loses its line breaks and indentation
 	unescaped []byte
 	cell      []byte
 	fields    []field
@@ -83,7 +90,7 @@ func New(schema *arrow.Schema, opts Options) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Decoder{schema: schema, root: root, format: opts.Timestamps, zone: newLocalZone(opts.Zone)}, nil
+	return &Decoder{Budget: math.MaxInt, schema: schema, root: root, format: opts.Timestamps, zone: newLocalZone(opts.Zone)}, nil
 }
 
 // Reset forgets all rows and rejects, and keeps the buffers.
@@ -91,7 +98,7 @@ func (d *Decoder) Reset() {
 	d.root.truncate(0)
 	clear(d.rejects)
 	d.offsets, d.rejects, d.spans = d.offsets[:0], d.rejects[:0], d.spans[:0]
-	d.text, d.owned = nil, d.owned[:0]
+	d.text, d.owned, d.used, d.entryBytes = nil, d.owned[:0], 0, 0
 	d.parquet.release()
 }
 
@@ -161,6 +168,7 @@ func (d *Decoder) accept(offset int64, start, end int) {
 	}
 	d.offsets = append(d.offsets, offset)
 	d.spans = append(d.spans, span{uint32(start), uint32(end)})
+	d.used, d.entryBytes = d.used+ValueBytes+d.root.childBytes+d.entryBytes, 0
 }
 
 // grow makes room for the rows that the text after end may hold. append grows by a quarter,
@@ -173,15 +181,20 @@ func (d *Decoder) grow(end int) {
 	if len(d.owned) == 0 && end > 0 {
 		more = min(1.1*float64(len(d.text))/float64(end)-1, 7)
 	}
+	more = max(min(more, 1.1*float64(d.Budget)/float64(d.used)-1), 0)
 	d.offsets, d.spans = grown(d.offsets, more), grown(d.spans, more)
 	d.root.grow(more)
 }
 
 // rollBack drops whatever a failed record has left in the columns.
-func (d *Decoder) rollBack() { d.root.truncate(len(d.offsets)) }
+func (d *Decoder) rollBack() {
+	d.root.truncate(len(d.offsets))
+	d.entryBytes = 0
+}
 
 func (d *Decoder) reject(offset int64, raw []byte, reason string) {
 	d.rollBack()
+	d.used += rejectBytes + len(reason)
 	if len(raw) > MaxRecord {
 		d.rejects = append(d.rejects, Oversized(offset, raw))
 		return

@@ -8,12 +8,15 @@ import (
 
 const byteOrderMark = "\xef\xbb\xbf"
 
-// JSONLines decodes one object from each line of data that is not blank. The
-// first line has the offset first.
-func (d *Decoder) JSONLines(data []byte, first int64) {
-	for i := d.admit(data); i < len(d.text); first++ {
+// JSONLines decodes one object from each line of data that is not blank, until d is Full. The
+// first line has the offset first. It returns the lines that are left, and the offset of those.
+func (d *Decoder) JSONLines(data []byte, first int64) (rest []byte, next int64) {
+	start := d.admit(data)
+	i := start
+	for ; i < len(d.text) && !d.Full(); first++ {
 		i = d.jsonLine(i, first) + 1
 	}
+	return data[min(i-start, len(data)):], first
 }
 
 // jsonLine decodes the line at d.text[start] and returns the index of its line feed.

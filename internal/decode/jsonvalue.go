@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 )
 
 // value decodes the JSON value at b[i], which lies inside depth objects and
@@ -95,13 +96,22 @@ func (d *Decoder) unquotedValue(c *column, b []byte, i, depth int) int {
 		return endIf(d.misfit(c, b[i:end], "is not a base64 string, as BINARY needs in JSON"), end)
 	}
 	// A STRING column takes any value as its JSON text.
-	return endIf(d.setText(c, b[i:end]), end)
+	text := b[i:end]
+	if d.compacts && bytes.IndexByte(text, '\r') >= 0 {
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, text) // it has been scanned
+		text = compact.Bytes()
+	}
+	return endIf(d.setText(c, text), end)
 }
 
 // entries decodes the array or object at b[i] into a list or map column.
 func (d *Decoder) entries(c *column, b []byte, i, depth int) int {
 	closer, values := b[i]+2, c.children[len(c.children)-1]
 	for i = skipSpace(b, i+1); b[i] != closer; {
+		if !d.addEntry(c) {
+			return -1
+		}
 		if c.kind == kindMap {
 			_, value := scanKey(b, i)
 			if value < 0 || d.stringValue(c.children[0], b, i) < 0 {

@@ -14,6 +14,7 @@ const emptyMessage = "the message is empty"
 // Refuse rejects a message as it is.
 func (d *Decoder) Refuse(message []byte, offset int64, reason string) {
 	d.rollBack()
+	d.used += rejectBytes + len(reason)
 	if len(message) > MaxRecord {
 		d.rejects = append(d.rejects, Oversized(offset, message))
 		return

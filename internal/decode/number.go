@@ -207,6 +207,7 @@ func toInt64(v decimal128.Num) (int64, bool) {
 }
 
 func (d *Decoder) setNumber(c *column, s []byte) bool {
+	s = Narrow(s)
 	n, ok := parseNumeral(s)
 	if c.kind == kindDouble || c.kind == kindFloat {
 		ok = ok || isFloatWord(s)

@@ -1,15 +1,60 @@
 package decode
 
-// Parse reads a written time by the format's pattern, or with none as ISO 8601.
-// It returns microseconds since 1970, taking a time that is not zoned for UTC.
-func (f TimeFormat) Parse(s []byte) (micros int64, zoned, ok bool) {
+import (
+	"bytes"
+
+	"golang.org/x/text/width"
+)
+
+// A Time is what a written date or time says.
+type Time struct {
+	// Micros counts from 1970, taking a time that is not Zoned for UTC.
+	Micros int64
+	Zoned  bool
+	// Timed says that it has a time of day. It is known only without a pattern.
+	Timed bool
+	// ISO says that it is in digits, and starts with the year.
+	ISO bool
+}
+
+// Parse reads a written time by the format's pattern, or with none in any spelling that leaves no doubt.
+func (f TimeFormat) Parse(s []byte) (t Time, ok bool) {
 	var m moment
-	if f.pattern == "" {
-		m, ok = parseISO(s)
+	if f.pattern != "" {
+		m, ok = byPattern(f.pattern, s)
 	} else {
-		m, ok = strptime(f.pattern, s)
+		m, t.ISO = parseISO(s)
+		t.Timed, ok = len(s) > len("2026-01-05"), t.ISO
 	}
-	return m.wall - m.offset, m.zoned, ok
+	if !ok && f.pattern == "" {
+		m, t.Timed, ok = parseOther(s)
+	}
+	t.Micros, t.Zoned = m.wall-m.offset, m.zoned
+	return t, ok
+}
+
+func byPattern(pattern string, s []byte) (moment, bool) {
+	if m, ok := strptime(pattern, s); ok || isASCII(s) {
+		return m, ok
+	}
+	return strptime(string(Narrow([]byte(pattern))), Narrow(s))
+}
+
+// parseOther reads what parseISO does not.
+func parseOther(s []byte) (m moment, timed, ok bool) {
+	s = Narrow(s)
+	if m, ok = parseISO(s); ok {
+		return m, len(s) > len("2026-01-05"), true
+	}
+	return parseWritten(s)
+}
+
+// Narrow spells full-width digits, letters and signs, and the minus of typesetters, in ASCII.
+func Narrow(s []byte) []byte {
+	if isASCII(s) {
+		return s
+	}
+	return bytes.ReplaceAll(width.Fold.Bytes(s), []byte("−"), []byte("-"))
 }
 
 // Ungroup respells a number that has this decimal separator, and perhaps grouped digits, plainly.

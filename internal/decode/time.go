@@ -54,15 +54,19 @@ var daysBefore = [13]int{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 
 
 func (d *Decoder) parseMoment(s []byte) (moment, bool) {
 	if d.format.pattern != "" {
-		if m, ok := strptime(d.format.pattern, s); ok {
+		if m, ok := byPattern(d.format.pattern, s); ok {
 			return m, true
 		}
 	}
-	return parseISO(s)
+	m, ok := parseISO(s)
+	if !ok {
+		m, _, ok = parseOther(s)
+	}
+	return m, ok
 }
 
 func (d *Decoder) setTimestamp(c *column, s []byte) bool {
-	n, isNumber := parseNumeral(s)
+	n, isNumber := parseNumeral(Narrow(s))
 	if isNumber && d.format.epoch {
 		return d.setEpoch(c, s, n)
 	}
@@ -126,8 +130,8 @@ func (d *Decoder) setDate(c *column, s []byte) bool {
 }
 
 func (d *Decoder) setTime(c *column, s []byte) bool {
-	in := cursor{rest: s}
-	micros := in.clock()
+	in := cursor{rest: Narrow(s)}
+	micros := in.writtenClock()
 	if !in.finished() {
 		return d.misfit(c, s, "is not a time of day like 14:05:00; mend the value or declare the column as STRING")
 	}

@@ -145,7 +145,7 @@ func (c *Content) formatByContent(ctx context.Context, file *dataFile) (sniff.Fo
 		return sniff.Parquet, nil
 	case packed != "":
 		return "", fmt.Errorf("the name of %s does not say its format; give --from csv or --from json", file.Path)
-	case bytes.HasPrefix(head, []byte("{")):
+	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(bytes.Join(bytes.Fields(head), nil), []byte("[{")):
 		return sniff.JSONLines, nil
 	}
 	return sniff.CSV, nil

@@ -47,8 +47,8 @@ func keyType(partitions []*Partition, key int) arrow.DataType {
 }
 
 func isTime(text string) bool {
-	_, _, ok := decode.TimeFormat{}.Parse([]byte(text))
-	return ok
+	t, ok := decode.TimeFormat{}.Parse([]byte(text))
+	return ok && t.ISO
 }
 
 func textLiteral(value *string) string {

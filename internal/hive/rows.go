@@ -69,7 +69,7 @@ type source struct {
 
 func (c *Content) sources(ctx context.Context) (sources []source, err error) {
 	if c.survey != nil {
-		sql, err := c.survey.Select(ctx, c.dir)
+		sql, err := c.survey.Select(ctx, c.conn, c.dir)
 		for i, f := range c.survey.Files {
 			c.files[i].local = f.Local
 		}

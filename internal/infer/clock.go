@@ -72,13 +72,15 @@ func (d *draft) measure(ctx context.Context) error {
 	d.clocks = findClocks(d.columns, nil, nil)
 	horizon := time.Now().Add(maxAhead).UnixMicro()
 	for batch := range reader.Batches() {
-		for _, c := range d.clocks {
-			c.observe(batch.Rows, horizon)
+		for part := range batch.Parts() {
+			for _, c := range d.clocks {
+				c.observe(part.Rows, horizon)
+			}
+			if len(part.Rejects) > 0 && d.rejected == 0 {
+				d.firstReject = part.Where(part.Rejects[0].Offset) + ": " + part.Rejects[0].Reason
+			}
+			d.rows, d.rejected = d.rows+part.Rows.NumRows(), d.rejected+int64(len(part.Rejects))
 		}
-		if len(batch.Rejects) > 0 && d.rejected == 0 {
-			d.firstReject = batch.Where(batch.Rejects[0].Offset) + ": " + batch.Rejects[0].Reason
-		}
-		d.rows, d.rejected = d.rows+batch.Rows.NumRows(), d.rejected+int64(len(batch.Rejects))
 		batch.Done()
 		done, total := reader.Progress()
 		d.opts.Progress("measuring the disorder", done, total)

@@ -87,7 +87,9 @@ func (j *Job) pin(ctx context.Context, s *stream, parallelism int) error {
 			return refuse("job %s has read from %s, and Flink cannot go on in the middle of a file; only a Kafka job can be handed over. "+
 				"Give the job a new name and new tables", j.Name, s.name)
 		}
-		return source.Probe(ctx, s.config)
+		config := s.config
+		config.LinesOnly = true
+		return source.Probe(ctx, config)
 	}
 	defer s.closeReader()
 	if err := j.open(ctx, s); err != nil {

@@ -134,13 +134,15 @@ func (s *stream) receive(b *source.Batch, open bool) (*source.Batch, error) {
 }
 
 func (r *run) take(ctx context.Context, s *stream, b *source.Batch) error {
-	rejected, err := r.takeIn(ctx, s, inputOf(b))
-	if err != nil {
-		return err
-	}
-	for _, r := range rejected {
-		if _, decoded := slices.BinarySearch(b.Offsets, r.Offset); decoded {
-			b.Refuse(r.Offset, r.Reason)
+	for part := range b.Parts() {
+		rejected, err := r.takeIn(ctx, s, inputOf(part))
+		if err != nil {
+			return err
+		}
+		for _, r := range rejected {
+			if _, decoded := slices.BinarySearch(part.Offsets, r.Offset); decoded {
+				part.Refuse(r.Offset, r.Reason)
+			}
 		}
 	}
 	b.Done()

@@ -28,7 +28,7 @@ func (s *stream) checkProbation(b input, rejected []rejection) error {
 	verdicts := s.judged.verdicts[:b.rows.NumRows()]
 	good := slices.IndexFunc(verdicts, func(v eventtime.Verdict) bool { return v != eventtime.Rejected })
 	for _, r := range rejected {
-		if good >= 0 && r.Offset > b.offsets[good] {
+		if good >= 0 && r.Offset >= b.offsets[good] { // the records of a JSON array may share a line
 			break
 		}
 		if s.probation.note(r); s.probation.rejected == probationRecords {

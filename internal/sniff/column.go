@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"serac/internal/decode"
 	"serac/internal/syntax"
 )
 
@@ -26,17 +27,19 @@ type Column struct {
 	Unnamed bool // the header has no name for it
 	Values  int64
 
-	word    string // the one of nullWords that it has
-	byName  map[string]*Column
-	origins origin
-	running []runner
-	misfits map[arrow.Type]string // for each type, a value that is none of it
-	fitted  int64                 // the values before Odd, and the numbers after it
-	commas  bool
-	padded  bool  // a value has space around it
-	escaped bool  // it has hiveNull
-	wide    bool  // it is an object with too many keys to be a STRUCT
-	object  int64 // the last object that had it as a key
+	word       string // the one of nullWords that it has
+	byName     map[string]*Column
+	origins    origin
+	running    []runner
+	misfits    map[arrow.Type]string // for each type, a value that is none of it
+	fitted     int64                 // the values before Odd, and the numbers after it
+	commas     bool
+	padded     bool  // a value has space around it
+	escaped    bool  // it has hiveNull
+	fullWidth  bool  // a value has such digits or signs
+	uncastable bool  // a value is a time that only our parser reads
+	wide       bool  // it is an object with too many keys to be a STRUCT
+	object     int64 // the last object that had it as a key
 }
 
 // runner is a kind that may still be the column's.
@@ -107,12 +110,15 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 	if len(c.running) == 0 {
 		return
 	}
+	written := text
+	text = decode.Narrow(text)
+	c.fullWidth = c.fullWidth || len(text) != len(written)
 	c.commas = c.commas || bytes.IndexByte(text, ',') >= 0
 	left := c.running[:0]
 	for _, r := range c.running {
 		if r.from&from == 0 || len(text) == 0 || !r.fits(text) {
 			if r.misses++; r.misses == 1 && r.Pattern == "" && r.Decimal == 0 {
-				c.misfits[r.Type.ID()] = s.place() + " has " + shown(text)
+				c.misfits[r.Type.ID()] = s.place() + " has " + shown(written)
 			}
 		}
 		// A job sets a row with a bad time aside, so a few must not hide the event time.
@@ -121,8 +127,9 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 		}
 	}
 	if c.running = left; c.Odd == "" && !slices.ContainsFunc(left, func(r runner) bool { return r.misses == 0 }) {
-		c.Odd, c.fitted = fmt.Sprintf("%s has %s", s.place(), shown(text)), c.Values-1
+		c.Odd, c.fitted = fmt.Sprintf("%s has %s", s.place(), shown(written)), c.Values-1
 	}
+	c.uncastable = c.uncastable || len(left) > 0 && left[0].IsTime() && !castable(written)
 }
 
 func shown(text []byte) string {
@@ -144,11 +151,13 @@ func (s *Survey) settle(c *Column) {
 		s.settleValue(c)
 	}
 	for _, child := range c.Children {
-		if s.settle(child); child.Kind.Pattern != "" && !s.opts.Lenient {
-			child.KeepText() // DuckDB cannot apply a pattern inside another value
+		if s.settle(child); child.needsParser() && !s.opts.Lenient {
+			child.KeepText() // DuckDB cannot apply our parser inside another value
 		}
 	}
 }
+
+func (c *Column) needsParser() bool { return c.Kind.IsTime() && (c.Kind.Pattern != "" || c.uncastable) }
 
 func (s *Survey) settleValue(c *Column) {
 	c.running = slices.DeleteFunc(c.running, func(r runner) bool {

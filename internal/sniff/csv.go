@@ -109,8 +109,8 @@ func isTitle(rows []record, width int, opts Options) bool {
 
 func looksLikeValue(text string) bool {
 	s := []byte(strings.TrimSpace(text))
-	_, _, isTime := decode.TimeFormat{}.Parse(s)
-	return len(s) > 0 && (len(skipDigits(s)) == 0 || isDouble(s) || isTime || string(s) == hiveNull)
+	t, _ := decode.TimeFormat{}.Parse(s)
+	return len(s) > 0 && (len(skipDigits(s)) == 0 || isDouble(s) || t.ISO || string(s) == hiveNull)
 }
 
 // rowSign says what about the first record suggests that it is no header, if anything does.

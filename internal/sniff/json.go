@@ -13,20 +13,55 @@ import (
 	"serac/internal/decode"
 )
 
+// records yields the lines of JSON Lines, or the records of an array or of pretty-printed JSON.
+type records struct {
+	*bufio.Scanner
+	line, next int // where the current record starts, and the text after it
+	at         decode.Document
+}
+
+func newRecords(in io.Reader, document bool) *records {
+	r := &records{Scanner: bufio.NewScanner(in), next: 1}
+	r.Buffer(nil, decode.MaxRecord)
+	r.Split(func(text []byte, atEnd bool) (advance int, record []byte, err error) {
+		start, end := 0, 0
+		if document {
+			if start, end = r.at.Next(text); start == end && atEnd {
+				end = len(text)
+			}
+			if advance = end; start < end {
+				record = text[start:end]
+			}
+		} else {
+			advance, record, err = bufio.ScanLines(text, atEnd)
+		}
+		r.line = r.next + bytes.Count(text[:start], []byte("\n"))
+		r.next += bytes.Count(text[:advance], []byte("\n"))
+		return advance, record, err
+	})
+	return r
+}
+
 func (s *Survey) readJSON(in *bufio.Reader) error {
-	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, decode.MaxRecord)
-	for s.line = 1; lines.Scan(); s.line++ {
+	head, _ := in.Peek(decode.HeadBytes) // open has seen any error
+	s.file.document, _ = decode.IsDocument(head)
+	unit := "line"
+	if s.file.document {
+		unit = "record"
+	}
+	lines := newRecords(in, s.file.document)
+	for lines.Scan() {
+		s.line = lines.line
 		text := bytes.Trim(lines.Bytes(), jsonSpace)
 		var err error
 		switch {
 		case len(text) == 0:
 		case !utf8.Valid(text):
 			return s.notUTF8(s.line)
-		case s.file.Rows == 0 && (text[0] == '[' || len(text) == 1):
-			return faultf("%s is not one JSON object a line; convert an array with jq -c '.[]', and pretty-printed objects with jq -c .", s.file.Name)
+		case s.file.Rows == 0 && text[0] == '[':
+			return faultf("%s is an array, and not of objects, so it has no names for columns", s.place())
 		case text[0] != '{' || !json.Valid(text):
-			err = faultf("%s is not a whole JSON object; mend or remove the line, or if the file is being written, try again afterwards", s.place())
+			err = faultf("%s is not a whole JSON object; mend or remove the %s, or if the file is being written, try again afterwards", s.place(), unit)
 		default:
 			s.file.Rows++
 			_, err = s.value(&s.root, text, 0)
@@ -35,8 +70,12 @@ func (s *Survey) readJSON(in *bufio.Reader) error {
 			return cmp.Or(lines.Err(), err) // a failed read leaves half a line
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return faultf("%s is over %d MiB; put each object on a line of its own, as with jq -c", s.place(), decode.MaxRecord>>20)
+	switch s.line = lines.next; {
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return faultf("%s has a JSON value of over %d MiB; if the records are in an array inside it, take that out, as with jq .NAME",
+			s.place(), decode.MaxRecord>>20)
+	case lines.Err() == nil && lines.at.InArray && !s.opts.Lenient:
+		return faultf("%s ends before its JSON array is closed; if it is being written, try again afterwards", s.file.Name)
 	}
 	return lines.Err()
 }
@@ -142,12 +181,12 @@ func rounds(number []byte) bool {
 	return len(number) > 15 && bytes.ContainsAny(number, ".eE") && !isExact(number)
 }
 
-// quoteLongNumbers copies valid JSON Lines, and makes a string of each number that rounds.
-func quoteLongNumbers(out io.Writer, in io.Reader) error {
-	lines, w := bufio.NewScanner(in), bufio.NewWriter(out)
-	lines.Buffer(nil, decode.MaxRecord)
+// copyAsLines writes valid records as JSON Lines, and makes a string of each number that rounds.
+func copyAsLines(out io.Writer, lines *records) error {
+	w := bufio.NewWriter(out)
+	var line []byte
 	for lines.Scan() {
-		var line []byte
+		line = line[:0]
 		for text := lines.Bytes(); len(text) > 0; {
 			n := max(1, len(text)-len(bytes.TrimLeft(text, "0123456789+-.eE")))
 			if text[0] == '"' {
@@ -156,7 +195,7 @@ func quoteLongNumbers(out io.Writer, in io.Reader) error {
 			}
 			if text[0] != '"' && rounds(text[:n]) {
 				line = strconv.AppendQuote(line, string(text[:n]))
-			} else {
+			} else if text[0] > ' ' {
 				line = append(line, text[:n]...)
 			}
 			text = text[n:]

@@ -28,7 +28,7 @@ const (
 type Kind struct {
 	// Type is nil for an object or an array, whose type is in its column's children.
 	Type    arrow.DataType
-	Pattern string // strptime's, for a date or time that is not ISO 8601
+	Pattern string // strptime's, for a date or time whose spelling needs one
 	Decimal byte   // the separator of a number that is not spelled plainly
 
 	from origin
@@ -160,8 +160,7 @@ func separated(t arrow.DataType, decimal byte, opts Options, fits func([]byte) b
 // commonPatterns lists the spellings of time that are tried unasked. A year of two
 // digits is only ever a guess.
 func commonPatterns(guess bool) (patterns []string) {
-	dates := []string{"%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",
-		"%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"}
+	dates := []string{"%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"}
 	if guess {
 		dates = append(dates, "%d/%m/%y", "%m/%d/%y", "%d-%b-%y")
 	}
@@ -170,44 +169,56 @@ func commonPatterns(guess bool) (patterns []string) {
 			patterns = append(patterns, date+clock)
 		}
 	}
-	return append(patterns, "%d/%b/%Y:%H:%M:%S %z")
+	return patterns
 }
 
 func timeKinds(pattern string, lenient bool) (kinds []*Kind) {
-	var format decode.TimeFormat
-	if pattern != "" {
-		format, _ = decode.ParseTimeFormat(pattern) // Options.Check has seen the user's
-	}
-	add := func(t arrow.DataType, accepts func(s []byte, zoned bool) bool) {
+	format := timeFormat(pattern)
+	add := func(t arrow.DataType, accepts func(decode.Time) bool) {
 		kinds = append(kinds, &Kind{Type: t, Pattern: pattern, from: cell | jsonString, fits: func(s []byte) bool {
-			_, zoned, ok := format.Parse(s)
-			return ok && accepts(s, zoned) && (lenient || !hasNanoseconds(s) && (pattern != "" || castable(s, zoned)))
+			time, ok := format.Parse(s)
+			return ok && accepts(time) && (lenient || !hasNanoseconds(s))
 		}})
 	}
 	hasClock := strings.Contains(pattern, "%H") || strings.Contains(pattern, "%I") || strings.Contains(pattern, "%T") || strings.Contains(pattern, "%R")
 	if !hasClock {
-		add(arrow.FixedWidthTypes.Date32, func(s []byte, _ bool) bool { return pattern != "" || len(s) <= len("2026-01-05") })
+		add(arrow.FixedWidthTypes.Date32, func(t decode.Time) bool { return !t.Timed })
 	}
 	if hasClock || pattern == "" {
-		add(syntax.WallClock, func(_ []byte, zoned bool) bool { return !zoned })
+		add(syntax.WallClock, func(t decode.Time) bool { return !t.Zoned })
 	}
 	if pattern == "" || strings.Contains(strings.ToLower(pattern), "%z") {
-		add(syntax.Instant, func([]byte, bool) bool { return true })
+		add(syntax.Instant, func(decode.Time) bool { return true })
 	}
 	return kinds
 }
 
+// hasNanoseconds looks for digits below a microsecond. No other part of a time has so many after a point or a comma.
 func hasNanoseconds(s []byte) bool {
-	fraction := s[bytes.LastIndexByte(s, '.')+1:]
+	mark := bytes.LastIndexAny(s, ".,")
+	fraction := s[mark+1:]
 	fraction = fraction[:len(fraction)-len(skipDigits(fraction))]
-	return len(fraction) < len(s) && len(bytes.TrimRight(fraction, "0")) > 6 && bytes.IndexByte(s, '.') >= 0
+	return mark >= 0 && len(bytes.TrimRight(fraction, "0")) > 6
 }
 
-// castable reports whether DuckDB's casts read an ISO time too.
-func castable(s []byte, zoned bool) bool {
-	if s[4] != '-' && s[4] != '/' || bytes.ContainsAny(s, ",[MmtzG") {
+// castable reports whether DuckDB's casts read a time as we do, which is faster.
+func castable(s []byte) bool {
+	if len(s) < 8 || s[4] != '-' && s[4] != '/' || len(skipDigits(s[:4])) > 0 {
 		return false
 	}
-	clock := bytes.IndexByte(s, ':')
-	return !zoned || clock > 0 && len(s) > clock+3 && s[clock+3] == ':' && !bytes.Contains(s, []byte(" +")) && !bytes.Contains(s, []byte(" -"))
+	clock, zoned := false, false
+	for i, char := range s[5:] {
+		switch before := s[4+i]; {
+		case char-'0' <= 9:
+		case char == ':':
+			clock = true
+		case char == s[4] && i < 3 && before-'0' <= 9, char == '.' && clock:
+		case (char == 'T' || char == ' ') && !clock && before-'0' <= 9:
+		case (char == 'Z' || char == '+' || char == '-') && !zoned && before-'0' <= 9 && bytes.Count(s[:5+i], []byte(":")) == 2:
+			zoned = true
+		default:
+			return false
+		}
+	}
+	return true
 }

@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"serac/internal/decode"
 	"serac/internal/duck"
+	"serac/internal/syntax"
 )
 
 // FileColumn is the last column of Select. It holds the Local path of the row's file.
@@ -19,7 +21,15 @@ const FileColumn = "_serac_file"
 
 // Select returns the query for all rows, with each column read as its Kind. The
 // copies that some files need are made in dir.
-func (s *Survey) Select(ctx context.Context, dir string) (string, error) {
+func (s *Survey) Select(ctx context.Context, conn *duck.Conn, dir string) (string, error) {
+	for _, c := range s.Columns {
+		if !c.needsParser() {
+			continue
+		}
+		if err := c.Kind.registerTime(ctx, conn); err != nil {
+			return "", err
+		}
+	}
 	var layouts []string
 	paths := map[string][]string{}
 	for _, f := range s.Files {
@@ -54,7 +64,7 @@ const filesMark = "\x00files"
 
 // tidy puts a copy with nothing but its rows in place of a file that DuckDB could misread.
 func (s *Survey) tidy(ctx context.Context, f *File, dir string) error {
-	if !f.recoded && !f.rounded && f.Titles == 0 && len(f.omit) == 0 {
+	if !f.recoded && !f.rounded && !f.document && f.Titles == 0 && len(f.omit) == 0 {
 		return nil
 	}
 	out, err := os.CreateTemp(dir, "text-")
@@ -63,8 +73,8 @@ func (s *Survey) tidy(ctx context.Context, f *File, dir string) error {
 	}
 	var copyErr error
 	err = s.open(ctx, f, nil, func(in *bufio.Reader) (err error) {
-		if f.rounded {
-			copyErr = quoteLongNumbers(out, in)
+		if f.rounded || f.document {
+			copyErr = copyAsLines(out, newRecords(in, f.document))
 			return nil
 		}
 		var at int64
@@ -133,13 +143,30 @@ func (s *Survey) cellSQL(f *File, c *Column, value string) string {
 	return value
 }
 
+// wideLetters are all that decode.Narrow turns into ASCII.
+var wideLetters = func() string {
+	letters := "−\u3000"
+	for letter := '！'; letter <= '～'; letter++ {
+		letters += string(letter)
+	}
+	return letters
+}()
+
 // parsed turns text into a value of the column's kind.
-func (c *Column) parsed(value string) string {
+func (c *Column) parsed(text string) string {
+	value := text
+	if c.fullWidth && c.Kind != Text && !c.Kind.IsTime() {
+		value = "translate(" + value + ", " + duck.Literal(wideLetters) + ", " + duck.Literal(string(decode.Narrow([]byte(wideLetters)))) + ")"
+	}
 	switch k := c.Kind; {
 	case k == Text:
 		return value
-	case k.Pattern != "":
-		value = "strptime(" + value + ", " + duck.Literal(k.Pattern) + ")"
+	case c.needsParser():
+		micros := k.timeFunction() + "(encode(" + value + "))"
+		value = "make_timestamp(" + micros + ")"
+		if k.Type == syntax.Instant { // a value with no zone is in the session's
+			value = "if(" + k.timeFunction() + "_zoned(encode(" + text + ")) = 1, make_timestamptz(" + micros + "), CAST(" + value + " AS TIMESTAMPTZ))"
+		}
 	case k.Decimal != 0:
 		value = fmt.Sprintf(`replace(regexp_replace(%s, '[^-+\w%c]', '', 'g'), ',', '.')`, value, k.Decimal)
 	}
@@ -167,7 +194,7 @@ func (s *Survey) selectJSON(f *File) string {
 	items, fields := make([]string, len(s.Columns)), make([]string, len(s.Columns))
 	for i, c := range s.Columns {
 		name := duck.Ident(c.Name)
-		if items[i], fields[i] = name, name+": "+duck.Literal(c.sqlType()); c.Kind.Pattern != "" {
+		if items[i], fields[i] = name, name+": "+duck.Literal(c.sqlType()); c.needsParser() {
 			items[i], fields[i] = c.parsed(name)+" AS "+name, name+": 'VARCHAR'"
 		}
 	}

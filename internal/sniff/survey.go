@@ -1,4 +1,4 @@
-// Package sniff finds the layout and the types of CSV and JSON Lines files that
+// Package sniff finds the layout and the types of CSV and JSON files that
 // come with no schema, and spells the query by which DuckDB then reads them.
 //
 // DuckDB's own detection samples, turns long ids into doubles and can take rows for
@@ -128,10 +128,10 @@ type File struct {
 	spaced, quoted bool
 	longest        int64
 	// DuckDB reads a copy, in UTF-8 and without the ranges in omit, if there is any,
-	// if it was recoded, or if it has JSON numbers that would be rounded.
-	recoded, rounded bool
-	omit             [][2]int64
-	body             int64 // where the rows start
+	// if it was recoded, if it has JSON numbers that would be rounded, or if its JSON is not in lines.
+	recoded, rounded, document bool
+	omit                       [][2]int64
+	body                       int64 // where the rows start
 }
 
 // New starts a survey. The options must have a Format and pass Check.

@@ -2,6 +2,8 @@ package source
 
 import (
 	"fmt"
+	"iter"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -12,8 +14,9 @@ import (
 // names the column, the value and the mend.
 type Reject = decode.Reject
 
-// Batch is a run of records from one file, stream or partition. Its rows, offsets and raw
-// bytes are valid until Done.
+// Batch is a run of records from one file, stream or partition, which is committed whole or not at all.
+// Records that take much more memory decoded than stored come in several Parts. Rows, Offsets, Rejects
+// and the raw bytes are those of the current part, and are valid until the next, or Done.
 type Batch struct {
 	// Partition is the unit that has a watermark. All of a source's files are one.
 	Partition string
@@ -41,6 +44,51 @@ type Batch struct {
 	// complete, if set, follows collect. raw, if set, replaces the decoder's Raw.
 	complete func()
 	raw      func(row int) []byte
+	// leave, if set, sees each part when the job is through with it.
+	leave func()
+	// ahead decodes the next part, once. It is nil for the last.
+	ahead func() part
+}
+
+// A filler decodes records until its decoder is Full, and tells whether any are left for the next call.
+type filler func(*decode.Decoder) (more bool)
+
+type part struct {
+	slot  *slot
+	ahead func() part
+}
+
+// partAfter decodes a part, and returns what decodes the next.
+func (p *pipeline) partAfter(fill filler, d *decode.Decoder) func() part {
+	if !fill(d) {
+		return nil
+	}
+	return sync.OnceValue(func() part {
+		s := p.takeSlot()
+		return part{s, p.partAfter(fill, s.decoder)}
+	})
+}
+
+// Parts makes each part the current one in turn, while the next is decoded. All must be taken before Done.
+func (b *Batch) Parts() iter.Seq[*Batch] {
+	return func(yield func(*Batch) bool) {
+		for b.ahead != nil {
+			go b.ahead()
+			if !yield(b) {
+				return
+			}
+			if b.leave != nil {
+				b.leave()
+			}
+			// The batch keeps its slot, whose input the parts share.
+			next := b.ahead()
+			b.slot.decoder, next.slot.decoder = next.slot.decoder, b.slot.decoder
+			b.pipeline.returnSlot(next.slot)
+			b.ahead, b.Rejects, b.refusals = next.ahead, nil, nil
+			b.collect()
+		}
+		yield(b)
+	}
 }
 
 // Raw returns the record behind a row: its bytes, or JSON for a Parquet row.
@@ -66,6 +114,12 @@ func (b *Batch) Refuse(offset int64, reason string) {
 // Batches must be done in the order in which they came.
 func (b *Batch) Done() {
 	if b.slot != nil && b.pipeline != nil {
+		if b.ahead != nil {
+			panic("a batch is done before its last part")
+		}
+		if b.leave != nil {
+			b.leave()
+		}
 		b.pipeline.finish(b)
 		b.slot = nil
 	}

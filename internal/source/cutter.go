@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// maxBatchLines bounds the memory of a batch of very short records, each of
-	// which may become a wide row of NULLs or a reject.
+	// maxBatchLines bounds the time that a batch of very short records keeps the job from committing.
 	maxBatchLines = 1 << 18
 	// maxGrowth is the most by which the buffer grows in search of a record's end.
 	maxGrowth = 4 << 20
@@ -26,9 +25,10 @@ var errPause = errors.New("pause")
 type cutter struct {
 	text     io.Reader
 	layout   *decode.CSV // nil for JSON
-	size     int         // of a batch
-	buffer   []byte      // read, and not yet consumed
-	spare    []byte      // holds the buffer's rest while its memory is with a batch
+	document document
+	size     int    // of a batch
+	buffer   []byte // read, and not yet consumed
+	spare    []byte // holds the buffer's rest while its memory is with a batch
 	consumed prefix
 	growing  bool  // the end of the text may be the middle of a write
 	paused   bool  // look at the buffer before waiting for more
@@ -126,6 +126,11 @@ func (c *cutter) records() []byte {
 		after.add(c.buffer[:n])
 		c.paused = true
 	}
+	return c.cut(n, after)
+}
+
+// cut consumes the first n bytes of the buffer, which make the prefix after, and returns them with its memory.
+func (c *cutter) cut(n int, after prefix) []byte {
 	data := c.buffer[:n]
 	c.spare = append(c.spare[:0], c.buffer[n:]...)
 	c.buffer, c.consumed = c.spare, after

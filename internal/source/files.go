@@ -98,7 +98,7 @@ func (r *fileReader) produce(ctx context.Context, sc *scan) (err error) {
 
 // passing describes a fault that a later look may not find, or else returns "".
 func passing(err error) string {
-	if fault, ok := errors.AsType[incomplete](err); ok {
+	if fault, ok := errors.AsType[unreadable](err); ok {
 		return strings.Replace(err.Error(), fault.Error(), fault.cause.Error()+"; later files wait until it is whole or removed", 1)
 	}
 	if errors.Is(err, errNoFolder) {
@@ -238,12 +238,17 @@ func (r *fileReader) readText(ctx context.Context, pending *pendingFile, f *file
 	}
 	in := r.newInput(pending.entry, f, t)
 	in.label = func(b *Batch, after prefix, end bool) {
-		r.label(b, pending, pending.markAt(after, f.stamp, end), f.size-read.Load())
+		mark := pending.markAt(after, f.stamp, end)
+		mark.Document = in.document
+		r.label(b, pending, mark, f.size-read.Load())
 	}
 	if ok, err := in.readHead(r.settings, format); !ok || err != nil {
 		return err
 	}
-	pending.head = throughFirstRecord(pending.head, in.layout)
+	if pending.mark.Bytes > 0 { // a file is read on as it was begun
+		in.document = pending.mark.Document
+	}
+	pending.head = in.throughFirstRecord(pending.head)
 	switch mark := pending.mark; {
 	case mark.Bytes == 0:
 	case t.start >= 0 && t.start+mark.Bytes <= f.size: // the scan has checked the prefix
@@ -262,16 +267,26 @@ func (r *fileReader) readText(ctx context.Context, pending *pendingFile, f *file
 	}
 	if in.waiting && f.age() > quietTime && r.unfinished[pending.name] != f.stamp {
 		r.unfinished[pending.name] = f.stamp
-		r.logf("%s ends in a record with no line break, which is read once it has one", pending.name)
+		if in.document.Is {
+			r.logf("%s ends before its JSON is closed, and the rest is read once it comes", pending.name)
+		} else {
+			r.logf("%s ends in a record with no line break, which is read once it has one", pending.name)
+		}
 	}
 	return err
 }
 
-// throughFirstRecord cuts a file's head after the first line that is neither blank nor a header.
-func throughFirstRecord(head []byte, layout *decode.CSV) []byte {
+// throughFirstRecord cuts a file's head after its first record.
+func (in *textInput) throughFirstRecord(head []byte) []byte {
+	if in.document.Is {
+		if start, end := new(decode.Document).Next(head); end > start {
+			return head[:end]
+		}
+		return head
+	}
 	rest := head
-	if layout != nil {
-		rest = head[min(layout.Start, len(head)):]
+	if in.layout != nil {
+		rest = head[min(in.layout.Start, len(head)):]
 	}
 	_, rest, _ = bytes.Cut(bytes.TrimLeft(rest, " \t\r\n"), []byte("\n"))
 	return head[:len(head)-len(rest)]

@@ -163,10 +163,11 @@ func TestCutOffCompressedFileStopsTheRun(t *testing.T) {
 func TestMisconfiguredFiles(t *testing.T) {
 	whole := parquetOf(t, `[{"id":1}]`)
 	for name, test := range map[string]struct{ content, want string }{
-		"header.csv":  {"id,title\n1,a\n", `lacks the declared column "name"`},
-		"pretty.json": {"[\n  {\"id\": 1},\n  {\"id\": 2}\n]\n", "jq -c '.[]'"},
-		"array.json":  {"[{\"id\": 1},\n{\"id\": 2}]", "jq -c '.[]'"},
-		"cut.parquet": {whole[:len(whole)-9], "not a whole Parquet file"},
+		"header.csv":     {"id,title\n1,a\n", `lacks the declared column "name"`},
+		"text.parquet":   {"id,name\n1,a\n", `not a Parquet file, since it starts with "id,n"`},
+		"secret.parquet": {"PARE" + whole[4:len(whole)-4] + "PARE", "is encrypted"},
+		"footer.parquet": {whole[:len(whole)-200] + whole[len(whole)-8:], "is damaged"},
+		"cut.parquet":    {whole[:len(whole)-9], "not a whole Parquet file"},
 	} {
 		cfg := newConfig(t, name)
 		write(t, cfg, name, test.content)

@@ -39,7 +39,8 @@ type keyDigest [keySize]byte
 // A post is an accepted request. It goes from queued to done with its batch, to
 // covered with a Position, and is answered when that is Committed.
 type post struct {
-	text       []byte // whole lines
+	text       []byte       // whole lines
+	records    *jsonRecords // of a body that is a document, whose lines are then these
 	layout     *decode.CSV
 	transcoded bool
 	lines      int64
@@ -153,28 +154,39 @@ func (r *httpReader) takeQueued() (posts []*post, last bool) {
 
 func (r *httpReader) submitPosts(ctx context.Context, posts []*post, lines, read int64) error {
 	b := &Batch{Partition: connectorHTTP, Origin: connectorHTTP, slot: r.takeSlot(), unit: "line", progress: read}
+	b.leave = func() { tally(b, posts) }
 	b.advance = func(at *position) {
-		tally(b, posts)
 		at.Lines = lines
 		for _, p := range posts {
 			r.remember(at, p.key)
-			r.held, p.text = r.held-p.size, nil
+			r.held, p.text, p.records = r.held-p.size, nil, nil
 		}
 		r.done = append(r.done, posts...)
 	}
-	return r.submit(ctx, b, func(d *decode.Decoder) error {
-		for _, p := range posts {
-			if d.Transcoded = p.transcoded; p.layout == nil {
-				d.JSONLines(p.text, p.first)
-			} else {
-				d.CSV(p.layout, p.text[p.layout.Start:], p.first+countLines(p.text[:p.layout.Start]))
-			}
+	var left []filler
+	for _, p := range posts {
+		left = append(left, p.filler())
+	}
+	return r.submitParts(ctx, b, func(d *decode.Decoder) bool {
+		for len(left) > 0 && !d.Full() && !left[0](d) {
+			left = left[1:]
 		}
-		return nil
+		return len(left) > 0
 	})
 }
 
-// tally gives each post its share of a batch's rows and rejects.
+func (p *post) filler() filler {
+	switch {
+	case p.records != nil:
+		p.records.count(p.first)
+		return p.records.decode
+	case p.layout != nil:
+		return lines(p.layout, p.transcoded, p.text[p.layout.Start:], p.first+countLines(p.text[:p.layout.Start]))
+	}
+	return lines(nil, p.transcoded, p.text, p.first)
+}
+
+// tally gives each post its share of one part's rows and rejects.
 func tally(b *Batch, posts []*post) {
 	rejects := slices.Concat(b.Rejects, b.refusals)
 	slices.SortStableFunc(rejects, func(x, y Reject) int { return cmp.Compare(x.Offset, y.Offset) })
@@ -182,11 +194,15 @@ func tally(b *Batch, posts []*post) {
 	rows := b.Offsets
 	for _, p := range posts {
 		end := p.first + p.lines
-		p.outcome.Accepted, _ = slices.BinarySearch(rows, end)
-		own := rows[:p.outcome.Accepted]
+		count, _ := slices.BinarySearch(rows, end)
+		own, unit := rows[:count], "line"
+		if p.records != nil {
+			unit = "record"
+		}
+		p.outcome.Accepted += count
 		for rows = rows[len(own):]; len(rejects) > 0 && rejects[0].Offset < end; rejects = rejects[1:] {
 			if p.outcome.Rejected++; p.outcome.Rejected == 1 {
-				p.outcome.FirstReason = fmt.Sprintf("line %d: %s", rejects[0].Offset-p.first+1, rejects[0].Reason)
+				p.outcome.FirstReason = fmt.Sprintf("%s %d: %s", unit, rejects[0].Offset-p.first+1, rejects[0].Reason)
 			}
 			if _, decoded := slices.BinarySearch(own, rejects[0].Offset); decoded {
 				p.outcome.Accepted--

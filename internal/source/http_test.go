@@ -177,7 +177,7 @@ func TestHTTPRefusals(t *testing.T) {
 	expectAnswer(t, l.post(row), "401 ")
 	expectAnswer(t, l.post(row, "Authorization", "Bearer hidden2"), "401 ")
 	for want, bodies := range map[string][]string{
-		"400 ": {whole[:len(whole)-4], "\x1f\x8b", "[\n{\"id\":1}\n]"},
+		"400 ": {whole[:len(whole)-4], "\x1f\x8b", "[\n{\"id\":1}\n"},
 		"413 ": {strings.Repeat(gz(t, strings.Repeat(" ", 1<<20)), 65), strings.Repeat("\n", maxBodyLines+1)},
 	} {
 		for _, body := range bodies {

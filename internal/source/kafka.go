@@ -82,7 +82,12 @@ func (r *kafkaReader) produce(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := r.submit(ctx, r.batchOf(run), func(d *decode.Decoder) error { r.decode(d, run.Records, writers); return nil }); err != nil {
+		left := run.Records
+		err = r.submitParts(ctx, r.batchOf(run), func(d *decode.Decoder) bool {
+			left = r.decode(d, left, writers)
+			return len(left) > 0
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -136,12 +141,16 @@ func (r *kafkaReader) writersOf(ctx context.Context, run *kafka.Run) (map[uint32
 	return writers, nil
 }
 
-func (r *kafkaReader) decode(d *decode.Decoder, records []kafka.Record, writers map[uint32]writerSchema) {
+// decode returns the records for which d has no room.
+func (r *kafkaReader) decode(d *decode.Decoder, records []kafka.Record, writers map[uint32]writerSchema) []kafka.Record {
 	var transcoder *encoding.Decoder
 	if d.Transcoded = r.encoding != nil; d.Transcoded {
 		transcoder = r.encoding.NewDecoder()
 	}
-	for _, record := range records {
+	for i, record := range records {
+		if d.Full() {
+			return records[i:]
+		}
 		value, offset := record.Value, record.Offset
 		if value == nil {
 			if !r.skipTombstones {
@@ -172,6 +181,7 @@ func (r *kafkaReader) decode(d *decode.Decoder, records []kafka.Record, writers 
 			d.JSONMessage(value, offset)
 		}
 	}
+	return nil
 }
 
 func (r *kafkaReader) Partitions() []PartitionState {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -33,6 +34,7 @@ const (
 	formatAvro    = "avro-confluent"
 
 	defaultBatchBytes = 8 << 20
+	defaultPartBytes  = 24 << 20
 )
 
 var connectors = []string{connectorFiles, connectorStdin, connectorKafka, connectorHTTP}
@@ -186,6 +188,7 @@ func either(second *bool, value, a, b string) error {
 
 func (s *settings) newDecoder() *decode.Decoder {
 	d, _ := decode.New(s.payload, s.values) // newSettings has made one without error
+	d.Budget = cmp.Or(s.PartBytes, defaultPartBytes)
 	return d
 }
 

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -29,6 +31,11 @@ type parquetFile struct {
 	flat    []*flatColumn
 	leaves  []int // the file's other leaf columns, which records reads
 	records pqarrow.RecordReader
+	others  []pqarrow.SchemaField // the columns of records
+	unused  arrow.RecordBatch     // what the last batch has left of their latest rows
+	int96   []int                 // leaf columns
+	// rowBytes is what a decoded row takes at least, and budget what a batch may.
+	rowBytes, budget int64
 }
 
 // parquetPrefix returns how much of f has been read, with the checksum of all of it.
@@ -57,8 +64,34 @@ func recoverDamage(err *error) {
 	}
 }
 
+// damaged is the fault of a file that starts and ends as Parquet does, unless it is the disk's or the store's.
 func damaged(cause error) error {
-	return incomplete{fmt.Errorf("this is not a whole Parquet file (%w)", withoutPath(cause))}
+	if _, ok := errors.AsType[syscall.Errno](cause); ok || errors.Is(cause, errMoved) {
+		return cause
+	}
+	return unreadable{fmt.Errorf("this Parquet file is damaged, or has something that a job cannot read (%w)", withoutPath(cause)),
+		"replace it with a good copy, or write it anew with serac convert"}
+}
+
+// checkEnds tells by its first and last bytes whether a file is a whole Parquet file.
+func checkEnds(f *file) error {
+	const magic, encrypted, least = "PAR1", "PARE", 12
+	first, last := make([]byte, min(f.size, 4)), make([]byte, min(f.size, 4))
+	if _, err := f.ReadAt(first, 0); err != nil {
+		return err
+	}
+	if _, err := f.ReadAt(last, f.size-int64(len(last))); err != nil {
+		return err
+	}
+	switch {
+	case string(last) == magic && f.size >= least:
+		return nil
+	case string(first) == encrypted:
+		return unreadable{errors.New("this Parquet file is encrypted"), "give the job a plain copy"}
+	case bytes.HasPrefix([]byte(magic), first):
+		return incomplete(errors.New("this is not a whole Parquet file, since its footer is missing"))
+	}
+	return unreadable{fmt.Errorf("this is not a Parquet file, since it starts with %q", first), "check its name and 'format'"}
 }
 
 func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFile) error) (err error) {
@@ -73,10 +106,20 @@ func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFil
 		}
 		defer f.close()
 	}
+	if err := checkEnds(f); err != nil {
+		return err
+	}
 	// Without a buffered stream, each column of a row group is read into memory whole.
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = true, peekSize
 	raw, err := pqfile.NewParquetReader(f.from(0), pqfile.WithReadProps(properties))
+	if err != nil {
+		return damaged(err)
+	}
+	footer, int96, err := int96AsBytes(ctx, raw.MetaData())
+	if footer != nil && err == nil {
+		raw, err = pqfile.NewParquetReader(f.from(0), pqfile.WithReadProps(properties), pqfile.WithMetadata(footer))
+	}
 	if err != nil {
 		return damaged(err)
 	}
@@ -88,15 +131,17 @@ func withParquet(ctx context.Context, s *settings, f *file, use func(*parquetFil
 	for i, field := range reader.Manifest.Fields {
 		fields[i] = *field.Field
 	}
-	indexes, err := s.newDecoder().ParquetColumns(fields)
+	d := s.newDecoder()
+	indexes, err := d.ParquetColumns(fields)
 	if err != nil {
 		return err
 	}
-	opened := &parquetFile{FileReader: reader}
+	opened := &parquetFile{FileReader: reader, int96: int96, rowBytes: int64(d.RowBytes()), budget: int64(d.Budget)}
 	for place, index := range indexes {
 		if c := newFlatColumn(raw, reader.Manifest.Fields[index], place); c != nil {
 			opened.flat = append(opened.flat, c)
 		} else {
+			opened.others = append(opened.others, reader.Manifest.Fields[index])
 			opened.addLeaves(reader.Manifest.Fields[index])
 		}
 	}
@@ -129,9 +174,9 @@ func (f *parquetFile) addLeaves(field pqarrow.SchemaField) {
 }
 
 // groupsFrom returns the row groups that hold the rows after the first skipped,
-// and how many rows come before those groups. It sizes batches by their rows.
+// and how many rows come before those groups. It sizes batches by their rows, stored and decoded.
 func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, before int64) {
-	rowBytes := int64(minParquetRowBytes)
+	rowBytes, decoded := int64(minParquetRowBytes), f.rowBytes
 	for i := range f.ParquetReader().NumRowGroups() {
 		group := f.ParquetReader().MetaData().RowGroup(i)
 		if rows := group.NumRows(); groups == nil && before+rows <= skipped {
@@ -139,9 +184,14 @@ func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, b
 		} else if rows > 0 {
 			groups = append(groups, i)
 			rowBytes = max(rowBytes, group.TotalByteSize()/rows)
+			entries := int64(0) // of arrays and maps, which may be stored in no space at all
+			for _, leaf := range f.leaves {
+				entries += max(f.ParquetReader().MetaData().RowGroups[i].Columns[leaf].MetaData.NumValues-rows, 0)
+			}
+			decoded = max(decoded, f.rowBytes+entries*decode.ValueBytes/rows)
 		}
 	}
-	f.Props.BatchSize = max(int64(batchBytes)/rowBytes, 1)
+	f.Props.BatchSize = max(min(int64(batchBytes)/rowBytes, f.budget/decoded), 1)
 	return groups, before
 }
 
@@ -169,21 +219,50 @@ func (f *parquetFile) next(left int64, s *slot) (arrow.RecordBatch, error) {
 	var columns []arrow.Array
 	rows := min(left, f.Props.BatchSize)
 	if f.records != nil {
-		if !f.records.Next() {
-			return nil, cmp.Or(f.records.Err(), fmt.Errorf("its last %d rows are missing", left))
+		if f.unused == nil || f.unused.NumRows() == 0 {
+			if !f.records.Next() {
+				return nil, cmp.Or(f.records.Err(), fmt.Errorf("its last %d rows are missing", left))
+			}
+			f.unused = f.records.RecordBatch()
 		}
-		record := f.records.RecordBatch()
-		fields, columns, rows = record.Schema().Fields(), slices.Clone(record.Columns()), record.NumRows()
+		rows = f.unused.NumRows()
 	}
 	s.flat = append(s.flat, make([]flatBuffers, max(len(f.flat)-len(s.flat), 0))...)
+	rows, err := f.readFlat(rows, s.flat)
+	if err != nil {
+		return nil, err
+	}
+	if f.records != nil {
+		fields, columns = f.unused.Schema().Fields(), slices.Clone(f.unused.NewSlice(0, rows).Columns())
+		f.unused = f.unused.NewSlice(rows, f.unused.NumRows())
+	}
+	for i := 0; f.int96 != nil && i < len(columns); i++ {
+		columns[i] = array.MakeFromData(f.withTimes(f.others[i], columns[i].Data()))
+		fields[i].Type = columns[i].DataType()
+	}
 	for i, c := range f.flat {
-		values, err := c.next(int(rows), &s.flat[i])
-		if err != nil {
-			return nil, err
-		}
-		fields, columns = slices.Insert(fields, c.place, *c.Field), slices.Insert(columns, c.place, values)
+		fields, columns = slices.Insert(fields, c.place, *c.Field), slices.Insert(columns, c.place, c.array(&s.flat[i]))
 	}
 	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, rows), nil
+}
+
+// readFlat reads up to so many rows of the flat columns. A dictionary stores a long text once for any
+// number of rows, so it reads in growing steps, and stops short when the values have used up the budget.
+func (f *parquetFile) readFlat(most int64, buffers []flatBuffers) (rows int64, err error) {
+	for i := range f.flat {
+		buffers[i].reset(int(most))
+	}
+	for next := min(most, 16); next > rows; {
+		size := int64(1)
+		for i, c := range f.flat {
+			if err := c.readTo(int(next), &buffers[i]); err != nil {
+				return 0, err
+			}
+			size += int64(len(buffers[i].values))
+		}
+		rows, next = next, min(most, 8*next, next*f.budget/size)
+	}
+	return rows, nil
 }
 
 func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *file) (err error) {
@@ -203,11 +282,11 @@ func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *f
 	return withParquet(ctx, p.settings, local, func(in *parquetFile) error {
 		total := in.ParquetReader().NumRows()
 		groups, read := in.groupsFrom(consumed.Lines, p.BatchBytes)
-		if groups == nil {
-			return nil
-		}
 		if stored := read + in.rowsIn(groups); stored != total {
 			return damaged(fmt.Errorf("it has %d of its %d rows", stored, total))
+		}
+		if groups == nil {
+			return nil
 		}
 		if err := in.start(ctx, groups); err != nil {
 			return damaged(err)

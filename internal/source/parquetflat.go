@@ -63,26 +63,35 @@ func newFlatColumn(file *pqfile.Reader, field pqarrow.SchemaField, place int) *f
 	return c
 }
 
-// next returns exactly the next rows, which last until b is used again.
-func (c *flatColumn) next(rows int, b *flatBuffers) (arrow.Array, error) {
+// reset readies b for up to so many rows.
+func (b *flatBuffers) reset(rows int) {
 	words := (rows + 63) / 64 * 8
 	*b = flatBuffers{validity: slices.Grow(b.validity[:0], words)[:words], values: slices.Grow(b.values[:0], 8*rows), offsets: append(b.offsets[:0], 0)}
 	memory.Set(b.validity, 0xff)
+}
+
+// readTo reads on until b has so many rows.
+func (c *flatColumn) readTo(rows int, b *flatBuffers) error {
 	for b.rows < rows {
 		if c.left == 0 {
 			if err := c.openChunk(); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		if err := c.step(c, b, int(min(int64(rows-b.rows), flatStep, c.left))); err != nil {
-			return nil, err
+			return err
 		}
 	}
+	return nil
+}
+
+// array shows the rows that have been read. It lasts until b is used again.
+func (c *flatColumn) array(b *flatBuffers) arrow.Array {
 	buffers := []*memory.Buffer{memory.NewBufferBytes(b.validity), memory.NewBufferBytes(b.values)}
 	if c.Field.Type.ID() == arrow.STRING {
 		buffers = slices.Insert(buffers, 1, memory.NewBufferBytes(arrow.GetBytes(b.offsets)))
 	}
-	return array.MakeFromData(array.NewData(c.Field.Type, rows, buffers, nil, b.nulls, 0)), nil
+	return array.MakeFromData(array.NewData(c.Field.Type, b.rows, buffers, nil, b.nulls, 0))
 }
 
 func (c *flatColumn) openChunk() (err error) {

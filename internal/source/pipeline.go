@@ -134,6 +134,14 @@ func (p *pipeline) submit(ctx context.Context, b *Batch, work func(*decode.Decod
 	}
 }
 
+// submitParts is submit for records that may take several parts.
+func (p *pipeline) submitParts(ctx context.Context, b *Batch, fill filler) error {
+	return p.submit(ctx, b, func(d *decode.Decoder) error {
+		b.ahead = p.partAfter(fill, d)
+		return nil
+	})
+}
+
 // takeSlot never waits: the queue bounds the read-ahead, and the job may hold
 // as many batches as it likes.
 func (p *pipeline) takeSlot() *slot {

@@ -37,6 +37,7 @@ type fileMark struct {
 	Gone bool `json:"gone,omitempty"`
 	prefix
 	fingerprint
+	Document document `json:"json_document,omitzero"`
 	// Size and Modified are the file's at a time when it had this prefix. While
 	// they stay the same, the prefix is not checked again.
 	Size     int64 `json:"size"`

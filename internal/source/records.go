@@ -8,12 +8,15 @@ import (
 	"serac/internal/decode"
 )
 
-// A textInput is one file, or stdin, that is being read as JSON Lines or CSV.
+// A textInput is one file, or stdin, that is being read as JSON or CSV.
 type textInput struct {
 	cutter
 	transcoded bool
 	// earlier is added to line numbers to make offsets.
 	earlier int64
+	// counts says that the offsets of a document count its records, of which counted have been consumed.
+	counts  bool
+	counted int64
 	// canGrow says that a later run may find the last line continued.
 	canGrow bool
 	// followed says that this run will look again, so that such a line is left for then.
@@ -26,8 +29,7 @@ type textInput struct {
 	label func(b *Batch, after prefix, end bool)
 }
 
-// readHead finds the layout of CSV, and refuses JSON that is not in lines. It
-// reports whether there may be records.
+// readHead finds the layout of CSV or JSON. It reports whether there may be records.
 func (in *textInput) readHead(s *settings, format string) (bool, error) {
 	for ; ; in.more() {
 		var settled bool
@@ -40,8 +42,12 @@ func (in *textInput) readHead(s *settings, format string) (bool, error) {
 			in.layout, err = decode.DetectCSV(s.Columns, s.csv, head, in.atEnd() || errors.Is(in.err, errStopped))
 			settled = in.layout != nil
 		} else {
-			settled, err = checkJSONHead(in.buffer)
-			settled = settled || in.err != nil
+			// A stream that pauses after a whole array is not kept waiting for another line.
+			in.document.Is, settled = decode.IsDocument(in.buffer)
+			settled = settled || in.err != nil || in.paused && bytes.HasSuffix(in.buffer, []byte("]\n"))
+			if settled && in.document.Is && s.LinesOnly {
+				err = errors.New("on Flink, JSON needs one object on each line; convert the file with serac convert")
+			}
 		}
 		if err == nil && !settled {
 			err = in.failure()
@@ -52,31 +58,17 @@ func (in *textInput) readHead(s *settings, format string) (bool, error) {
 	}
 }
 
-// checkJSONHead refuses an array that is spread over lines. Read line by line,
-// its last element would be a row and all the others rejects.
-func checkJSONHead(head []byte) (settled bool, err error) {
-	head = head[:min(len(head), peekSize)]
-	first, rest, whole := bytes.Cut(bytes.TrimLeft(head, " \t\r\n"), []byte("\n"))
-	first, rest = bytes.TrimSpace(first), bytes.TrimSpace(rest)
-	if len(first) > 0 && first[0] != '[' {
-		return true, nil
-	}
-	if !whole || len(first) == 1 && len(rest) == 0 {
-		return len(head) == peekSize, nil
-	}
-	elements := append(bytes.Clone(bytes.TrimSpace(first[1:])), rest[:min(len(rest), 1)]...)
-	if bytes.HasPrefix(elements, []byte("{")) && bytes.IndexByte([]byte("[{,"), first[len(first)-1]) >= 0 {
-		return true, errors.New("this is one JSON array, and JSON Lines needs one object on each line; convert it with jq -c '.[]'")
-	}
-	return true, nil
-}
+const stoppedEarly = "the job was stopped before the end of this record had come"
 
-func (in *textInput) decode(d *decode.Decoder, data []byte, first int64) {
-	d.Transcoded = in.transcoded
-	if in.layout != nil {
-		d.CSV(in.layout, data, first)
-	} else {
-		d.JSONLines(data, first)
+// lines fills decoders from whole lines of JSON, or of CSV if there is a layout.
+func lines(layout *decode.CSV, transcoded bool, data []byte, first int64) filler {
+	return func(d *decode.Decoder) bool {
+		if d.Transcoded = transcoded; layout != nil {
+			data, first = d.CSV(layout, data, first)
+		} else {
+			data, first = d.JSONLines(data, first)
+		}
+		return len(data) > 0
 	}
 }
 
@@ -84,6 +76,9 @@ func noWork(*decode.Decoder) error { return nil }
 
 // readRecords delivers the rest of an input whose head has been read.
 func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
+	if in.document.Is {
+		return p.readDocument(ctx, in)
+	}
 	if in.layout != nil {
 		if err := in.skipTo(ctx, int64(in.layout.Start)); err != nil {
 			return err
@@ -92,13 +87,13 @@ func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
 	for delivered := false; ; delivered = true {
 		b := &Batch{slot: p.takeSlot(), unit: "line", earlier: in.earlier}
 		in.moveTo(b.slot.input)
-		first := in.earlier + in.consumed.Lines + 1
+		first := in.nextOffset()
 		data := in.records()
-		work := noWork
+		fill := func(*decode.Decoder) bool { return false }
 		var end bool
 		if data != nil {
 			b.slot.input = data
-			work = func(d *decode.Decoder) error { in.decode(d, data, first); return nil }
+			fill = lines(in.layout, in.transcoded, data, first)
 			end = in.atEnd() && len(in.buffer) == 0
 		} else {
 			var err error
@@ -113,7 +108,7 @@ func (p *pipeline) readRecords(ctx context.Context, in *textInput) error {
 			}
 		}
 		in.label(b, in.consumed, end)
-		if err := p.submit(ctx, b, work); err != nil || end {
+		if err := p.submitParts(ctx, b, fill); err != nil || end {
 			return err
 		}
 	}
@@ -135,7 +130,7 @@ func (in *textInput) remainder(ctx context.Context, b *Batch, offset int64) (end
 	}
 	if err := in.failure(); errors.Is(err, errStopped) && len(bytes.TrimSpace(in.buffer)) > 0 {
 		// "12" may be the start of "125", so the fragment is kept but never decoded.
-		b.Rejects = []Reject{{Offset: offset, Raw: bytes.Clone(in.buffer), Reason: "the job was stopped before the end of this record had come"}}
+		b.Rejects = []Reject{{Offset: offset, Raw: bytes.Clone(in.buffer), Reason: stoppedEarly}}
 		in.drop(len(in.buffer))
 		return true, nil
 	} else if err != nil {
@@ -143,7 +138,8 @@ func (in *textInput) remainder(ctx context.Context, b *Batch, offset int64) (end
 	}
 	b.slot.input = in.buffer
 	tail, d := bytes.Clone(in.buffer), b.slot.decoder
-	if in.decode(d, tail, offset); in.needsBreak && in.layout != nil && len(d.Offsets()) > 0 {
+	lines(in.layout, in.transcoded, tail, offset)(d)
+	if in.needsBreak && in.layout != nil && len(d.Offsets()) > 0 {
 		d.Reset()
 		d.Refuse(tail, offset, "the file ends in this record with no line break, so its last value may be cut short")
 	}

@@ -20,8 +20,7 @@ import (
 const (
 	// maxBody holds before decompression and after it.
 	maxBody = 64 << 20
-	// maxBodyLines bounds the memory of a body of very short lines, each of which
-	// may become a wide row or a reject.
+	// maxBodyLines bounds the time that a body of very short lines keeps the job from committing.
 	maxBodyLines = 1 << 21
 	// maxHeld bounds the bodies that are arriving or wait for the job.
 	maxHeld = 256 << 20
@@ -94,7 +93,7 @@ func (r *httpReader) serve(control *http.ResponseController, request *http.Reque
 		return outcome{}, refused
 	}
 	if original != p {
-		if p.text = nil; original == nil {
+		if p.text, p.records = nil, nil; original == nil {
 			return outcome{Duplicate: true}, nil
 		}
 	}
@@ -199,18 +198,41 @@ func (r *httpReader) fill(p *post, body io.Reader) (refused *refusal) {
 	if p.text[len(p.text)-1] != '\n' {
 		p.text = append(p.text, '\n')
 	}
+	p.text = slices.Grow(p.text, decode.Padding) // or each part would decode a copy
+	if document, _ := decode.IsDocument(p.text); document && r.format != formatCSV {
+		return r.split(p)
+	}
 	if p.lines = countLines(p.text); p.lines > maxBodyLines {
 		return errTooLarge
 	}
-	var err error
 	if r.format != formatCSV {
-		_, err = checkJSONHead(p.text)
-	} else if p.layout, err = decode.DetectCSV(r.Columns, r.csv, p.text, true); p.layout == nil {
+		return nil
+	}
+	var err error
+	if p.layout, err = decode.DetectCSV(r.Columns, r.csv, p.text, true); p.layout == nil {
 		p.lines = 0
 	}
 	if err != nil {
 		return &refusal{http.StatusBadRequest, err.Error()}
 	}
+	return nil
+}
+
+// split finds the records of a body that is a document.
+func (r *httpReader) split(p *post) *refusal {
+	r.unpacking <- struct{}{}
+	defer func() { <-r.unpacking }()
+	var at decode.Document
+	records := &jsonRecords{text: p.text, transcoded: p.transcoded}
+	switch length := records.split(&at, len(p.text), maxBodyLines+1); {
+	case len(records.places) > maxBodyLines:
+		return errTooLarge
+	case length < len(p.text) || at.InArray:
+		return &refusal{http.StatusBadRequest, "the body ends before its JSON is closed"}
+	case !r.resize(p, p.size+cap(records.places)*jsonPlaceBytes):
+		return errFull
+	}
+	p.records, p.lines = records, int64(len(records.places))
 	return nil
 }
 

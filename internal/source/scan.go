@@ -107,7 +107,7 @@ func (sc *scan) try(ctx context.Context, i int, e entry) error {
 	case !mark.fits(head):
 		err = changed{"line", mark.lastLine(), false}
 	default:
-		end, err = sc.verifyText(ctx, f, mark.prefix)
+		end, err = sc.verifyText(ctx, f, mark)
 	}
 	if err == nil {
 		sc.claim(i, e, f.stamp, end)
@@ -124,14 +124,14 @@ func (sc *scan) onlyGrew(i int, e entry, f *file) bool {
 	return err == nil && os.SameFile(info, e.info) && hasAt(f, w.tail, w.size-int64(len(w.tail)))
 }
 
-func (sc *scan) verifyText(ctx context.Context, f *file, read prefix) (end bool, err error) {
+func (sc *scan) verifyText(ctx context.Context, f *file, mark fileMark) (end bool, err error) {
 	t, err := openText(f.from(0), sc.encoding)
 	if err != nil {
 		return false, err
 	}
-	c := cutter{text: t, size: peekSize}
-	err = c.verify(ctx, read)
-	return c.atEnd() && len(c.buffer) == 0, err
+	c := cutter{text: t, size: peekSize, document: mark.Document}
+	err = c.verify(ctx, mark.prefix)
+	return c.atEnd() && len(c.buffer) == 0 && !c.document.InArray, err
 }
 
 func (sc *scan) headOf(ctx context.Context, e entry) ([]byte, error) {
@@ -342,7 +342,7 @@ func (c *cutter) verify(ctx context.Context, want prefix) error {
 // checkLastLine refuses more text on a line that was consumed as a whole record.
 func (c *cutter) checkLastLine() error {
 	c.fill(peekSize)
-	if rest := bytes.TrimLeft(c.buffer, "\r"); c.consumed.Open && len(rest) > 0 && rest[0] != '\n' {
+	if rest := bytes.TrimLeft(c.buffer, "\r"); c.consumed.Open && !c.document.Is && len(rest) > 0 && rest[0] != '\n' {
 		return fmt.Errorf("line %d had no line break when the job read it as a whole record, and has since been continued; "+
 			"put the new text on a line of its own, or load the file with a new job", c.consumed.lastLine())
 	}

@@ -36,6 +36,10 @@ type Config struct {
 	Stdin io.Reader
 	// BatchBytes is about how much input a batch holds. Zero means 8 MiB.
 	BatchBytes int
+	// PartBytes is about how much memory the rows of one part of a batch take, beyond their text. Zero means 24 MiB.
+	PartBytes int
+	// LinesOnly refuses a JSON file that is not JSON Lines.
+	LinesOnly bool
 	// Metadata maps a column's name to its METADATA key. Such a column is among
 	// Columns, and the source fills it.
 	Metadata map[string]string

@@ -54,6 +54,14 @@ func write(t testing.TB, cfg Config, name, content string) {
 // describe lists a batch's records in order: "place: cells" for a row,
 // "place! raw" for a reject and "place? raw" for an unfinished one.
 func describe(b *Batch) (records, reasons []string) {
+	for part := range b.Parts() {
+		more, why := describePart(part)
+		records, reasons = append(records, more...), append(reasons, why...)
+	}
+	return records, reasons
+}
+
+func describePart(b *Batch) (records, reasons []string) {
 	rejects := b.Rejects
 	flush := func(below int64) {
 		for ; len(rejects) > 0 && rejects[0].Offset < below; rejects = rejects[1:] {
@@ -181,12 +189,23 @@ func TestEveryWayToReadAFile(t *testing.T) {
 	jsonWant := []string{"1: 1|東京", `3! {"id":300}`, "4: 2|a\nb", `5! {"id`, "6: 3|(null)"}
 	const csvText = "Report\r\nname;id\r\n東京;1\r\n;\r\nx;300\r\n\"a\nb\";2\r\n\"stray;4\r\ny;5\r\n\"z\";6\r\n;3"
 	csvWant := []string{"3: 1|東京", "5! x;300", "6: 2|a\nb", `8! "stray;4`, "9: 5|y", "10: 6|z", "11: 3|(null)"}
+	const arrayText = "[\n  {\n    \"id\": 1,\n    \"name\": \"東京\"\n  }, {\"id\": 300},\n  7,\n  {\n    \"id\": 9,\n" +
+		"  {\"name\": \"]}\\\"\", \"id\": 2},\n  {\"name\": \"a\n  },\n  {\"name\": {\n    \"b\": [1, 2]\n  }}\n]\n"
+	arrayWant := []string{"2: 1|東京", `5! {"id": 300}`, "6! 7", "7! {\n    \"id\": 9,", `9: 2|]}"`, "10! {\"name\": \"a\n  }", `12: (null)|{"b":[1,2]}`}
 	for name, test := range map[string]struct {
 		content string
 		options []string
 		want    []string
 	}{
 		"a.jsonl":       {content: jsonText, want: jsonWant},
+		"array.json":    {content: arrayText, want: arrayWant},
+		"array16.json":  {content: encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), arrayText), want: arrayWant},
+		"line.json":     {content: `[{"id":1},{"id":2},[{"id":3}]]`, want: []string{"1: 1|(null)", "1: 2|(null)", `1! [{"id":3}]`}},
+		"pretty.json":   {content: "{\r\n\t\"id\": 1\r\n}\r\n{\r\n\t\"id\": 2\r\n}", want: []string{"1: 1|(null)", "4: 2|(null)"}},
+		"empty.json":    {content: "[]\n"},
+		"brace.jsonl":   {content: "{\n{\"id\":1}\n}\n", want: []string{"1! {", "2: 1|(null)", "3! }"}},
+		"comma.jsonl":   {content: "{\"id\":1,\n\"name\":\"a\"}\n{\"id\":2}\n", want: []string{`1! {"id":1,`, `2! "name":"a"}`, "3: 2|(null)"}},
+		"list.jsonl":    {content: "[{\"id\":1}]\n{\"id\":2}\n", want: []string{`1! [{"id":1}]`, "2: 2|(null)"}},
 		"marked.json":   {content: utf8Mark + jsonText, options: []string{"encoding", "shift_jis"}, want: jsonWant},
 		"utf16.log":     {content: encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), jsonText), want: jsonWant},
 		"a.csv":         {content: csvText, want: csvWant},
@@ -214,6 +233,8 @@ func TestEveryWayToReadAFile(t *testing.T) {
 				for _, cfg.BatchBytes = range []int{1, 7, 30, 200} {
 					checkResumes(t, cfg, whole)
 				}
+				cfg.PartBytes = 1
+				checkResumes(t, cfg, whole)
 			})
 		}
 	}
@@ -258,11 +279,12 @@ func TestRawAndWhere(t *testing.T) {
 func FuzzBatchSizes(f *testing.F) {
 	f.Add("id,name\n1,\"a\nb\"\n\"2,c\n3,d\n4,\"e", uint8(3), true)
 	f.Add("{\"id\":1}\r\n\n[\n{\"name\":\"a\"}", uint8(5), false)
+	f.Add("[\n {\"id\":1},\n {\n  \"id\":\"2\n {\"id\":[3]}]{", uint8(2), false)
 	f.Fuzz(func(t *testing.T, content string, size uint8, csv bool) {
 		cfg := newConfig(t, "a", "format", map[bool]string{true: "csv", false: "json"}[csv])
 		write(t, cfg, "a", content)
 		whole := readAll(t, cfg, nil)
-		cfg.BatchBytes = 1 + int(size)
+		cfg.BatchBytes, cfg.PartBytes = 1+int(size), 1+int(size)%7*40
 		cut := readAll(t, cfg, nil)
 		if !slices.Equal(whole.records, cut.records) || !slices.Equal(whole.reasons, cut.reasons) || fmt.Sprint(whole.err) != fmt.Sprint(cut.err) {
 			t.Fatalf("whole %q, %v\ncut %q, %v", whole.records, whole.err, cut.records, cut.err)

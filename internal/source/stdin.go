@@ -44,11 +44,11 @@ func (p *pipeline) readStream(ctx context.Context) error {
 	go stream.pump(func() (*text, error) { return openText(stored, p.encoding) })
 
 	earlier := p.position.Lines // no batch exists yet that could move it
-	in := &textInput{cutter: cutter{text: stream, size: p.BatchBytes}, earlier: earlier}
+	in := &textInput{cutter: cutter{text: stream, size: p.BatchBytes}, earlier: earlier, counts: true}
 	in.label = func(b *Batch, after prefix, _ bool) {
 		stream.deadline = nil // the next batch ages from its own first byte
-		lines := earlier + after.Lines
-		if after.Open {
+		lines := in.nextOffset() - 1
+		if after.Open && !in.document.Is {
 			lines++
 		}
 		b.Partition, b.Origin, b.progress = connectorStdin, connectorStdin, read.Load()

@@ -83,13 +83,19 @@ func decompress(stored io.Reader) (in *bufio.Reader, compressed bool, err error)
 
 var errCompression = errors.New("the compressed data")
 
+// unreadable is the fault of a file that is waited for while files are followed.
+type unreadable struct {
+	cause error
+	mend  string
+}
+
+func (e unreadable) Unwrap() error { return e.cause }
+
+func (e unreadable) Error() string { return e.cause.Error() + "; " + e.mend }
+
 // incomplete is the fault of a file that may still be being written.
-type incomplete struct{ cause error }
-
-func (e incomplete) Unwrap() error { return e.cause }
-
-func (e incomplete) Error() string {
-	return e.cause.Error() + "; if it is still being written, run the job again when it is whole"
+func incomplete(cause error) error {
+	return unreadable{cause, "if it is still being written, run the job again when it is whole"}
 }
 
 func decompressionError(err error) error {
@@ -97,7 +103,7 @@ func decompressionError(err error) error {
 		return err
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return incomplete{fmt.Errorf("%w is cut off", errCompression)}
+		return incomplete(fmt.Errorf("%w is cut off", errCompression))
 	}
 	return fmt.Errorf("%w is damaged (%w); replace it with a good copy", errCompression, withoutPath(err))
 }
