@@ -55,8 +55,12 @@ func TestKilledAtAnyMomentAJobEndsWithTheSameTables(t *testing.T) {
 		for i := range 30 {
 			fmt.Fprintf(&lines, `{"t":%d,"v":%s}`+"\n", file*30+i-random.IntN(5), []string{"1", "20", "300", "4000", `"wrong"`, "}"}[random.IntN(6)])
 		}
+		text := lines.String()
+		if file%3 == 2 {
+			text = "[\n" + strings.NewReplacer("}}", "0}", ",", ",\n  ", "}\n", "},\n").Replace(text) + "]"
+		}
 		for _, dir := range []string{calm, killed} {
-			require.NoError(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(file, ".jsonl")), []byte(lines.String()), 0o644))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(file, ".jsonl")), []byte(text), 0o644))
 		}
 	}
 	output(t, serac(calm, "run", "job.sql"))

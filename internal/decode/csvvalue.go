@@ -65,7 +65,13 @@ func (d *Decoder) csvNumber(f *CSV, c *column, s []byte) bool {
 	// as likely to be a thousand as to be one.
 	doubtfulPoint := f.delimiter == ';' && c.kind == kindInt && bytes.IndexByte(s, '.') >= 0
 	if bytes.IndexByte(s, ',') < 0 && !doubtfulPoint {
-		return d.setNumber(c, s)
+		if d.setNumber(c, s) {
+			return true
+		}
+		if plain, grouped := ungroup(nil, s, '.'); grouped && bytes.ContainsAny(s, " '\u00a0\u202f") {
+			return d.misfit(c, s, "has a thousands separator, if it is %s; %s", plain, decimalMend)
+		}
+		return false
 	}
 	withPoint, pointOK := ungroup(nil, s, '.')
 	withComma, commaOK := ungroup(nil, s, ',')

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"strings"
 
 	"golang.org/x/text/width"
 )
@@ -31,6 +32,14 @@ func (f TimeFormat) Parse(s []byte) (t Time, ok bool) {
 	}
 	t.Micros, t.Zoned = m.wall-m.offset, m.zoned
 	return t, ok
+}
+
+// DatePart is the start of a pattern, before the space and the hour that follow its date. It is the whole of any other.
+func DatePart(pattern string) string {
+	for _, hour := range []string{" %H", " %I"} {
+		pattern, _, _ = strings.Cut(pattern, hour)
+	}
+	return pattern
 }
 
 func byPattern(pattern string, s []byte) (moment, bool) {

@@ -119,6 +119,9 @@ func (d *Decoder) setEpoch(c *column, s []byte, n numeral) bool {
 
 func (d *Decoder) setDate(c *column, s []byte) bool {
 	m, ok := d.parseMoment(s)
+	if !ok && d.format.pattern != "" {
+		m, ok = byPattern(DatePart(d.format.pattern), s)
+	}
 	if !ok {
 		return d.misfit(c, s, "is not a date like 2026-01-31; %s", patternMend(s))
 	}

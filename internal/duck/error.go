@@ -24,8 +24,18 @@ func (e *Error) Invalid() bool {
 	return false
 }
 
-// parseError reads a message in the form of DuckDB's errors_as_json setting.
+// parseError reads a message in the form of DuckDB's errors_as_json setting. DuckDB's advice
+// on running out of memory names settings that users cannot reach, so ours takes its place.
 func parseError(text string) *Error {
+	e := parseFields(text)
+	if e.Kind == "Out of Memory" || strings.Contains(e.Message, "SET memory_limit=") { // as when a commit meets it
+		cause, _, _ := strings.Cut(e.Message, "\n")
+		e.Kind, e.Message = "Out of Memory", "out of memory: "+cause+"; raise 'memory.limit', or free the disk that TMPDIR is on"
+	}
+	return e
+}
+
+func parseFields(text string) *Error {
 	var fields struct {
 		Kind     string `json:"exception_type"`
 		Message  string `json:"exception_message"`

@@ -16,6 +16,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"serac/internal/decode"
 	"serac/internal/duck"
 	"serac/internal/hive"
 	"serac/internal/job"
@@ -227,7 +228,14 @@ func (d *draft) setDecimal(columns []*sniff.Column) {
 }
 
 func (d *draft) setPattern(columns []*sniff.Column) {
-	pattern := d.agree(columns, "time format", func(c *sniff.Column) string { return c.Kind.Pattern })
+	pattern := d.agree(columns, "time format", func(c *sniff.Column) string {
+		for _, other := range columns { // a pattern with a clock reads its own dates too
+			if timed := other.Kind.Pattern; timed != c.Kind.Pattern && decode.DatePart(timed) == c.Kind.Pattern && other.Rival == nil {
+				return timed
+			}
+		}
+		return c.Kind.Pattern
+	})
 	if pattern == "" {
 		return
 	}

@@ -72,11 +72,10 @@ func (r *Runner) Run(ctx context.Context, statement syntax.Statement) error {
 	return ExplainMemory(r.run(ctx, statement))
 }
 
-// ExplainMemory rewords DuckDB's advice on running out of memory, which names settings that Serac does not have.
+// ExplainMemory says of a statement that ran out of memory that it had no effect.
 func ExplainMemory(err error) error {
 	if failure, ok := errors.AsType[*duck.Error](err); ok && failure.Kind == "Out of Memory" {
-		cause, _, _ := strings.Cut(failure.Message, "\n")
-		return fmt.Errorf("out of memory, and nothing was changed: %s; raise '%s', or free the disk that TMPDIR is on", cause, session.MemoryLimit)
+		return fmt.Errorf("%w. Nothing was changed", failure)
 	}
 	return err
 }

@@ -203,22 +203,10 @@ func hasNanoseconds(s []byte) bool {
 
 // castable reports whether DuckDB's casts read a time as we do, which is faster.
 func castable(s []byte) bool {
-	if len(s) < 8 || s[4] != '-' && s[4] != '/' || len(skipDigits(s[:4])) > 0 {
+	t, _ := decode.TimeFormat{}.Parse(s)
+	if !t.ISO || s[4] != '-' && s[4] != '/' || bytes.ContainsAny(s, ",[MmtzG\u00a0\u202f") {
 		return false
 	}
-	clock, zoned := false, false
-	for i, char := range s[5:] {
-		switch before := s[4+i]; {
-		case char-'0' <= 9:
-		case char == ':':
-			clock = true
-		case char == s[4] && i < 3 && before-'0' <= 9, char == '.' && clock:
-		case (char == 'T' || char == ' ') && !clock && before-'0' <= 9:
-		case (char == 'Z' || char == '+' || char == '-') && !zoned && before-'0' <= 9 && bytes.Count(s[:5+i], []byte(":")) == 2:
-			zoned = true
-		default:
-			return false
-		}
-	}
-	return true
+	clock := bytes.IndexByte(s, ':')
+	return !t.Zoned || clock > 0 && len(s) > clock+3 && s[clock+3] == ':' && !bytes.Contains(s, []byte(" +")) && !bytes.Contains(s, []byte(" -"))
 }
