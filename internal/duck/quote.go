@@ -17,12 +17,17 @@ func Literal(text string) string {
 }
 
 // Idents quotes names and joins them with commas.
-func Idents(names []string) string {
+func Idents(names []string) string { return joinIdents(names, ", ") }
+
+// Dotted quotes the parts of a name and joins them with dots.
+func Dotted(parts []string) string { return joinIdents(parts, ".") }
+
+func joinIdents(names []string, separator string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = Ident(name)
 	}
-	return strings.Join(quoted, ", ")
+	return strings.Join(quoted, separator)
 }
 
 var globEscapes = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")

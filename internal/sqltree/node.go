@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Node is an object of json_serialize_sql's output. Getters return zero values
@@ -76,6 +77,31 @@ func (n Node) Arguments() []Node {
 		arguments = append(arguments, argument.Child("expression"))
 	}
 	return arguments
+}
+
+// functionHomes are the catalogs and schemas in which DuckDB looks for a function.
+var functionHomes = []string{"main", "pg_catalog", "system", "memory", "temp"}
+
+// Reference is the dotted name that a node reads, or nil. A method call such as
+// k.upper() reads k, though it is parsed as a function in a schema.
+func (n Node) Reference() []string {
+	if n.Text("function_name") == "" {
+		return n.Texts("column_names")
+	}
+	path := n.Child("qualified_name").Texts("path")
+	if len(path) < 2 || slices.Contains(functionHomes, strings.ToLower(path[0])) {
+		return nil
+	}
+	return path[:len(path)-1]
+}
+
+// Has tells whether the node or one below it matches.
+func (n Node) Has(match func(Node) bool) (found bool) {
+	n.Walk(func(below Node) bool {
+		found = found || match(below)
+		return !found
+	})
+	return found
 }
 
 // Span is where the node stands in the parsed text, or -1, -1.

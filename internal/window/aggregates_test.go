@@ -31,3 +31,14 @@ func TestAggregatesAreDuckDBs(t *testing.T) {
 	}
 	require.Equal(t, slices.Sorted(maps.Keys(names)), aggregates)
 }
+
+func TestUnsteadyFunctionsAreDuckDBs(t *testing.T) {
+	conn, _ := connect(t, "UTC")
+	named := func(condition string) []string {
+		return lines(t, conn, "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name NOT LIKE 'serac%' AND "+condition)
+	}
+	require.Equal(t, named("stability = 'VOLATILE'"), volatile)
+	require.Subset(t, named("true"), clocks)
+	fixedInAJob := []string{"current_database", "current_schema", "current_schemas", "current_setting", "getvariable", "in_search_path"}
+	require.Subset(t, slices.Concat(clocks, fixedInAJob), named("stability = 'CONSISTENT_WITHIN_QUERY'"))
+}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"serac/internal/duck"
-	"serac/internal/eventtime"
 	"serac/internal/sqltree"
 	"serac/internal/syntax"
 )
@@ -27,23 +27,23 @@ var measures = strings.Fields(`count count_star count_if countif sum fsum sumkah
 
 // partials rewrites one SELECT for the aggregating route.
 type partials struct {
-	*analysis
-	ctx   context.Context
-	conn  *duck.Conn
-	slot  *slot
-	paths [][]string // the input's columns and fields that must stay
+	binder
+	slot    *slot
+	lookups []string   // the aliases of the tables that are joined to the input
+	paths   [][]string // the input's columns and fields that must stay
+	guard   guard
 }
 
 // tryAggregating moves a call to the aggregating route if that is exact, and
 // otherwise leaves the query as it was.
-func (c *Compiler) tryAggregating(ctx context.Context, q *Query, index int, call *call, tree sqltree.Node, a *analysis) error {
-	node, ref := groupingOver(call, tree, a)
+func (c *Compiler) tryAggregating(ctx context.Context, q *Query, index int, call *call, tree sqltree.Node) error {
+	node, ref := groupingOver(call, tree)
 	if node == nil {
 		return nil
 	}
 	general, s := q.slots[index], *q.slots[index]
 	s.keys, s.aggregating, s.alias = nil, true, ref.Text("alias")
-	p := &partials{analysis: a, ctx: ctx, conn: c.Conn, slot: &s}
+	p := &partials{binder: binder{ctx, c.Conn, tree}, slot: &s}
 
 	// Only these fields are rewritten. FROM holds other calls, which must stay in place.
 	original := sqltree.Node{}
@@ -67,7 +67,7 @@ func (c *Compiler) tryAggregating(ctx context.Context, q *Query, index int, call
 
 // groupingOver finds the SELECT that groups a call's rows directly, or after
 // looking each up in tables, and the call's item in its FROM clause.
-func groupingOver(call *call, tree sqltree.Node, a *analysis) (node, ref sqltree.Node) {
+func groupingOver(call *call, tree sqltree.Node) (node, ref sqltree.Node) {
 	call.node["serac_mark"] = true
 	defer delete(call.node, "serac_mark")
 	tree.Walk(func(n sqltree.Node) bool {
@@ -76,7 +76,7 @@ func groupingOver(call *call, tree sqltree.Node, a *analysis) (node, ref sqltree
 			slices.Contains([]string{"REGULAR", "CROSS"}, item.Text("ref_type")) && isLookup(item.Child("right")) {
 			item = item.Child("left")
 		}
-		if item.Child("subquery", "node").Flag("serac_mark") && len(item.Texts("column_name_alias")) == 0 && a.groups(n) != nil {
+		if item.Child("subquery", "node").Flag("serac_mark") && len(item.Texts("column_name_alias")) == 0 && groups(n) != nil {
 			node, ref = n, item
 		}
 		return node == nil
@@ -87,9 +87,12 @@ func groupingOver(call *call, tree sqltree.Node, a *analysis) (node, ref sqltree
 func isLookup(ref sqltree.Node) bool { return ref.Type() == "BASE_TABLE" }
 
 func (p *partials) rewrite(node sqltree.Node) (exact bool, err error) {
-	if slices.ContainsFunc(expressions(node), func(expr sqltree.Node) bool {
-		return contains(expr, func(n sqltree.Node) bool { return n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" })
-	}) {
+	joins := joinsOf(node)
+	for _, join := range joins {
+		p.lookups = append(p.lookups, strings.ToLower(join.Child("right").Text("alias")))
+		p.guard.undecided = p.guard.undecided || join.Text("join_type") != "LEFT"
+	}
+	if p.needsRows(node, joins) {
 		return false, nil
 	}
 	if err := p.pushFilters(node); err != nil {
@@ -98,7 +101,7 @@ func (p *partials) rewrite(node sqltree.Node) (exact bool, err error) {
 	exact = true
 	for _, expr := range expressions(node) {
 		walkExpression(expr, func(n sqltree.Node) bool {
-			if !p.isAggregate(n) || err != nil {
+			if !isAggregate(n) || err != nil {
 				return true
 			}
 			var ok bool
@@ -107,26 +110,31 @@ func (p *partials) rewrite(node sqltree.Node) (exact bool, err error) {
 			return false
 		})
 	}
+	p.slot.states = append(p.slot.states, p.guard.faultPartial()...)
 	// HAVING, QUALIFY and ORDER BY reach the input only through these.
-	for _, expr := range slices.Concat(node.List("select_list"), node.List("group_expressions"), []sqltree.Node{node.Child("where_clause")}) {
+	for _, expr := range slices.Concat(node.List("select_list"), beforeGrouping(node, joins)) {
 		p.keep(expr)
 	}
-	for join := node.Child("from_table"); join.Type() == "JOIN"; join = join.Child("left") {
-		p.keep(join.Child("condition"))
+	for _, join := range joins {
 		for _, name := range join.Texts("using_columns") {
 			p.keep(sqltree.Node{"column_names": []any{name}})
 		}
 	}
 	slices.SortFunc(p.paths, slices.Compare)
 	p.slot.keys = keysOf(nil, p.paths)
-	return exact, err
+	// What is left of these runs once for a partial, where it must run once for each row.
+	return exact && !slices.ContainsFunc(beforeGrouping(node, joins), isRandom), err
 }
 
 // path resolves a reference to the input's column and the fields below it, or nil.
 func (p *partials) path(reference sqltree.Node) []string {
-	names := reference.Texts("column_names")
-	if len(names) > 1 && strings.EqualFold(names[0], p.slot.alias) {
+	names := reference.Reference()
+	switch {
+	case len(names) < 2:
+	case strings.EqualFold(names[0], p.slot.alias):
 		names = names[1:]
+	case slices.Contains(p.lookups, strings.ToLower(names[0])): // a table's name comes before a struct's
+		return nil
 	}
 	for _, column := range p.slot.inputNames {
 		if len(names) > 0 && strings.EqualFold(column, names[0]) && !isBound(column) {
@@ -157,10 +165,7 @@ func keysOf(prefix []string, paths [][]string) []key {
 		below := slices.DeleteFunc(slices.Clone(paths), func(other []string) bool { return !strings.EqualFold(other[len(prefix)], name) })
 		var parts []string
 		if slices.ContainsFunc(below, func(other []string) bool { return len(other) == len(here) }) {
-			for _, part := range here {
-				parts = append(parts, duck.Ident(part))
-			}
-			keys = append(keys, key{name, strings.Join(parts, ".")})
+			keys = append(keys, key{name, duck.Dotted(here)})
 			continue
 		}
 		for _, field := range keysOf(here, below) {
@@ -174,7 +179,7 @@ func keysOf(prefix []string, paths [][]string) []key {
 // local tells whether an expression can be computed from an input row alone.
 func (p *partials) local(expr sqltree.Node) bool {
 	return !contains(expr, func(n sqltree.Node) bool {
-		return n.Class() == "SUBQUERY" || n.Class() == "COLUMN_REF" && p.path(n) == nil
+		return n.Class() == "SUBQUERY" || n.Reference() != nil && !p.readsInput(n)
 	})
 }
 
@@ -183,15 +188,17 @@ func (p *partials) local(expr sqltree.Node) bool {
 func (p *partials) pushFilters(node sqltree.Node) error {
 	var kept []sqltree.Node
 	for _, condition := range node.Child("where_clause").Conjuncts() {
-		if p.slot.window.Kind == eventtime.Session || !p.local(condition) {
-			kept = append(kept, condition)
-			continue
-		}
 		sql, err := p.spell(condition)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case p.local(condition) && !p.slot.session():
+			p.slot.filters = append(p.slot.filters, sql)
+		case p.local(condition) && !calls(condition, clocks):
+			kept, p.guard.conditions = append(kept, condition), append(p.guard.conditions, sql)
+		default:
+			kept, p.guard.undecided = append(kept, condition), true
 		}
-		p.slot.filters = append(p.slot.filters, sql)
 	}
 	switch len(kept) {
 	case 0:
@@ -211,7 +218,7 @@ func (p *partials) split(aggregate sqltree.Node) (ok bool, err error) {
 		// DuckDB merges DISTINCT states wrongly. With its arguments among the keys,
 		// the aggregate sees each value and needs no state.
 		p.keep(aggregate)
-		return true, nil
+		return !isRandom(aggregate), nil
 	}
 	if !slices.Contains(mergeable, name) || len(aggregate.Child("order_bys").List("orders")) > 0 || aggregate.Flag("export_state") || !p.local(aggregate) {
 		return false, nil
@@ -220,16 +227,35 @@ func (p *partials) split(aggregate sqltree.Node) (ok bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	i := slices.IndexFunc(p.slot.states, func(state string) bool { return syntax.Canonical(state) == syntax.Canonical(sql) })
+	i := slices.IndexFunc(p.slot.states, func(st state) bool { return syntax.Canonical(st.written) == syntax.Canonical(sql) })
 	if i < 0 {
-		i, p.slot.states = len(p.slot.states), append(p.slot.states, sql)
+		guarded, err := p.guarded(aggregate)
+		if err != nil {
+			return false, err
+		}
+		i = len(p.slot.states)
+		p.slot.states = append(p.slot.states, state{name: "serac_state" + strconv.Itoa(i), written: sql, sql: guarded})
 	}
-	merge, err := sqltree.ParseGenerated(p.ctx, p.conn, fmt.Sprintf("SELECT finalize(combine_aggr(%s))", stateName(i)))
+	merged := "finalize(combine_aggr(" + p.slot.states[i].name + "))"
+	if len(p.guard.faults) > 0 {
+		fault := "finalize(combine_aggr(" + faultState + "))"
+		merged = fmt.Sprintf("CASE WHEN %s IS NULL THEN %s ELSE error(%[1]s) END", fault, merged)
+	}
+	merge, err := p.parse(merged)
 	if err != nil {
 		return false, err
 	}
-	aggregate.Become(merge.List("select_list")[0])
+	aggregate.Become(merge)
 	return true, nil
+}
+
+// parse reads an expression of our own.
+func (p *partials) parse(sql string) (sqltree.Node, error) {
+	query, err := sqltree.ParseGenerated(p.ctx, p.conn, "SELECT "+sql)
+	if err != nil {
+		return nil, err
+	}
+	return query.List("select_list")[0], nil
 }
 
 // spell is an expression's SQL, without its alias.

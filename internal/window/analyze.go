@@ -1,6 +1,7 @@
 package window
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,11 +16,16 @@ import (
 // keeps rows with different ends apart. The analysis follows window_end, and
 // window_start where that determines it, through each step to check this.
 type analysis struct {
-	text   syntax.Text
-	tables map[string]Table
-	calls  []*call
-	err    error
+	binder
+	text     syntax.Text
+	tables   map[string]Table
+	calls    []*call
+	warnings []string
+	err      error
 }
+
+// outermost marks the node whose rows are the query's result.
+const outermost = "serac_outermost"
 
 const windowMend = "read FROM TUMBLE(TABLE source, DESCRIPTOR(event_time), INTERVAL '1' MINUTE)"
 
@@ -47,6 +53,10 @@ func (a *analysis) query(node sqltree.Node, outer []relation) relation {
 	switch {
 	case len(a.streams(node)) == 0:
 		return opaque
+	case node.Flag(keepsWith):
+		a.refuse(node, "a recursive query cannot read a stream, since each batch would start it anew; "+
+			"recurse in a subquery on one row's values, or write the stream to a table and query that with serac sql")
+		return opaque
 	case isWindowCall(node):
 		return a.windowCall(node)
 	case node.Type() == "SELECT_NODE":
@@ -72,6 +82,14 @@ func (a *analysis) selectNode(node sqltree.Node, outer []relation) relation {
 	}
 	if from.flow == static || slices.ContainsFunc(outer, func(o relation) bool { return pinned(where, from, o) }) {
 		return opaque
+	}
+	for _, expr := range expressions(node) {
+		walkExpression(expr, func(n sqltree.Node) bool {
+			if n.Class() == "SUBQUERY" && a.aggregatesFor(node, n) {
+				n[outerAggregate] = true
+			}
+			return true
+		})
 	}
 	output := relation{flow: from.flow, columns: from.project(node.List("select_list"))}
 	a.grouping(node, from, &output)
@@ -114,17 +132,13 @@ func (a *analysis) subqueries(expr sqltree.Node, outer []relation) {
 	})
 }
 
-func (a *analysis) isAggregate(n sqltree.Node) bool {
-	return n.Class() == "FUNCTION" && slices.Contains(aggregates, strings.ToLower(n.Text("function_name")))
-}
-
 // groups returns a part of a SELECT that makes it group its rows, or nil.
-func (a *analysis) groups(node sqltree.Node) sqltree.Node {
+func groups(node sqltree.Node) sqltree.Node {
 	if keys := node.List("group_expressions"); len(keys) > 0 {
 		return keys[0]
 	}
 	for _, expr := range expressions(node) {
-		if aggregate := first(expr, a.isAggregate); aggregate != nil {
+		if aggregate := first(expr, func(n sqltree.Node) bool { return isAggregate(n) || n.Flag(outerAggregate) }); aggregate != nil {
 			return aggregate
 		}
 	}
@@ -135,7 +149,7 @@ func (a *analysis) groups(node sqltree.Node) sqltree.Node {
 }
 
 func (a *analysis) grouping(node sqltree.Node, from relation, output *relation) {
-	at := a.groups(node)
+	at := groups(node)
 	if at == nil {
 		return
 	}
@@ -190,7 +204,8 @@ func (a *analysis) modifiers(node sqltree.Node, from, output relation) {
 	}
 	for _, modifier := range node.List("modifiers") {
 		switch modifier.Type() {
-		case "ORDER_MODIFIER": // a table has no order, so it changes nothing
+		case "ORDER_MODIFIER":
+			a.order(node, modifier, from)
 		case "DISTINCT_MODIFIER":
 			keys := output.columns
 			if targets := modifier.List("distinct_on_targets"); len(targets) > 0 {
@@ -209,6 +224,24 @@ func (a *analysis) modifiers(node sqltree.Node, from, output relation) {
 		default:
 			a.refuse(modifier, "LIMIT counts rows of the whole stream; for the top N of each window, use QUALIFY row_number() OVER (PARTITION BY window_start, window_end ORDER BY …) <= N")
 		}
+	}
+}
+
+// order warns of an ORDER BY that has no effect. It has one where it picks the row of
+// DISTINCT ON, or sorts a window's rows for a step that follows.
+func (a *analysis) order(node, modifier sqltree.Node, from relation) {
+	picks := slices.ContainsFunc(node.List("modifiers"), func(m sqltree.Node) bool { return len(m.List("distinct_on_targets")) > 0 })
+	if picks || from.flow == windows && !node.Flag(outermost) {
+		return
+	}
+	at := modifier.Start()
+	if at < 0 { // ORDER BY ALL
+		at = node.Start()
+	}
+	warning := fmt.Sprintf("%s: ORDER BY has no effect here, since a stream is never sorted as a whole and a table keeps no order; "+
+		"order the rows when you read them, or sort the table's files with ALTER TABLE … WRITE ORDERED BY", a.text.Pos(at))
+	if !slices.Contains(a.warnings, warning) {
+		a.warnings = append(a.warnings, warning)
 	}
 }
 

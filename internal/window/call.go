@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"serac/internal/duck"
 	"serac/internal/eventtime"
 	"serac/internal/sqltree"
 )
@@ -65,17 +66,26 @@ func isBound(name string) bool {
 	return strings.EqualFold(name, "window_start") || strings.EqualFold(name, "window_end")
 }
 
-// inlineCTEs puts each WITH entry in the place of its name, so that the input of
-// a window function is a query by itself. Recursive entries stay.
-func inlineCTEs(tree sqltree.Node) {
-	recursive := func(entry sqltree.Node) bool {
-		return entry.Child("value", "query_node").Type() == "RECURSIVE_CTE_NODE"
-	}
-	for _, table := range sqltree.Tables(tree) {
-		if table.CTE == nil || recursive(table.CTE) {
+// inlineCTEs puts each WITH entry in the place of its name, so that the input of a window
+// function is a query by itself. A recursive entry moves there with a WITH clause of its own.
+func (b binder) inlineCTEs() error {
+	const inHand = "serac_in_hand"
+	for _, table := range sqltree.Tables(b.root) {
+		ref, body := table.Node, table.CTE.Child("value", "query_node")
+		ref[inHand] = true
+		recurses := table.CTE.Has(func(n sqltree.Node) bool { return n.Flag(inHand) })
+		delete(ref, inHand)
+		if table.CTE == nil || recurses {
 			continue
 		}
-		ref := table.Node
+		if isRecursive(table.CTE) {
+			var err error
+			if body, err = sqltree.ParseGenerated(b.ctx, b.conn, "SELECT * FROM "+duck.Ident(table.CTE.Text("key"))); err != nil {
+				return err
+			}
+			body.Child("cte_map").SetList("map", table.CTE)
+			body[keepsWith] = true
+		}
 		if ref.Text("alias") == "" {
 			ref["alias"] = ref.Text("table_name")
 		}
@@ -83,14 +93,20 @@ func inlineCTEs(tree sqltree.Node) {
 		if declared, _ := table.CTE.Child("value")["aliases"].([]any); len(declared) > len(own) {
 			ref["column_name_alias"] = slices.Concat(own, declared[len(own):])
 		}
-		ref.Become(sqltree.Node{"type": "SUBQUERY", "subquery": sqltree.Node{"node": table.CTE.Child("value", "query_node").Clone()}})
+		ref.Become(sqltree.Node{"type": "SUBQUERY", "subquery": sqltree.Node{"node": body.Clone()}})
 	}
-	tree.Walk(func(n sqltree.Node) bool {
-		if with := n.Child("cte_map"); with != nil {
-			with.SetList("map", slices.DeleteFunc(with.List("map"), func(entry sqltree.Node) bool {
-				return entry.Text("key") != inputName && !recursive(entry)
-			})...)
+	b.root.Walk(func(n sqltree.Node) bool {
+		if with := n.Child("cte_map"); with != nil && !n.Flag(keepsWith) && !isWindowCall(n) {
+			with.SetList("map")
 		}
 		return true
 	})
+	return nil
+}
+
+// keepsWith marks the query that stands for a recursive WITH entry.
+const keepsWith = "serac_recursive"
+
+func isRecursive(entry sqltree.Node) bool {
+	return entry.Child("value", "query_node").Type() == "RECURSIVE_CTE_NODE"
 }

@@ -62,8 +62,11 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		}
 		return nil, sqltree.Blame(err, text)
 	}
-	inlineCTEs(tree)
-	a := &analysis{text: text, tables: c.Tables}
+	tree[outermost] = true
+	a := &analysis{binder: binder{ctx, c.Conn, tree}, text: text, tables: c.Tables}
+	if err := a.inlineCTEs(); err != nil {
+		return nil, err
+	}
 	output := a.query(tree, nil)
 	if q.Streams = a.streams(tree); output.flow == static {
 		a.refuse(tree, "this query reads no source, so a job has nothing to do with it; run it with serac sql")
@@ -71,9 +74,15 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 	if a.err != nil {
 		return nil, a.err
 	}
+	q.Warnings = a.warnings
 	if output.flow == rows {
 		q.OnlyPicks = !c.General && c.onlyPicks(tree)
 		return q, nil
+	}
+	q.general = func(ctx context.Context) (*Query, error) {
+		defer func(general bool) { c.General = general }(c.General)
+		c.General = true
+		return c.Compile(ctx, text)
 	}
 	q.findBounds(output)
 	keys := map[int]bool{0: true}
@@ -149,7 +158,7 @@ func (c *Compiler) plan(ctx context.Context, q *Query, tree sqltree.Node, a *ana
 	}
 	for i, call := range a.calls {
 		if !c.General {
-			if err := c.tryAggregating(ctx, q, i, call, tree, a); err != nil {
+			if err := c.tryAggregating(ctx, q, i, call, tree); err != nil {
 				return err
 			}
 		}
@@ -169,7 +178,8 @@ func (c *Compiler) plan(ctx context.Context, q *Query, tree sqltree.Node, a *ana
 		return err
 	}
 	if err := q.binds(ctx); err != nil {
-		return syntax.Errorf(a.text.Pos(0), "this query cannot be planned for a stream: %v", err)
+		reason, _, _ := strings.Cut(err.Error(), "\n") // the rest would suggest our own columns
+		return syntax.Errorf(a.text.Pos(0), "this query cannot be planned for a stream: %s", reason)
 	}
 	return nil
 }
@@ -190,25 +200,33 @@ func usedNames(tree sqltree.Node) map[string]bool {
 	used, all := map[string]bool{}, false
 	var aliases []string
 	tree.Walk(func(n sqltree.Node) bool {
-		for _, name := range slices.Concat(n.Texts("column_names"), n.Texts("using_columns")) {
+		for _, name := range slices.Concat(n.Reference(), n.Texts("using_columns")) {
 			used[strings.ToLower(name)] = true
 		}
 		if isWindowCall(n.Child("subquery", "node")) {
-			aliases = append(aliases, strings.ToLower(n.Text("alias")))
+			aliases = append(aliases, n.Text("alias"))
 			all = all || len(n.Texts("column_name_alias")) > 0
 		}
 		all = all || n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" || n.Text("ref_type") == "NATURAL"
 		return !isWindowCall(n)
 	})
-	tree.Walk(func(n sqltree.Node) bool { // a table's bare name is its whole row
-		names := n.Texts("column_names")
-		all = all || len(names) == 1 && slices.Contains(aliases, strings.ToLower(names[0]))
+	tree.Walk(func(n sqltree.Node) bool {
+		all = all || slices.ContainsFunc(aliases, func(alias string) bool { return namesRow(n, alias) })
 		return true
 	})
 	if all {
 		return nil
 	}
 	return used
+}
+
+// namesRow tells whether a node is the bare name of a FROM item, which stands for its whole row.
+func namesRow(n sqltree.Node, alias string) bool {
+	names := n.Reference()
+	if len(names) != 1 {
+		return false
+	}
+	return strings.EqualFold(names[0], alias) || alias == "" && strings.HasPrefix(strings.ToLower(names[0]), "unnamed_subquery")
 }
 
 // rowSlot plans the general route: the slot keeps the rows of open windows.
@@ -249,7 +267,7 @@ func (c *Compiler) rowSlot(ctx context.Context, call *call, used map[string]bool
 		}
 	}
 	if len(s.keys) == 0 { // the macros need a column to select
-		s.keys = []key{{name: "serac_none", sql: "true"}}
+		s.keys = []key{{name: noKey, sql: "true"}}
 	}
 	return s, nil
 }

@@ -13,7 +13,9 @@ func (a *analysis) from(ref sqltree.Node, where []sqltree.Node, outer []relation
 	}
 	switch ref.Type() {
 	case "SUBQUERY":
-		return a.query(ref.Child("subquery", "node"), outer).named(ref)
+		if len(a.streams(ref)) > 0 {
+			return a.query(ref.Child("subquery", "node"), outer).named(ref)
+		}
 	case "JOIN":
 		return a.join(ref, where, outer)
 	case "BASE_TABLE":
@@ -24,7 +26,7 @@ func (a *analysis) from(ref sqltree.Node, where []sqltree.Node, outer []relation
 	if len(a.streams(ref)) > 0 {
 		a.refuse(ref, "this cannot read a stream; group by window_start, window_end with FILTER (WHERE …), or write the stream to a table first")
 	}
-	return opaque.named(ref)
+	return a.static(ref)
 }
 
 func (a *analysis) join(ref sqltree.Node, where []sqltree.Node, outer []relation) relation {
@@ -59,7 +61,11 @@ func (a *analysis) join(ref sqltree.Node, where []sqltree.Node, outer []relation
 		if symmetric {
 			conditions = append(conditions, where...)
 		}
-		if !sameWindow(left, right, using, conditions) {
+		equated := using
+		if method == "ASOF" && len(using) > 0 { // its last column is compared with >=
+			equated = using[:len(using)-1]
+		}
+		if !sameWindow(left, right, equated, conditions) {
 			a.refuse(ref, "this joins rows of different windows; add ON a.window_start = b.window_start AND a.window_end = b.window_end (a session joins only another session)")
 		}
 	}

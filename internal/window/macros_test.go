@@ -1,6 +1,7 @@
 package window
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -33,13 +34,17 @@ func translate(t testing.TB, sql string) syntax.Text {
 // lines returns a query's rows as sorted text.
 func lines(t testing.TB, conn *duck.Conn, sql string) []string {
 	t.Helper()
-	rows, err := conn.Strings(t.Context(), "SELECT coalesce(COLUMNS(*)::VARCHAR, 'NULL') FROM ("+sql+") ORDER BY ALL")
+	out, err := tryLines(t.Context(), conn, sql)
 	require.NoError(t, err)
-	var out []string
+	return out
+}
+
+func tryLines(ctx context.Context, conn *duck.Conn, sql string) (out []string, err error) {
+	rows, err := conn.Strings(ctx, "SELECT coalesce(COLUMNS(*)::VARCHAR, 'NULL') FROM ("+sql+") ORDER BY ALL")
 	for _, row := range rows {
 		out = append(out, strings.Join(row, " | "))
 	}
-	return out
+	return out, err
 }
 
 func TestWindowBounds(t *testing.T) {

@@ -23,6 +23,8 @@ type Query struct {
 	Measures []int
 	// OnlyPicks says that it gives some columns of every row of one stream, unchanged.
 	OnlyPicks bool
+	// Warnings name the clauses that have no effect.
+	Warnings []string
 	// Closed is the watermark through which windows have been written.
 	Closed int64
 	// After is the greatest event time that was read before the query existed, or
@@ -35,6 +37,8 @@ type Query struct {
 	slots          []*slot
 	startOf, endOf eventtime.Window
 	outputsKeys    bool // of its sessions
+	// general plans the query again, to keep rows.
+	general func(context.Context) (*Query, error)
 }
 
 // Emit receives a SELECT that gives result rows. It is valid only during the call.
@@ -213,7 +217,7 @@ func (q *Query) Steps() []Step {
 	for i, s := range q.slots {
 		steps[i] = Step{Window: s.window, Aggregating: s.aggregating}
 		for _, k := range s.keys {
-			if k.name != "serac_none" {
+			if k.name != noKey {
 				steps[i].Keys = append(steps[i].Keys, k.name)
 			}
 		}

@@ -145,6 +145,16 @@ func TestStreamEqualsTheSameQueryOnATable(t *testing.T) {
 		{"partials()", `WITH big AS (SELECT ts AS "at", v * 2 AS w FROM s WHERE k IN (SELECT k FROM dim) UNION ALL SELECT ts, -1 FROM s)
 			SELECT $W, sum(w) FROM TUMBLE(TABLE big, DESCRIPTOR("at"), INTERVAL '7' SECOND) GROUP BY ALL`},
 		{"partials() partials()", "SELECT $W, count(*) FROM $TUMBLE GROUP BY ALL UNION ALL SELECT $W, count(*) FROM $SESSION GROUP BY ALL"},
+		{"rows(v)", "SELECT window_start, (SELECT sum(v)) FROM $TUMBLE GROUP BY $W"},
+		{"partials(v)", "SELECT window_start, (SELECT max(v)) FROM $TUMBLE GROUP BY $W"},
+		{"partials(v)", "SELECT $W, max(v) AS top, (SELECT sum(v) FROM range(30) r(v) WHERE v < top) FROM $TUMBLE GROUP BY $W"},
+		{"partials(k p)", "SELECT $W, k.upper(), p.a.abs(), count(*) FROM $TUMBLE GROUP BY $W, k.upper(), p.a.abs()"},
+		{"rows(k v)", "SELECT $W, median(v) FROM $TUMBLE GROUP BY $W, k.upper()"},
+		{"rows(id ts k v d big price p)", "SELECT $W, count(DISTINCT w), count(*) FROM $TUMBLE w GROUP BY $W"},
+		{"rows(k p)", "SELECT $W, count(p.a) FROM $TUMBLE w JOIN dim p(k, a) USING (k) GROUP BY $W"},
+		{"rows(v)", "SELECT $W, count(*) FROM $SESSION WHERE random() < 2 AND v > 0 GROUP BY $W"},
+		{"partials(k)", "SELECT $W, sum(replace(k, 'k1', '1')::INT) FROM $SESSION WHERE k = 'k1' GROUP BY $W"},
+		{"partials(k)", "SELECT $W, sum(replace(k, 'k2', '1')::INT) FROM $HOP WHERE k IN (SELECT k FROM dim WHERE colour IS NULL) GROUP BY $W"},
 		{"", "SELECT id, colour, unnest([1, 2]) FROM s LEFT JOIN dim USING (k) WHERE v > (SELECT count(*) FROM dim)"},
 	} {
 		sql := c[1]
@@ -211,6 +221,11 @@ func TestQueriesThatCouldNeverFinishAreRefusedAtTheirPlace(t *testing.T) {
 		{"both be streams", "SELECT k FROM s UNION ALL SELECT ^k FROM dim"},
 		{"event time, unchanged", "SELECT * FROM TUMBLE((SELECT ts - INTERVAL 1 HOUR AS ts FROM s), DESCRIPTOR(^ts), INTERVAL '1' SECOND)"},
 		{"another window's results", "SELECT * FROM TUMBLE((SELECT * FROM $TUMBLE), DESCRIPTOR(^ts), INTERVAL '1' HOUR)"},
+		{"has no window", "SELECT ^(SELECT sum(v)) FROM s"},
+		{"spans all windows", "SELECT ^(SELECT count(k)) FROM $TUMBLE"},
+		{"spans all windows", "SELECT window_end AS e, ^count(*) OVER (PARTITION BY e) FROM $TUMBLE, (SELECT 1 AS e)"},
+		{"different windows", "SELECT 1 FROM ^$TUMBLE a ASOF JOIN $TUMBLE b USING (k, window_end)"},
+		{"recursive query", "WITH RECURSIVE r(n) AS (SELECT ^count(*) FROM s UNION ALL SELECT n FROM r WHERE false) SELECT v, n FROM s, r"},
 		{"reads no source", "SELECT ^* FROM dim"},
 		{"nope", "SELECT $W, sum(^nope) FROM $TUMBLE GROUP BY ALL"},
 	} {
@@ -221,6 +236,52 @@ func TestQueriesThatCouldNeverFinishAreRefusedAtTheirPlace(t *testing.T) {
 		require.Contains(t, refusal.Message, c[0], marked)
 		require.Equal(t, strings.Index(marked, "^"), refusal.Pos.Offset, "%s\n%v", marked, err)
 	}
+}
+
+func TestAnArgumentStillFailsOnARowThatCounts(t *testing.T) {
+	r := newRig(t)
+	q, err := r.compile("SELECT $W, sum(replace(k, 'k1', '1')::INT) FROM $TUMBLE JOIN dim USING (k) WHERE colour = 'red' GROUP BY $W", false)
+	require.NoError(t, err)
+	require.NoError(t, q.Feed(t.Context(), "s", nil))
+	err = q.Provisional(t.Context(), r.conn.Exec)
+	require.ErrorContains(t, err, `AS INTEGER) from k = "k0"`)
+}
+
+func TestAnOrderThatHasNoEffectIsPointedOut(t *testing.T) {
+	r := newRig(t)
+	for sql, warnings := range map[string]int{
+		"SELECT * FROM s ORDER BY ts":                                                      1,
+		"SELECT $W, count(*) FROM $TUMBLE GROUP BY ALL ORDER BY ALL":                       1,
+		"SELECT k FROM s UNION ALL SELECT k FROM s ORDER BY 1":                             1,
+		"WITH c AS (FROM s ORDER BY v) FROM c UNION ALL FROM c":                            1,
+		"SELECT DISTINCT ON (window_end) * FROM $TUMBLE ORDER BY v":                        0,
+		"SELECT $W, list(v) FROM (FROM $TUMBLE ORDER BY v) GROUP BY ALL":                   0,
+		"SELECT (SELECT colour FROM dim WHERE dim.k = s.k ORDER BY colour LIMIT 1) FROM s": 0,
+	} {
+		q, err := r.compile(sql, false)
+		require.NoError(t, err, sql)
+		require.Len(t, q.Warnings, warnings, sql)
+	}
+}
+
+func TestRowsThatWereStoredServeAQueryThatCouldKeepPartials(t *testing.T) {
+	r, ctx, dir := newRig(t), t.Context(), t.TempDir()
+	const sql = "SELECT window_end, k.upper(), count(k) FROM $TUMBLE GROUP BY ALL"
+	q, err := r.compile(sql, true)
+	require.NoError(t, err)
+	require.NoError(t, q.Feed(ctx, "s", nil))
+	state, err := q.Save(ctx, dir)
+	require.NoError(t, err)
+
+	q, err = r.compile(sql, false)
+	require.NoError(t, err)
+	require.NoError(t, q.Restore(ctx, state, dir))
+	var got []string
+	require.NoError(t, q.Provisional(ctx, func(_ context.Context, sql string) error {
+		got = lines(t, r.conn, sql)
+		return nil
+	}))
+	require.Equal(t, lines(t, r.conn, translate(t, shorthand.Replace(sql)).String()), got)
 }
 
 func TestSavingWritesOnlyWhatChangedInFewFiles(t *testing.T) {

@@ -23,8 +23,10 @@ type State struct {
 
 // SlotState is the state of one window function.
 type SlotState struct {
-	Layout   string    `json:"layout"`
-	Rows     int64     `json:"rows"`
+	Layout string `json:"layout"`
+	Rows   int64  `json:"rows"`
+	// Settled is how many rows there were after the last merge, so that short runs also come to merge them.
+	Settled  int64     `json:"settled,omitempty"`
 	Segments []Segment `json:"segments,omitempty"`
 }
 
@@ -58,7 +60,7 @@ func (q *Query) Save(ctx context.Context, dir string) (State, error) {
 		if err := s.save(ctx, dir); err != nil {
 			return State{}, fmt.Errorf("cannot save the open windows: %w", err)
 		}
-		state.Slots = append(state.Slots, SlotState{Layout: s.layout(), Rows: s.rows, Segments: slices.Clone(s.files)})
+		state.Slots = append(state.Slots, SlotState{Layout: s.layout(), Rows: s.rows, Settled: s.settled, Segments: slices.Clone(s.files)})
 	}
 	return state, nil
 }
@@ -110,16 +112,32 @@ func (s *slot) attached(ctx context.Context, path, options, sql string) error {
 
 // Restore loads a saved state, whose files are in dir, into a query that was just compiled.
 func (q *Query) Restore(ctx context.Context, state State, dir string) error {
-	if !slices.EqualFunc(q.slots, state.Slots, func(s *slot, saved SlotState) bool { return s.layout() == saved.Layout }) {
-		return errors.New("the stored windows were planned differently from how this query is planned now")
+	empty := !slices.ContainsFunc(state.Slots, func(saved SlotState) bool { return saved.Rows > 0 })
+	if !empty && !q.fits(state) { // rows serve any query, and an earlier release may have kept them
+		general, err := q.general(ctx)
+		if err != nil {
+			return err
+		}
+		if !general.fits(state) {
+			return errors.New("its open windows were stored as partial aggregates that cannot give this query's right answer, " +
+				"so the rows that it has written may be wrong too")
+		}
+		*q = *general
 	}
 	q.Closed, q.After, q.stale = state.Closed, state.After, state.Stale
+	if empty {
+		return nil
+	}
 	for i, s := range q.slots {
 		if err := s.restore(ctx, state.Slots[i], dir, q.Closed); err != nil {
 			return fmt.Errorf("cannot restore the open windows: %w", err)
 		}
 	}
 	return nil
+}
+
+func (q *Query) fits(state State) bool {
+	return slices.EqualFunc(q.slots, state.Slots, func(s *slot, saved SlotState) bool { return s.layout() == saved.Layout })
 }
 
 func (s *slot) restore(ctx context.Context, saved SlotState, dir string, closed int64) (err error) {
@@ -146,7 +164,8 @@ func (s *slot) restore(ctx context.Context, saved SlotState, dir string, closed 
 			return err
 		}
 	}
-	if s.settled = s.rows; s.rows != saved.Rows {
+	s.settled = saved.Settled
+	if s.rows != saved.Rows {
 		return fmt.Errorf("the checkpoint counts %d rows, and its files hold %d", saved.Rows, s.rows)
 	}
 	return nil

@@ -3,7 +3,6 @@ package window
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,8 +28,8 @@ type slot struct {
 
 	keys        []key // on the general route, the columns kept
 	aggregating bool
-	alias       string   // by which states and filters may name the input
-	states      []string // an aggregate each
+	alias       string // by which states and filters may name the input
+	states      []state
 	filters     []string
 
 	rows    int64 // in the table
@@ -46,7 +45,18 @@ type slot struct {
 
 type key struct{ name, sql string }
 
-func stateName(i int) string { return "serac_state" + strconv.Itoa(i) }
+// noKey is the column that a slot keeps when the query reads none.
+const noKey = "serac_none"
+
+// state is a column of partials.
+type state struct {
+	name    string
+	written string // the query's aggregate; empty for one of our own
+	sql     string // what a batch computes for it
+}
+
+// keepsRows is the layout of the general route.
+const keepsRows = "rows"
 
 // windows is the name under which the query reads the windows being closed.
 func (s *slot) windows() string { return s.table + "_windows" }
@@ -60,9 +70,15 @@ func (s *slot) sameAs(other *slot) bool {
 // layout describes what a stored row means. State is restored only into the same layout.
 func (s *slot) layout() string {
 	if !s.aggregating {
-		return "rows"
+		return keepsRows
 	}
-	parts := slices.Concat(s.states, s.filters)
+	var parts []string
+	for _, st := range s.states {
+		if st.written != "" {
+			parts = append(parts, st.written)
+		}
+	}
+	parts = append(parts, s.filters...)
 	for _, k := range s.keys {
 		parts = append(parts, k.sql)
 	}
@@ -92,13 +108,13 @@ func (s *slot) paneOf(g eventtime.Grid) (pane, start string) {
 }
 
 // columns spells the keys and then the states, each after a comma.
-func (s *slot) columns(keySQL func(key) string, stateSQL func(i int) string) string {
+func (s *slot) columns(keySQL func(key) string, stateSQL func(state) string) string {
 	var list strings.Builder
 	for _, k := range s.keys {
 		list.WriteString(", " + keySQL(k) + " AS " + duck.Ident(k.name))
 	}
-	for i := range s.states {
-		list.WriteString(", " + stateSQL(i) + " AS " + stateName(i))
+	for _, st := range s.states {
+		list.WriteString(", " + stateSQL(st) + " AS " + st.name)
 	}
 	return list.String()
 }
@@ -114,7 +130,7 @@ func (s *slot) groupBy(ours int) string {
 
 // batchSQL gives the state's rows for the current batch, without serac_segment.
 func (s *slot) batchSQL() string {
-	columns := s.columns(func(k key) string { return k.sql }, func(i int) string { return s.states[i] + " EXPORT_STATE" })
+	columns := s.columns(func(k key) string { return k.sql }, func(st state) string { return st.sql + " EXPORT_STATE" })
 	alias := ""
 	if s.alias != "" {
 		alias = " AS " + duck.Ident(s.alias)
@@ -153,7 +169,7 @@ func (s *slot) replace(ctx context.Context, sql string) (err error) {
 
 // merge leaves one partial for each pane or session and key.
 func (s *slot) merge(ctx context.Context) error {
-	columns := s.columns(func(k key) string { return duck.Ident(k.name) }, func(i int) string { return "combine_aggr(" + stateName(i) + ")" })
+	columns := s.columns(func(k key) string { return duck.Ident(k.name) }, func(st state) string { return "combine_aggr(" + st.name + ")" })
 	if s.session() {
 		return s.mergeSessions(ctx, columns)
 	}
