@@ -21,6 +21,14 @@ type IntFunc func(args [][]int64, out []int64)
 // BytesFunc computes a number from a BLOB. It may run on several threads.
 type BytesFunc func(value []byte) int64
 
+// SearchFunc computes a number from a text, which it gets without a copy, and a number. It may run on several threads.
+type SearchFunc func(text []byte, n int64) int64
+
+// RegisterSearch makes f the SQL function name(VARCHAR, BIGINT) → BIGINT.
+func (db *DB) RegisterSearch(name string, f SearchFunc) error {
+	return db.registerScalar(name, []mapping.Type{mapping.TypeVarchar, mapping.TypeBigInt}, f)
+}
+
 // RegisterInt makes f the SQL function name(BIGINT, …) → BIGINT.
 func (db *DB) RegisterInt(name string, arguments int, f IntFunc) error {
 	return db.registerScalar(name, slices.Repeat([]mapping.Type{mapping.TypeBigInt}, arguments), f)
@@ -74,6 +82,7 @@ func seracCall(info, input, output unsafe.Pointer) {
 		}
 	}
 	out := values[int64](result, rows)
+	isValid := func(row int) bool { return valid == nil || valid[row/64]>>(row%64)&1 == 1 }
 	switch f := unbox(mapping.ScalarFunctionGetExtraInfo(mapping.FunctionInfo{Ptr: info})).(type) {
 	case IntFunc:
 		args := make([][]int64, len(arguments))
@@ -84,8 +93,15 @@ func seracCall(info, input, output unsafe.Pointer) {
 	case BytesFunc:
 		blobs := values[blob](arguments[0], rows)
 		for i := range blobs {
-			if valid == nil || valid[i/64]>>(i%64)&1 == 1 {
+			if isValid(i) {
 				out[i] = f(blobs[i].bytes())
+			}
+		}
+	case SearchFunc:
+		texts := values[blob](arguments[0], rows)
+		for i, n := range values[int64](arguments[1], rows) {
+			if isValid(i) {
+				out[i] = f(texts[i].bytes(), n)
 			}
 		}
 	}

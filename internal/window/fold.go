@@ -175,8 +175,10 @@ func (s *slot) lateEnds(ctx context.Context, past Past, from string) (ends []eve
 	if err != nil || len(times) == 0 {
 		return nil, 0, err
 	}
-	joined := fmt.Sprintf(`SELECT s.*, min(serac_micros(l.serac_time)) AS earliest FROM (SELECT DISTINCT serac_key, serac_first, serac_end FROM %s) s
-		JOIN %s l ON l.serac_key IS NOT DISTINCT FROM s.serac_key AND serac_micros(l.serac_time) BETWEEN serac_first AND serac_end GROUP BY ALL`, s.scratch(), late)
+	// ASOF sorts, where BETWEEN would compare each late row with every session of its key.
+	joined := fmt.Sprintf(`SELECT s.*, min(l.micros) AS earliest FROM (SELECT serac_key, serac_micros(serac_time) AS micros FROM %s) l
+		ASOF JOIN (SELECT DISTINCT serac_key, serac_first, serac_end FROM %s) s
+		ON l.serac_key IS NOT DISTINCT FROM s.serac_key AND l.micros >= serac_first WHERE l.micros <= serac_end GROUP BY ALL`, late, s.scratch())
 	if err := s.loadSessions(ctx, past, times, joined); err != nil {
 		return nil, 0, err
 	}

@@ -96,6 +96,9 @@ func Install(ctx context.Context, conn *duck.Conn, zone func() *time.Location) e
 			return err
 		}
 	}
+	if err := conn.DB().RegisterSearch("serac_bounds_up_to", boundsUpTo); err != nil {
+		return err
+	}
 	return conn.Exec(ctx, macros)
 }
 

@@ -1,7 +1,11 @@
 package window
 
 import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"sort"
 	"strings"
 
 	"serac/internal/eventtime"
@@ -26,14 +30,6 @@ func Within(column, typeName string, ranges []eventtime.Range) string {
 		}
 		return "(" + condition + ")"
 	}
-	var search func([]eventtime.Range) string
-	search = func(ranges []eventtime.Range) string {
-		if len(ranges) == 1 {
-			return one(ranges[0])
-		}
-		half := len(ranges) / 2
-		return fmt.Sprintf("CASE WHEN %s < %s THEN %s ELSE %s END", column, constant(ranges[half].From), search(ranges[:half]), search(ranges[half:]))
-	}
 	// A few plain ranges let a scan skip files. A binary search tests the rest in few steps.
 	ranges = eventtime.Merge(ranges, 0)
 	few, plain := eventtime.Coarsen(ranges, 8), []string{"false"}
@@ -42,7 +38,36 @@ func Within(column, typeName string, ranges []eventtime.Range) string {
 	}
 	condition := "(" + strings.Join(plain[min(1, len(few)):], " OR ") + ")"
 	if len(few) < len(ranges) {
-		return "(" + condition + " AND " + search(ranges) + ")"
+		return "(" + condition + " AND " + search(column, typeName, ranges) + ")"
 	}
 	return condition
+}
+
+// search spells many ranges as one constant, since DuckDB would plan a tree of comparisons once for each file.
+func search(column, typeName string, ranges []eventtime.Range) string {
+	var bounds []byte
+	for _, r := range ranges {
+		bounds = appendBound(appendBound(bounds, r.From), r.To)
+	}
+	if typeName != "BIGINT" {
+		column = "epoch_us(" + column + ")"
+	}
+	return fmt.Sprintf("serac_bounds_up_to('%s', %s) %% 2 = 1", bounds, column)
+}
+
+const boundDigits = 16
+
+// appendBound spells a time so that the texts sort as the times do.
+func appendBound(text []byte, t int64) []byte {
+	var number [8]byte
+	binary.BigEndian.PutUint64(number[:], uint64(t)^1<<63)
+	return hex.AppendEncode(text, number[:])
+}
+
+// boundsUpTo counts the sorted bounds that are at most a time.
+func boundsUpTo(bounds []byte, t int64) int64 {
+	time := appendBound(make([]byte, 0, boundDigits), t)
+	return int64(sort.Search(len(bounds)/boundDigits, func(i int) bool {
+		return bytes.Compare(bounds[i*boundDigits:][:boundDigits], time) > 0
+	}))
 }
