@@ -81,6 +81,15 @@ func ExplainMemory(err error) error {
 }
 
 func (r *Runner) run(ctx context.Context, statement syntax.Statement) error {
+	for _, hint := range statement.Hints() {
+		warnings, err := hint.Unapplied()
+		if err != nil {
+			return err
+		}
+		for _, warning := range warnings {
+			r.note("warning: %s", warning)
+		}
+	}
 	if handled, err := r.session.Apply(ctx, statement); handled {
 		return err
 	}

@@ -75,7 +75,9 @@ func (g *generator) windowStep(depth int) string {
 		return g.grouping(depth)
 	}
 	from := " FROM " + g.windows(depth) + " w"
-	value := func(sql string) string { return "SELECT " + bounds + ", w.k, (" + sql + ")::INT AS v, " + others + from }
+	value := func(sql string) string {
+		return "SELECT " + bounds + ", w.k, (" + sql + ")::INT AS v, " + others + from
+	}
 	switch kind {
 	case 2:
 		by := g.either(g.pick(bounds, "w.window_end, w.k"), "w.k", "w.window_start", "w.window_end::DATE")

@@ -30,12 +30,16 @@ func (p *parser) translate(ends func() bool) Text {
 			flush(start)
 			out.pieces = append(out.pieces, respelled.pieces...)
 			copied = p.before(p.at).end
-			continue
-		}
-		if t := p.next(); t.isAny("(", "[", "{") {
+		} else if t := p.next(); t.isAny("(", "[", "{") {
 			open = append(open, p.at-1)
 		} else if t.isAny(")", "]", "}") {
 			open = open[:len(open)-1]
+		}
+		nameEnd := p.before(p.at).end
+		if clause, ok := p.hintedTravel(); ok {
+			flush(nameEnd)
+			out.pieces = append(out.pieces, clause.pieces...)
+			copied = p.before(p.at).end
 		}
 	}
 	if len(open) > 0 {
@@ -64,6 +68,8 @@ func (p *parser) respell(inCast bool) (Text, bool) {
 		p.fail(at, "lists count from 1 here, so [0] would always be NULL; write [1] for the first element (for a map's key 0, write [0::INT])")
 	case t.kind != wordToken || previous.is("."):
 		return Text{}, false
+	case p.seesKeywordAsName():
+		return Generated(at, quoteName(p.next().value)), true
 	case previous.is("::") || inCast && previous.is("AS"):
 		return p.castType()
 	case t.isAny("TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ") && p.peek(1).kind == stringToken:

@@ -84,37 +84,3 @@ func cells(text []rune) int {
 	}
 	return n
 }
-
-// Secret tells whether an option's value must stay out of messages and storage.
-func Secret(key string) bool {
-	key = strings.ToLower(key)
-	for _, word := range []string{"password", "secret", "token", "credential", "authorization", "jaas", "user-info"} {
-		if strings.Contains(key, word) {
-			return true
-		}
-	}
-	return false
-}
-
-// maskSecrets overwrites, byte for byte, the values of secret options and the
-// passwords in URLs.
-func maskSecrets(text string) string {
-	tokens, _ := lex(&File{Text: text}) // those before a fault are enough
-	masked := []byte(text)
-	hide := func(from, to int) {
-		for i := from; i < to; i++ {
-			masked[i] = '*'
-		}
-	}
-	for i, t := range tokens {
-		if t.kind != stringToken {
-			continue
-		}
-		if i >= 2 && tokens[i-1].is("=") && Secret(tokens[i-2].value) {
-			hide(t.start+1, t.end-1)
-		} else if scheme, at := strings.Index(text[t.start:t.end], "://"), strings.LastIndexByte(text[t.start:t.end], '@'); scheme >= 0 && at > scheme {
-			hide(t.start+scheme+3, t.start+at)
-		}
-	}
-	return string(masked)
-}

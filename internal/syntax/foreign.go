@@ -26,7 +26,7 @@ func ParseForeign(file *File) (statements []Statement, err error) {
 			p.tokens = append(p.tokens, t)
 		}
 		if !p.sees("CREATE", "CATALOG") && !p.sees("SET", "TIME", "ZONE") && (!p.sees("SET") || p.peek(1).kind != stringToken) {
-			statements = append(statements, &Foreign{Start{Pos{file, start}}, file.Text[start:end]})
+			statements = append(statements, &Foreign{Start{Pos: Pos{file, start}}, file.Text[start:end]})
 			continue
 		}
 		if statements = append(statements, p.statement()); !p.done() {

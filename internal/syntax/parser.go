@@ -12,6 +12,7 @@ type parser struct {
 	tokens []token
 	at     int
 	depth  int
+	hints  []*Hint
 }
 
 // maxDepth bounds recursion on nested types and brackets.
@@ -34,6 +35,7 @@ func Parse(file *File) (statements []Statement, err error) {
 		if p.skipStatementSet(); p.done() {
 			continue
 		}
+		p.hints = p.findHints()
 		statements = append(statements, p.statement())
 		if !p.done() {
 			p.expected("; to end the statement")
@@ -129,11 +131,13 @@ func (p *parser) fail(at Pos, format string, args ...any) {
 }
 
 func (p *parser) expected(what string) {
-	switch t := p.peek(0); t.kind {
-	case endToken:
+	switch t := p.peek(0); {
+	case t.kind == endToken:
 		p.fail(p.pos(), "expected %s, but the statement ends", what)
-	case stringToken: // it may be a secret
+	case t.kind == stringToken: // it may be a secret
 		p.fail(p.pos(), "expected %s, not text in single quotes", what)
+	case maskSecrets(p.file.Text)[t.start:t.end] != p.file.Text[t.start:t.end]:
+		p.fail(p.pos(), "expected %s here; check the quotes before this place", what)
 	default:
 		p.fail(p.pos(), "expected %s, not %q", what, t.value)
 	}

@@ -3,10 +3,17 @@ package syntax
 // Statement is a pointer to one of the structs that embed Start.
 type Statement interface {
 	Position() Pos
+	Hints() []*Hint
 }
 
 // Start is where a statement begins.
-type Start struct{ Pos Pos }
+type Start struct {
+	Pos   Pos
+	hints []*Hint
+}
+
+// Hints are those anywhere in the statement.
+func (s Start) Hints() []*Hint { return s.hints }
 
 // Position is where the statement begins.
 func (s Start) Position() Pos { return s.Pos }
@@ -55,7 +62,7 @@ type Select struct {
 }
 
 func (p *parser) statement() Statement {
-	start := Start{p.pos()}
+	start := Start{p.pos(), p.hints}
 	switch {
 	case p.seesQuery():
 		return &Select{start, p.query()}

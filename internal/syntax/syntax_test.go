@@ -85,7 +85,7 @@ func TestFaultsPointAtTheirPlace(t *testing.T) {
 func TestAnErrorShowsItsLineWithoutSecrets(t *testing.T) {
 	_, err := Parse(&File{Name: "a.sql", Text: "SET a = b;\r\nCREATE CATALOG 名前 WITH ('token' = 'hush', 'uri' = 'pg://me:pw@db'\t'x' = 'y');\r\n"})
 	require.EqualError(t, err, "a.sql line 2: expected , or ), not text in single quotes\n"+
-		"  CREATE CATALOG 名前 WITH ('token' = '****', 'uri' = 'pg://*****@db' 'x' = 'y');\n"+strings.Repeat(" ", 70)+"^")
+		"  CREATE CATALOG 名前 WITH ('token' = '****', 'uri' = '*************' '*' = '*');\n"+strings.Repeat(" ", 70)+"^")
 }
 
 func TestParseDuration(t *testing.T) {

@@ -31,11 +31,15 @@ func (p *parser) tableClause() (Text, bool) {
 	end := p.at
 	p.at = start
 	value := p.expression(func() bool { return p.at >= end })
-	alias := ""
+	return Join(Generated(at, p.alias()+" AT ("+unit+" => "), value, Generated(at, ")")), true
+}
+
+// alias reads a table's alias, if it has one, and spells it with its AS.
+func (p *parser) alias() string {
 	if p.accept("AS") || p.peek(0).isName() && !p.peek(0).isAny(afterTable...) {
-		alias = " AS " + quoteName(p.identifier("an alias"))
+		return " AS " + quoteName(p.identifier("an alias"))
 	}
-	return Join(Generated(at, alias+" AT ("+unit+" => "), value, Generated(at, ")")), true
+	return ""
 }
 
 // afterTable holds the keywords that can follow a table in a FROM clause.

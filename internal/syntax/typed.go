@@ -31,13 +31,16 @@ func OneLine(text string) string {
 }
 
 var (
-	variableOnly   = regexp.MustCompile(`^\$\{\w+\}$`)
 	passwordInside = regexp.MustCompile(`(?i)://.*:.*@|password=|token=`)
+	connects       = regexp.MustCompile(`(?i)\bCREATE\s+CATALOG\b|'connector'`)
 )
 
 // HoldsSecret reports whether text, which may be a mistyped statement, gives a
 // secret other than by ${NAME}.
 func HoldsSecret(text string) bool {
+	if connects.MatchString(text) && maskSecrets(text) != text {
+		return true
+	}
 	tokens, _ := lex(&File{Text: text})
 	for i, t := range tokens {
 		if t.kind == symbolToken || variableOnly.MatchString(t.value) {

@@ -28,6 +28,8 @@ func TestHoldsSecret(t *testing.T) {
 		"CREATE CATALOG c WITH ('uri' = 'jdbc:x://h/db?password=abc')":  true,
 		"CREATE CATALOG c WITH ('header.Authorization' = 'Bearer abc')": true,
 		"CREATE CATALOG c WITH ('token' = '${TOKEN}', 'type' = 'rest')": false,
+		"CREATE CATALOG c WITH ('header.X-Api-Key' = 'abc')":            true,
+		"CREATE CATALOG c WITH ('uri' = 'http://localhost:8181')":       false,
 		"SELECT token FROM t WHERE page = 'secret'":                     false,
 	} {
 		require.Equal(t, want, HoldsSecret(text), text)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"serac/internal/sqltree"
 	"serac/internal/syntax"
 )
 
@@ -41,4 +42,13 @@ func TestUnsteadyFunctionsAreDuckDBs(t *testing.T) {
 	require.Subset(t, named("true"), clocks)
 	fixedInAJob := []string{"current_database", "current_schema", "current_schemas", "current_setting", "getvariable", "in_search_path"}
 	require.Subset(t, slices.Concat(clocks, fixedInAJob), named("stability = 'CONSISTENT_WITHIN_QUERY'"))
+}
+
+func TestAnyKeywordMayBeginATablesName(t *testing.T) {
+	conn, _ := connect(t, "UTC")
+	for _, keyword := range lines(t, conn, "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'") {
+		tree, err := sqltree.Parse(t.Context(), conn, translate(t, "SELECT 1 FROM "+keyword+"."+keyword+" ORDER BY ALL"))
+		require.NoError(t, err, keyword)
+		require.Equal(t, []string{keyword, keyword}, sqltree.Tables(tree)[0].Path())
+	}
 }
