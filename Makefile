@@ -54,6 +54,7 @@ soak:
 	go run ./bench/soak
 	interop/run -timeout 1h -run TestChaos -v -kills 200
 	go test ./internal/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
+	go test ./internal/window -timeout 1h -run Generated -queries 2000
 
 fuzz:
 	@for package in $$(go list ./internal/...); do \

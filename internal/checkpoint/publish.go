@@ -40,7 +40,7 @@ func (p Publisher) Check(ctx context.Context, c *Checkpoint, sink *Sink, table *
 	}
 	if decision == Superseded {
 		return false, Stopf("%s holds epoch %d of job %s, which %s does not: its checkpoints were lost, and going on would repeat rows. "+
-			"Restore that table, or drop the job's tables to start over", name, found.Marker.Epoch, c.Job, p.Store.Ident())
+			"Restore the newest copy of that table, or run `serac rewind` on the job to take the tables back to this one", name, found.Marker.Epoch, c.Job, p.Store.Ident())
 	}
 	return false, refusal(name, decision)
 }

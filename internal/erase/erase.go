@@ -88,15 +88,18 @@ func countVisible(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []l
 
 // PlanMain writes the files for a clean head and returns the change, with how many
 // visible rows it takes out. Even a change with no files may need its commit: see Needed.
-func PlanMain(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL string) (lake.Change, int64, error) {
-	return planSnapshot(ctx, conn, t, t.Head(), conditionSQL)
+// It passes over the files named in leaving, which that commit must remove.
+func PlanMain(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL string, leaving ...string) (lake.Change, int64, error) {
+	return planSnapshot(ctx, conn, t, t.Head(), conditionSQL, leaving...)
 }
 
-func planSnapshot(ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.Snapshot, conditionSQL string) (c lake.Change, rows int64, err error) {
+func planSnapshot(ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.Snapshot, conditionSQL string, leaving ...string,
+) (c lake.Change, rows int64, err error) {
 	plan, err := t.Plan(ctx, s, lake.Filter{})
 	if err != nil {
 		return c, 0, err
 	}
+	plan.Tasks = slices.DeleteFunc(plan.Tasks, func(task lake.Task) bool { return slices.Contains(leaving, task.File.Path()) })
 	matches, err := tableio.StoredMatches(ctx, conn, t, lake.FilesOf(plan.Tasks), conditionSQL)
 	if err != nil {
 		return c, 0, err

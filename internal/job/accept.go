@@ -13,13 +13,21 @@ import (
 
 // planAccept marks each table that someone has changed as the one to go on from.
 func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewinding, error) {
+	if err := j.refuseAccept(ctx, tables); err != nil {
+		return nil, err
+	}
 	r := &rewinding{next: j.state.Clone(), snapshot: j.store.Table().Head()}
 	for _, key := range slices.Sorted(maps.Keys(tables)) {
 		s, state := tables[key], r.next.Sinks[key]
-		if state.Pending == nil && (state.Previous == nil || j.unchanged(j.state, key, s.table) && findable(ctx, s.table, state.Provisional)) {
+		outcome := "what it has lost will not be written again"
+		switch {
+		case j.ahead.epochs[key] > 0:
+			outcome = fmt.Sprintf("rows that it gained in epochs %d to %d may be written again, and so be DOUBLED", j.last.Epoch+1, j.ahead.epochs[key])
+		case state.Pending != nil:
+		case state.Previous == nil || j.unchanged(j.state, key, s.table) && findable(ctx, s.table, state.Provisional):
 			continue
 		}
-		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; what it has lost will not be written again"), false
+		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; "+outcome), false
 		if s.table == nil || s.table.UUID() != state.UUID {
 			*state = checkpoint.Sink{Name: state.Name}
 			continue
@@ -51,6 +59,10 @@ func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewindi
 		return &rewinding{plan: []string{fmt.Sprintf("Every table is as job %s left it; there is nothing to accept.", j.Name)}}, nil
 	}
 	r.plan = append([]string{fmt.Sprintf("Job %s goes on from epoch %d.", j.Name, j.last.Epoch)}, r.plan...)
+	if j.ahead.any() {
+		r.plan = slices.Insert(r.plan, 0, j.ahead.explain(j))
+		return r, j.numberAfterAhead(ctx, r, tables)
+	}
 	return r, nil
 }
 

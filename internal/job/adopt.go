@@ -120,7 +120,7 @@ func (j *Job) adoptStream(s *stream, old *checkpoint.Source) error {
 			}
 			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
 		}
-		if old.OnTime+old.Late > 0 || old.Replay != "" || maps.Equal(old.Identity, now.Identity) {
+		if old.OnTime+old.Late > 0 || old.Replay != "" || sameIdentity(old.Identity, now.Identity) {
 			now.Start, now.LastOffset, now.Replay = old.Start, old.LastOffset, old.Replay
 			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
 		}
@@ -133,12 +133,21 @@ func (j *Job) adoptStream(s *stream, old *checkpoint.Source) error {
 	return nil
 }
 
+func sameOption(key, a, b string) bool {
+	return a == b || slices.Contains(wordOptions, key) && strings.EqualFold(a, b)
+}
+
+func sameIdentity(a, b map[string]string) bool {
+	differs := func(key string) bool { return !sameOption(key, a[key], b[key]) }
+	return !slices.ContainsFunc(slices.Concat(identityOptions, startOptions), differs)
+}
+
 // difference says how a source has changed for the worse, if it has.
 func (s *stream) difference(old *checkpoint.Source) string {
 	now := s.state
 	for _, key := range identityOptions {
 		before, had := old.Identity[key]
-		if after, has := now.Identity[key]; before != after && (had && has || key != "format") {
+		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") {
 			return fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
 		}
 	}
@@ -194,7 +203,7 @@ func (j *Job) edited() bool {
 		return true
 	}
 	for name, now := range j.state.Sources {
-		if old := j.last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !maps.Equal(old.Identity, now.Identity) {
+		if old := j.last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !sameIdentity(old.Identity, now.Identity) {
 			return true
 		}
 	}

@@ -15,13 +15,23 @@ import (
 	"serac/internal/sqltree"
 	"serac/internal/syntax"
 	"serac/internal/tableio"
+	"serac/internal/window"
 )
 
 // computer evaluates a source's computed columns, before its rows are judged.
 type computer struct {
-	input   *duck.Relation // the decoded batch
+	input   *duck.Relation // the decoded batch, then serac_row
+	schema  *arrow.Schema  // of input
 	columns []computedColumn
 	fields  []arrow.Field // as DuckDB hands them over
+	numbers []int64       // 0, 1, 2, …
+	// sorts is set once DuckDB has given the rows back in another order, as it may when it makes a join of a subquery.
+	sorts bool
+}
+
+func newComputer(conn *duck.Conn, physical *arrow.Schema) *computer {
+	schema := arrow.NewSchema(append(physical.Fields(), arrow.Field{Name: "serac_row", Type: arrow.PrimitiveTypes.Int64}), nil)
+	return &computer{input: conn.DB().Register(schema), schema: schema}
 }
 
 type computedColumn struct {
@@ -36,7 +46,7 @@ func (s *stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
 		field := declared.Field()
 		if !declared.Computed.Empty() {
 			if s.computed == nil {
-				s.computed = &computer{input: conn.DB().Register(s.config.Columns)}
+				s.computed = newComputer(conn, s.config.Columns)
 			}
 			var err error
 			if field, err = s.computed.add(ctx, conn, declared); err != nil {
@@ -58,7 +68,7 @@ func (s *stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
 		return err
 	}
 	defer rows.Close()
-	s.computed.fields = rows.Schema().Fields()
+	s.computed.fields = rows.Schema().Fields()[1:]
 	return nil
 }
 
@@ -105,7 +115,7 @@ func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (ut
 		utc = utc || slices.Contains([]string{"epoch_ms", "make_timestamp", "make_timestamp_ms", "make_timestamp_ns"}, function) && len(n.Arguments()) == 1
 		wallClock = wallClock || function == "timezone" || n.Class() == "TYPE" && strings.EqualFold(n.Text("type_name"), "TIMESTAMP")
 		t, path := duck.Type{Children: available}, ""
-		for _, name := range n.Texts("column_names") {
+		for _, name := range n.Reference() {
 			i := slices.IndexFunc(t.Children, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) })
 			if i < 0 {
 				break
@@ -129,11 +139,7 @@ func (c *computer) layers(try bool) string {
 			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.name), sql)
 			continue
 		}
-		reason := duck.Literal(column.name + ": cannot compute " + strings.Join(strings.Fields(column.written), " "))
-		for i, input := range column.inputs {
-			joiner := map[bool]string{true: " from ", false: ", "}[i == 0]
-			reason += fmt.Sprintf(" || %s || left(coalesce(to_json(%s)::VARCHAR, 'NULL'), 80)", duck.Literal(joiner+strings.ReplaceAll(input, `"`, "")+" = "), input)
-		}
+		reason := window.CannotCompute(column.name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
 		sql = fmt.Sprintf("SELECT * REPLACE (coalesce(serac_fault, CASE WHEN TRY(%s IS NULL) IS NULL THEN %s END) AS serac_fault), TRY(%[1]s) AS %[3]s FROM (%s)",
 			column.sql, reason, duck.Ident(column.name), sql)
 	}
@@ -141,22 +147,46 @@ func (c *computer) layers(try bool) string {
 }
 
 func (c *computer) sql(try bool) string {
-	var names []string
+	names := []string{"serac_row"}
 	for _, column := range c.columns {
 		names = append(names, column.name)
 	}
 	if try {
 		names = append(names, "serac_fault")
 	}
-	return "SELECT " + duck.Idents(names) + " FROM (" + c.layers(try) + ")"
+	sql := "SELECT " + duck.Idents(names) + " FROM (" + c.layers(try) + ")"
+	if c.sorts {
+		sql += " ORDER BY serac_row"
+	}
+	return sql
+}
+
+// evaluate gives the columns of sql, but for the rows' numbers, in the order of the batch.
+func (c *computer) evaluate(ctx context.Context, conn *duck.Conn, rows int, try bool) ([]arrow.Array, error) {
+	columns, err := collect(ctx, conn, c.sql(try))
+	switch {
+	case err != nil:
+		return nil, err
+	case columns != nil && slices.Equal(columns[0].(*array.Int64).Int64Values(), c.numbers[:rows]):
+		return columns[1:], nil
+	case c.sorts:
+		return nil, errors.New("a computed column does not give one value for each row")
+	}
+	c.sorts = true
+	return c.evaluate(ctx, conn, rows, try)
 }
 
 // compute returns the computed columns of a batch that has rows, and for the rows
 // that failed, if any did, their reasons. The caller releases the arrays.
 func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.RecordBatch) (columns []arrow.Array, faults *array.String, err error) {
-	c.input.Set(batch)
+	rows := int(batch.NumRows())
+	for len(c.numbers) < rows {
+		c.numbers = append(c.numbers, int64(len(c.numbers)))
+	}
+	numbered := append(slices.Clone(batch.Columns()), duck.Wrap(arrow.PrimitiveTypes.Int64, c.numbers[:rows]))
+	c.input.Set(array.NewRecordBatch(c.schema, numbered, int64(rows)))
 	defer c.input.Set()
-	columns, err = collect(ctx, conn, c.sql(false))
+	columns, err = c.evaluate(ctx, conn, rows, false)
 	if failure := (*duck.Error)(nil); !errors.As(err, &failure) {
 		return columns, nil, err
 	}
@@ -164,7 +194,7 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	if err := conn.Exec(ctx, "SET disabled_optimizers = 'common_subexpressions'"); err != nil {
 		return nil, nil, err
 	}
-	columns, retryErr := collect(ctx, conn, c.sql(true))
+	columns, retryErr := c.evaluate(ctx, conn, rows, true)
 	if err := conn.Exec(ctx, "RESET disabled_optimizers"); err != nil {
 		return nil, nil, err
 	}

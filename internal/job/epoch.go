@@ -101,6 +101,23 @@ func (j *Job) writeProvisional(ctx context.Context) error {
 	return nil
 }
 
+// renewProvisional writes the open windows again, if the input had ended. Unfinished lines stay as they are.
+func (j *Job) renewProvisional(ctx context.Context) error {
+	for _, s := range j.sinks {
+		if !j.state.Ended || !s.takesResults() {
+			continue
+		}
+		if _, err := j.redoProvisional(ctx, s, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sink) takesResults() bool {
+	return slices.ContainsFunc(s.writers, func(w *writer) bool { return w.query != nil })
+}
+
 // redoProvisional replaces a sink's provisional rows with its queries' open
 // windows, and counts those of the new rows that are within some bounds.
 func (j *Job) redoProvisional(ctx context.Context, s *sink, within *checkpoint.Rows) (rows int64, err error) {
@@ -178,11 +195,29 @@ func (s *stream) unfinishedDigest() string {
 	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
 }
 
+// savedGrowth is how many partials a query may gain before a commit merges them. The state of a
+// window that stays open for long then follows its keys, and not its batches.
+const savedGrowth = 64
+
 // commit ends the epoch in hand: data files, then the checkpoint, then each sink.
 func (j *Job) commit(ctx context.Context, provisional bool) error {
+	if provisional {
+		return j.commitWith(ctx, j.writeProvisional)
+	}
+	return j.commitWith(ctx, nil)
+}
+
+// commitWith calls provisional, if there is one, once the final rows are in files.
+func (j *Job) commitWith(ctx context.Context, provisional func(context.Context) error) error {
 	work := context.WithoutCancel(ctx)
 	for _, q := range j.queries {
 		if err := q.advance(work); err != nil {
+			return err
+		}
+		if !q.Grown(savedGrowth) {
+			continue
+		}
+		if err := q.failed(q.Trim(work)); err != nil {
 			return err
 		}
 	}
@@ -191,8 +226,8 @@ func (j *Job) commit(ctx context.Context, provisional bool) error {
 			return err
 		}
 	}
-	if provisional {
-		if err := j.writeProvisional(ctx); err != nil {
+	if provisional != nil {
+		if err := provisional(ctx); err != nil {
 			return err
 		}
 	}

@@ -115,12 +115,12 @@ func (e *erasing) plan(ctx context.Context) error {
 			continue
 		}
 		target := &erasedTable{sink: s, key: key, condition: e.Where.String()}
-		if s.table.Schema().HasField("_raw") && s.table.Schema().HasField("_reason") {
+		if raw, reason, rejected := s.rejectedColumns(); rejected {
 			if e.Containing == "" {
 				e.Beyond = append(e.Beyond, s.String()+" holds rejected records as bytes; add --containing TEXT to search them")
 				continue
 			}
-			target.condition = fmt.Sprintf("regexp_matches(hex(_raw), '^(..)*%X') OR contains(_reason, %s)", e.Containing, duck.Literal(e.Containing))
+			target.condition = fmt.Sprintf("regexp_matches(hex(%s), '^(..)*%X') OR contains(%s, %s)", raw, e.Containing, reason, duck.Literal(e.Containing))
 		} else if err := e.judges(ctx, tableio.StandIn(s.table.Schema(), 0, false)); err != nil {
 			invalid, e.Beyond = err, append(e.Beyond, s.String()+" lacks the condition's columns, so its rows and history stay")
 			continue
@@ -220,12 +220,8 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 			return err
 		}
 	}
-	ended := e.state.Ended
-	if ended { // so that no file is both provisional and erased from
-		e.retract()
-		if err := e.commit(ctx, false); err != nil {
-			return err
-		}
+	if err := e.separateProvisional(ctx); err != nil {
+		return err
 	}
 	if err := e.loadHistories(ctx); err != nil {
 		return err
@@ -244,7 +240,30 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 		}
 	}
 	e.state.Operation, e.state.Erased, e.state.Scrubbing = "erase", e.epoch()+1, true
-	return e.commit(ctx, ended)
+	return e.commitWith(ctx, e.renewProvisional)
+}
+
+// separateProvisional writes the provisional rows anew if someone has compacted them in with
+// others. The erasure can then replace their files whole, and no file is changed twice in its epoch.
+func (e *erasing) separateProvisional(ctx context.Context) error {
+	mixed := false
+	for _, q := range e.queries {
+		s := q.writer.sink
+		if s.state.Provisional == nil {
+			continue
+		}
+		if err := e.retry(ctx, "read "+s.String(), func(ctx context.Context) error {
+			files, err := checkpoint.Locate(ctx, s.table, *s.state.Provisional)
+			mixed = mixed || files == nil
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	if !mixed {
+		return nil
+	}
+	return e.commitWith(ctx, e.renewProvisional)
 }
 
 func (e *erasing) cleanState(ctx context.Context, q *query) (err error) {
@@ -285,7 +304,11 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 	if t.table = table; table.Head() == nil {
 		return nil
 	}
-	change, rows, err := erase.PlanMain(ctx, e.conn, table, t.condition)
+	provisional, renewed := t.state.Provisional, []string(nil)
+	if provisional != nil && t.takesResults() {
+		renewed = provisional.Files
+	}
+	change, rows, err := erase.PlanMain(ctx, e.conn, table, t.condition, renewed...)
 	if err != nil {
 		return err
 	}
@@ -297,6 +320,14 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 		return err
 	}
 	t.erasure, t.rows = pending, max(t.rows, rows)
+	if provisional != nil && renewed == nil { // unfinished lines stay provisional in their new files
+		provisional.Files = slices.DeleteFunc(provisional.Files, func(path string) bool { return slices.Contains(pending.Remove, path) })
+		for _, file := range change.Add {
+			if strings.HasPrefix(file.Name(), tableio.ProvisionalPrefix) {
+				provisional.Files = append(provisional.Files, file.Path())
+			}
+		}
+	}
 	for _, s := range e.streams {
 		if s.history != nil && s.history.sink == t.sink && s.eventTime >= 0 {
 			return e.recount(ctx, s, t.condition)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"serac/internal/duck"
 	"serac/internal/eventtime"
 	"serac/internal/lake"
@@ -22,7 +24,7 @@ var sessionNames = []string{"user", "current_user", "session_user", "current_rol
 func conditionNames(ctx context.Context, conn *duck.Conn, condition syntax.Text) (names []string, err error) {
 	tree, err := sqltree.Parse(ctx, conn, condition.Wrap("SELECT (", "\n)"))
 	tree.Walk(func(n sqltree.Node) bool {
-		if path := n.Texts("column_names"); len(path) > 0 {
+		if path := n.Reference(); len(path) > 0 {
 			names = append(names, strings.ToLower(path[0]))
 		}
 		return n.Child("node") == nil // a subquery has columns of its own
@@ -97,3 +99,31 @@ func (d doomed) ShowLate(ctx context.Context) error {
 
 // Covers lets history be missing: no fold can replace those sessions anyway.
 func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
+
+// rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
+// What wrote the table decides, since any other may have columns of those names.
+func (s *sink) rejectedColumns() (raw, reason string, rejected bool) {
+	column := func(name string, id int) string {
+		for _, field := range s.table.Schema().Fields() {
+			if lake.FieldID(field) == id || id == 0 && field.Name == name {
+				return duck.Ident(field.Name)
+			}
+		}
+		return "NULL::VARCHAR"
+	}
+	var fields map[string]int
+	for id, written := range s.state.Fields {
+		if strings.HasPrefix(id, OwnWriter("rejected", "")) {
+			fields, rejected = written, true
+		}
+	}
+	switch {
+	case len(s.state.Fields) > 0:
+	case len(s.writers) > 0: // a rewind to the start forgets the fields, and old snapshots keep the rows
+		rejected = s.writers[0].kind == "rejected"
+	default:
+		other := func(f arrow.Field) bool { return !rejectedSchema.HasField(f.Name) }
+		rejected = s.table.Schema().NumFields() == rejectedSchema.NumFields() && !slices.ContainsFunc(s.table.Schema().Fields(), other)
+	}
+	return column("_raw", fields["_raw"]), column("_reason", fields["_reason"]), rejected
+}

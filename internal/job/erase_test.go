@@ -164,6 +164,7 @@ func TestFaultSweepOfErase(t *testing.T) {
 		_, err := w.erase(a, "k = "+duck.Literal(marker))
 		return err
 	}, func(w *world) {
+		require.Equal(t, []string{"0,10,2", "10,20,1", "20,30,1"}, w.rows("db.sink", totals), w.note)
 		w.run(attempt{})
 		require.Empty(t, w.holders(), w.note)
 		require.Equal(t, []string{"0,10,2", "10,20,1", "20,30,1"}, w.rows("db.sink", totals), w.note)
@@ -177,7 +178,7 @@ func TestTheNextRunFinishesAnErase(t *testing.T) {
 	plant(w)
 	checkpoints := 0
 	_, err := w.erase(attempt{Options: job.Options{Attempts: 1}, hook: func(op, target string, call func() error) error {
-		if op == "commit" && checkpoints == 3 { // the takeover, the provisional rows, and the erasure itself
+		if op == "commit" && checkpoints == 2 { // the takeover, and the erasure itself
 			return errInjected
 		}
 		if op == "commit" && strings.Contains(target, "checkpoints") {
@@ -218,4 +219,34 @@ func TestAFoldReplacesSessionsThatWereWrittenWithErasedRows(t *testing.T) {
 	w.feed(1)
 	w.fold(attempt{})
 	require.Equal(t, []string{"0,6,2", "100,105,1", "8,13,1"}, w.rows("db.sink", totals))
+}
+
+func TestEraseKeepsOthersUnfinishedLinesProvisional(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, strings.Replace(simpleSource, "'in.jsonl'", "'in'", 1)+tumbling)
+	w.append("in/a.jsonl", ones(1)...)
+	for name, half := range map[string]string{"in/b.jsonl": `{"t":2,"k":"` + marker, "in/c.jsonl": `{"t":3,"v":1,"k":"c`} {
+		require.NoError(t, os.WriteFile(filepath.Join(w.dir, name), []byte(half), 0o644))
+	}
+	w.run(attempt{})
+	_, err := w.erase(attempt{}, "k = "+duck.Literal(marker))
+	require.NoError(t, err)
+	require.Equal(t, []string{`{"t":3,"v":1,"k":"c`}, w.rows("job_test.s_rejected", "decode(_raw)"))
+
+	require.NoError(t, os.Remove(filepath.Join(w.dir, "in/b.jsonl")))
+	w.append("in/c.jsonl", `"}`)
+	w.run(attempt{})
+	require.Empty(t, w.rows("job_test.s_rejected", "*"))
+	require.Equal(t, []string{"0,10,2"}, w.rows("db.sink", totals))
+}
+
+func TestEraseAfterProvisionalRowsWereCompactedInWithOthers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, erasable)
+	plant(w)
+	w.rewrite("db.by_key")
+	_, err := w.erase(attempt{}, "k = "+duck.Literal(marker))
+	require.NoError(t, err)
+	require.Empty(t, w.holders())
+	require.Equal(t, []string{"0,a", "20,a"}, w.rows("db.by_key", "epoch(window_start)::INT, k"))
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ func (j *Job) Check(ctx context.Context) (plan, warnings []string, err error) {
 	if err := j.verify(ctx); err != nil {
 		return nil, nil, err
 	}
+	warnings = slices.Clone(j.warnings)
 	state := "new"
 	if j.last != nil {
 		state = fmt.Sprintf("resumes after epoch %d", j.last.Epoch)

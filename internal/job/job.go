@@ -64,9 +64,13 @@ type Job struct {
 	sinks      []*sink // with the tables that are declared and not written
 	writers    int
 	namespaces []namespace
+	hints      []syntax.Hint // that give a source options
+	warnings   []string      // of clauses that have no effect
 
 	// last is the newest committed checkpoint, or nil. state is the next, as it grows.
 	last, state *checkpoint.Checkpoint
+	// ahead is set by a rewind.
+	ahead ahead
 	// patient has the job wait out an outage of any length.
 	patient bool
 	// forFlink lets a command go on with a job that has been handed over.
@@ -94,6 +98,9 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	}
 	j := &Job{Statements: statements, opts: opts, session: s, conn: s.Duck(), views: map[string]resolved{}}
 	if err := j.settle(ctx, statements); err != nil {
+		return nil, err
+	}
+	if err := j.readHints(statements); err != nil {
 		return nil, err
 	}
 	for _, statement := range statements {
@@ -165,7 +172,7 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 	case *syntax.CreateView:
 		return j.addView(ctx, st)
 	case *syntax.CreateTable:
-		if _, isSource := st.Option("connector"); isSource {
+		if isSource(st) {
 			return j.addStream(ctx, st)
 		}
 		return j.addTable(ctx, st)

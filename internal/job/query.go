@@ -94,10 +94,13 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 		var item syntax.Text
 		switch view, isView := j.views[key]; {
 		case table.Node.Child("at_clause") != nil:
-			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; remove AS OF, and use a plain JOIN")
+			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
 		case isView:
 			item, views = view.text.Wrap("(", ")"), append(views, "view "+key+" "+view.canonical)
 		case j.findStream(key) != nil:
+			if err := j.checkHints(j.findStream(key), name); err != nil {
+				return resolved{}, err
+			}
 			item = syntax.Generated(name.Pos, duck.Ident(j.findStream(key).view()))
 		default:
 			l, err := j.addLookup(ctx, name)
@@ -122,6 +125,7 @@ func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *
 	if q.Query, err = j.compiler.Compile(ctx, q.text); err != nil {
 		return nil, err
 	}
+	j.warnings = append(j.warnings, q.Warnings...)
 	for _, s := range j.streams {
 		if slices.Contains(q.Streams, s.view()) {
 			q.streams = append(q.streams, s)

@@ -129,7 +129,7 @@ func (j *Job) recommit(ctx context.Context) error {
 
 // commitCheckpoint is the commit point of an epoch.
 func (j *Job) commitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
-	next.Epoch, next.Nonce, next.Time = j.epoch()+1, rand.Text(), j.opts.Now().UTC()
+	next.Epoch, next.Nonce, next.Time = max(j.epoch(), j.ahead.last())+1, rand.Text(), j.opts.Now().UTC()
 	err := j.retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.store.Commit(ctx, next, watermarkOf(next)) })
 	if err == nil {
 		j.last = next

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,37 +31,54 @@ type replayPlan struct {
 	then   *checkpoint.Source
 	tables map[string]*sink
 	rows   int64
+	last   int64 // the highest offset among them
 }
 
 // planReplay checks that every record since then is still held.
 func (j *Job) planReplay(ctx context.Context, name string, then *checkpoint.Source, tables map[string]*sink) (replayPlan, error) {
-	plan := replayPlan{name: name, then: then, tables: tables}
+	plan, waiting, err := j.countRecords(ctx, replayPlan{name: name, then: then, tables: tables})
 	now := j.state.Sources[name]
-	var waiting int64
-	err := j.withRecords(ctx, plan, func(sql, earlier string) (err error) {
-		if plan.rows, err = j.conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err == nil && earlier != "" {
-			waiting, err = j.conn.Int(ctx, "SELECT count(*) FROM "+earlier)
-		}
-		return err
-	})
-	if want := now.Read() + waiting - then.Read(); err == nil && plan.rows != want {
-		mend := "its history or rejected table has lost rows"
-		if now.History == nil {
-			mend = "it has no 'history.table'"
-		}
-		err = refuse("source %s cannot be read again, and the job holds only %d of the %d records that it would have to replay: %s", name, plan.rows, want, mend)
+	want, mend := now.Read()+waiting-then.Read(), "its history or rejected table has lost rows"
+	if now.History == nil {
+		mend = "it has no 'history.table'"
+	}
+	switch {
+	case err != nil:
+	case j.ahead.any() && now.History == nil:
+		err = refuse("%s Source %s cannot be read again, and %s; restore the newest copy, or go on with --accept", j.ahead.explain(j), name, mend)
+	case plan.rows < want || plan.rows > want && !j.ahead.any():
+		err = refuse("source %s cannot be read again, and the job holds only %d of the %d records that it would have to replay: %s",
+			name, plan.rows, want, mend)
 	}
 	return plan, err
 }
 
+// countRecords fills in a plan's figures, and counts the records that an earlier rewind has left waiting.
+func (j *Job) countRecords(ctx context.Context, plan replayPlan) (_ replayPlan, waiting int64, err error) {
+	err = j.withRecords(ctx, plan, func(sql, earlier string) (err error) {
+		if plan.rows, err = j.conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err != nil {
+			return err
+		}
+		if plan.last, err = j.conn.Int(ctx, "SELECT coalesce(max(_offset), 0) FROM ("+sql+")"); err != nil || earlier == "" {
+			return err
+		}
+		waiting, err = j.conn.Int(ctx, "SELECT count(*) FROM "+earlier)
+		return err
+	})
+	return plan, waiting, err
+}
+
+// savedNames are what the file calls a rejected record's columns, since a source may have a _raw of its own.
+var savedNames = map[string]string{"_raw": "serac_raw", "_reason": "serac_reason"}
+
 // withRecords gives a query of the records to replay, and the file of an earlier rewind that it includes.
 func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, earlier string) error) error {
-	parts := []string{"SELECT NULL::BLOB AS _raw, NULL::VARCHAR AS _reason, NULL::VARCHAR AS _partition, NULL::BIGINT AS _offset"}
+	parts := []string{"SELECT NULL::BLOB AS serac_raw, NULL::VARCHAR AS serac_reason, NULL::VARCHAR AS _partition, NULL::BIGINT AS _offset"}
 	now, earlier := j.state.Sources[plan.name], ""
 	for key, state := range j.state.Sinks {
-		fields := state.Fields["rejected "+plan.name]
+		fields, names := state.Fields[OwnWriter("rejected", plan.name)], savedNames
 		if now.History != nil && now.History.Sink == key {
-			fields = state.Fields["history "+plan.name]
+			fields, names = state.Fields[OwnWriter("history", plan.name)], nil
 		}
 		table := plan.tables[key].table
 		if fields == nil || table == nil || state.Previous == nil {
@@ -76,7 +94,7 @@ func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, ea
 		for _, column := range slices.Sorted(maps.Keys(fields)) {
 			for _, field := range table.Schema().Fields() {
 				if lake.FieldID(field) == fields[column] {
-					items = append(items, duck.Ident(field.Name)+" AS "+duck.Ident(column))
+					items = append(items, duck.Ident(field.Name)+" AS "+duck.Ident(cmp.Or(names[column], column)))
 				}
 			}
 		}
@@ -86,14 +104,31 @@ func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, ea
 		if err := j.store.Fetch(ctx, j.store.Table().Head(), []string{now.Replay}); err != nil {
 			return err
 		}
-		earlier = j.replayFile(now.Replay)
+		var err error
+		if earlier, err = j.replayFile(ctx, now.Replay); err != nil {
+			return err
+		}
 		parts = append(parts, "SELECT * FROM "+earlier)
 	}
 	return use(fmt.Sprintf("SELECT * FROM (%s) WHERE _offset > %d", strings.Join(parts, " UNION ALL BY NAME "), plan.then.LastOffset), earlier)
 }
 
-func (j *Job) replayFile(name string) string {
-	return "read_parquet(" + duck.Literal(filepath.Join(j.store.Dir(), name)) + ", hive_partitioning = false)"
+// replayFile is a FROM item for saved records.
+func (j *Job) replayFile(ctx context.Context, name string) (string, error) {
+	file := "read_parquet(" + duck.Literal(filepath.Join(j.store.Dir(), name)) + ", hive_partitioning = false)"
+	columns, err := j.conn.Describe(ctx, "FROM "+file)
+	has := func(name string) bool {
+		return slices.ContainsFunc(columns, func(c duck.Column) bool { return c.Name == name })
+	}
+	if err != nil || has("serac_raw") {
+		return file, err
+	}
+	// The first release saved a rejected record's bytes as _raw. Only rows of the history have a _late.
+	rejected := "true"
+	if has("_late") {
+		rejected = "_late IS NULL"
+	}
+	return fmt.Sprintf("(SELECT *, CASE WHEN %s THEN _raw END AS serac_raw, _reason AS serac_reason FROM %s)", rejected, file), nil
 }
 
 func (j *Job) saveReplay(ctx context.Context, plan replayPlan) error {
@@ -123,7 +158,11 @@ func (r *run) replay(ctx context.Context) error {
 // replayStream merges the saved rows with the rejected records that now decode,
 // and reads them back in order through the Parquet decoder, which fits them to the declared columns.
 func (r *run) replayStream(ctx context.Context, s *stream) error {
-	work, saved := context.WithoutCancel(ctx), r.replayFile(s.state.Replay)
+	work := context.WithoutCancel(ctx)
+	saved, err := r.replayFile(work, s.state.Replay)
+	if err != nil {
+		return err
+	}
 	origin, err := r.conn.Text(work, "SELECT min(_partition) FROM "+saved)
 	if err != nil {
 		return err
@@ -133,7 +172,7 @@ func (r *run) replayStream(ctx context.Context, s *stream) error {
 		return err
 	}
 	defer mended.Close()
-	all := fmt.Sprintf("(SELECT * FROM %s WHERE _raw IS NULL UNION ALL BY NAME SELECT * FROM %s) ORDER BY _offset", saved, mended.SQL())
+	all := fmt.Sprintf("(SELECT * FROM %s WHERE serac_raw IS NULL UNION ALL BY NAME SELECT * FROM %s) ORDER BY _offset", saved, mended.SQL())
 	offsets, err := collect(work, r.conn, "SELECT _offset FROM "+all)
 	if err != nil || offsets == nil {
 		return err
@@ -175,7 +214,8 @@ func (r *run) replayStream(ctx context.Context, s *stream) error {
 // again those that still fail, and returns the rest with their bytes by offset.
 func (r *run) redecode(ctx context.Context, s *stream, saved, origin string) (*duck.Relation, map[int64][]byte, error) {
 	schema := arrow.NewSchema(append(s.config.Columns.Fields(), arrow.Field{Name: "_offset", Type: arrow.PrimitiveTypes.Int64}), nil)
-	columns, err := collect(context.WithoutCancel(ctx), r.conn, "SELECT _raw, _offset, _reason FROM "+saved+" WHERE _raw IS NOT NULL ORDER BY _offset")
+	rejected := "SELECT serac_raw, _offset, serac_reason FROM " + saved + " WHERE serac_raw IS NOT NULL ORDER BY _offset"
+	columns, err := collect(context.WithoutCancel(ctx), r.conn, rejected)
 	if err != nil || columns == nil {
 		return r.conn.DB().Register(schema), nil, err
 	}

@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"serac/internal/checkpoint"
 	"serac/internal/duck"
 	"serac/internal/eventtime"
 	"serac/internal/lake"
+	"serac/internal/session"
 	"serac/internal/source"
+	"serac/internal/syntax"
 )
 
 // A rewind is a new epoch whose state is that of an old one, and which owes each
@@ -51,7 +54,7 @@ func (j *Job) Rewind(ctx context.Context, target Target, confirm Confirm) ([]str
 			confirmed = true
 		}
 		// A running instance is stopped first, or it might never leave time to gather the state.
-		if err == nil && j.last.Running && !j.owesAnything() {
+		if err == nil && j.last.Running && !j.owesAnything() && !j.ahead.any() {
 			if err = j.recommit(ctx); err == nil {
 				continue
 			}
@@ -106,6 +109,9 @@ func (j *Job) prepareRewind(ctx context.Context, target Target, finish bool) (*r
 			return nil, err
 		}
 	}
+	if err := j.retry(ctx, "read the tables", func(ctx context.Context) error { return j.findAhead(ctx, tables) }); err != nil {
+		return nil, err
+	}
 	if target.Accept {
 		return j.planAccept(ctx, tables)
 	}
@@ -126,11 +132,14 @@ func (j *Job) prepareRewind(ctx context.Context, target Target, finish bool) (*r
 // epochs lists the checkpoint table's snapshots that the job can go back to, newest first.
 func (j *Job) epochs() []lake.Snapshot {
 	snapshots := slices.DeleteFunc(j.store.Table().Snapshots(), func(s lake.Snapshot) bool {
-		return checkpoint.EpochOf(s, j.Name) < max(j.last.Erased, 1)
+		return checkpoint.EpochOf(s, j.Name) < max(j.erased(), 1)
 	})
 	slices.Reverse(snapshots)
 	return snapshots
 }
+
+// erased is the epoch of the last erase, or 0.
+func (j *Job) erased() int64 { return max(j.last.Erased, j.ahead.erased) }
 
 // findEpoch reads the checkpoint to go back to. That of epoch 0 is empty, and has no snapshot.
 func (j *Job) findEpoch(ctx context.Context, target Target, tables map[string]*sink, finished bool) (*checkpoint.Checkpoint, *lake.Snapshot, error) {
@@ -149,6 +158,9 @@ func (j *Job) findEpoch(ctx context.Context, target Target, tables map[string]*s
 	switch {
 	case target.Epoch != nil && *target.Epoch > j.last.Epoch:
 		return nil, nil, refuse("job %s is only at epoch %d", j.Name, j.last.Epoch)
+	case j.ahead.erased > 0:
+		return nil, nil, refuse("%s Rows were erased in epoch %d, and going back would bring them back. Restore a later copy; "+
+			"or go on with --accept, and then erase them again", j.ahead.explain(j), j.ahead.erased)
 	case j.last.Erased > 0 && (target.Epoch == nil || *target.Epoch < j.last.Erased):
 		return nil, nil, refuse("job %s cannot go back before epoch %d, in which rows were erased: its source would bring them back", j.Name, j.last.Erased)
 	case target == Target{} || target.Epoch != nil && *target.Epoch == 0 || target.Epoch == nil && fromStart:
@@ -196,15 +208,19 @@ func (j *Job) allHold(c *checkpoint.Checkpoint, tables map[string]*sink, finishe
 }
 
 func (j *Job) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapshot *lake.Snapshot, tables map[string]*sink) (*rewinding, error) {
-	if to.Epoch == j.last.Epoch && j.allHold(to, tables, false) {
+	if to.Epoch == j.last.Epoch && !j.ahead.any() && j.allHold(to, tables, false) {
 		return &rewinding{plan: []string{fmt.Sprintf("Every table holds epoch %d, the last one of job %s; there is nothing to take back.", to.Epoch, j.Name)}}, nil
 	}
 	r := &rewinding{next: to.Clone(), snapshot: snapshot}
 	r.next.Sinks, r.next.Sources = map[string]*checkpoint.Sink{}, map[string]*checkpoint.Source{}
-	r.plan = []string{fmt.Sprintf("Job %s goes back from epoch %d to its start.", j.Name, j.last.Epoch)}
+	goal := "its start"
 	if snapshot != nil {
-		r.plan = []string{fmt.Sprintf("Job %s goes back from epoch %d to epoch %d, committed at %s.", j.Name, j.last.Epoch, to.Epoch, snapshot.Time.In(j.session.Zone()).Format(time.RFC3339))}
+		goal = fmt.Sprintf("epoch %d, committed at %s", to.Epoch, snapshot.Time.In(j.session.Zone()).Format(time.RFC3339))
 	}
+	if j.ahead.any() {
+		r.plan = []string{j.ahead.explain(j)}
+	}
+	r.plan = append(r.plan, fmt.Sprintf("Job %s goes back from epoch %d to %s.", j.Name, max(j.last.Epoch, j.ahead.last()), goal))
 	for _, key := range slices.Sorted(maps.Keys(tables)) {
 		state, note, err := j.rewindSink(to, key, tables[key])
 		if err != nil {
@@ -294,13 +310,22 @@ func (j *Job) rewindSource(ctx context.Context, r *rewinding, name string, table
 		r.next.Sources[name] = then
 	}
 	again := now.Read() - then.Read()
-	if !source.TraitsOf(source.Config{Options: now.Identity}).Replayable {
+	connector, err := session.Expand(syntax.Option{Key: "connector", Value: now.Identity["connector"]})
+	if err != nil {
+		return refuse("source %s: %v", name, err)
+	}
+	connector = strings.ToLower(connector)
+	if !source.TraitsOf(source.Config{Options: map[string]string{"connector": connector}}).Replayable {
 		// The position also remembers which requests were answered, so it stays.
 		then.Position, then.Replay = now.Position, ""
-		if again == 0 && now.Replay == "" {
+		if again == 0 && now.Replay == "" && !j.ahead.any() {
 			return nil
 		}
 		replay, err := j.planReplay(ctx, name, then, tables)
+		if err != nil {
+			return err
+		}
+		then.Position, err = source.AfterLine(then.Position, connector, replay.last)
 		r.replays = append(r.replays, replay)
 		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", name, replay.rows))
 		return err
@@ -308,6 +333,11 @@ func (j *Job) rewindSource(ctx context.Context, r *rewinding, name string, table
 	if s := j.findStream(name); s != nil && s.describe().Identity["path"] == now.Identity["path"] && s.describe().Identity["topic"] == now.Identity["topic"] {
 		if err := source.Reachable(ctx, s.config, then.Position, now.Position); err != nil {
 			return refuse("the job cannot go back, since it could not read its records again: %v", err)
+		}
+		if j.ahead.any() && !s.fromKafka() {
+			if err := j.checkLostFiles(ctx, r, s, tables); err != nil {
+				return err
+			}
 		}
 	}
 	if again > 0 {

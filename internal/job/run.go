@@ -46,6 +46,9 @@ type run struct {
 func (j *Job) Run(ctx context.Context, opts RunOptions) (*Summary, error) {
 	r := &run{Job: j, RunOptions: opts, started: time.Now()}
 	defer j.Close()
+	for _, warning := range j.warnings {
+		j.opts.Log("warning: " + warning)
+	}
 	for _, s := range j.streams {
 		r.live, j.patient = r.live || !s.traits.Bounded, j.patient || !s.traits.Bounded || !s.traits.Replayable
 	}

@@ -165,7 +165,7 @@ func (j *Job) admit(s *sink) error {
 	}
 	if _, marked := s.table.Properties()[checkpoint.MarkerKey(j.Name)]; marked {
 		return checkpoint.Stopf("%s holds rows of job %s that %s knows nothing of: its checkpoints were lost, and going on would repeat rows. "+
-			"Restore that table, or drop the job's tables to start over", s, j.Name, j.store.Ident())
+			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over", s, j.Name, j.store.Ident())
 	}
 	if others := checkpoint.OtherJobs(s.table, j.Name); len(others) > 0 && s.state.UUID != s.table.UUID() && !j.session.Bool(session.SinkShared) {
 		return checkpoint.Stopf("%s is written by the job %s, and %s would load the same rows again. If the job file was renamed, add SET 'pipeline.name' = '%[2]s'; "+

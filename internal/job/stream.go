@@ -26,7 +26,8 @@ import (
 // DuckDB views that show its current batch.
 type stream struct {
 	name      string
-	statement *syntax.CreateTable
+	declared  *syntax.CreateTable
+	statement *syntax.CreateTable // with the options of hints
 	config    source.Config
 	traits    source.Traits
 	columns   []duck.Column // in the order declared, computed ones included
@@ -66,6 +67,9 @@ const (
 	confirmOption  = "watermark.confirm"
 	idleOption     = "scan.watermark.idle-timeout"
 )
+
+// wordOptions take one of a few words, in any letter case.
+var wordOptions = []string{"connector", "format", "scan.startup.mode", "scan.bounded.mode", "scan.tombstones", "scan.on-data-loss"}
 
 // OptionNames lists every option that a source can have.
 func OptionNames() []string {
@@ -132,7 +136,10 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if !st.Query.Empty() || len(st.Partitions) > 0 {
 		return syntax.Errorf(st.Pos, "a table with a 'connector' is a source, and takes no AS or PARTITIONED BY; for an Iceberg table, leave 'connector' out")
 	}
-	s := &stream{name: st.Name.String(), statement: st, eventTime: -1, policy: eventtime.Policy{Confirm: 1}, maxAhead: time.Hour, idleTimeout: time.Minute, quiet: map[string]time.Time{}}
+	s := &stream{
+		name: st.Name.String(), declared: st, statement: j.hinted(st, func(syntax.Hint) bool { return true }), eventTime: -1,
+		policy: eventtime.Policy{Confirm: 1}, maxAhead: time.Hour, idleTimeout: time.Minute, quiet: map[string]time.Time{},
+	}
 	j.streams = append(j.streams, s)
 	if err := j.configure(s); err != nil {
 		return err
@@ -219,6 +226,9 @@ func (s *stream) setOption(o syntax.Option) error {
 			s.maxAhead = length
 		}
 	default:
+		if slices.Contains(wordOptions, o.Key) {
+			value = strings.ToLower(value)
+		}
 		s.config.Options[o.Key], s.config.Shown[o.Key] = value, o.Value
 	}
 	return nil
