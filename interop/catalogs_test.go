@@ -111,6 +111,9 @@ func TestCatalogs(t *testing.T) {
 			if name == "sqlite on s3a" || name == "rest on s3" { // one that swaps a pointer, and one that applies the steps itself
 				t.Run("migration", func(t *testing.T) { migrateFromS3(c.user(t, c.server, store.Properties()), store) })
 			}
+			if name == "rest on s3" {
+				t.Run("no staged creation", c.testNoStaging)
+			}
 			if c.server != "" {
 				t.Run("outage", c.testOutage)
 			}
@@ -300,6 +303,17 @@ func (c catalog) testKilledJob(t *testing.T) {
 		}))
 	}
 	requireNoSecret(t, job.run("sql", "--format", "json", "SELECT * FROM job_killed.checkpoints"))
+}
+
+func (c catalog) testNoStaging(t *testing.T) {
+	address := servers.LikeGlue(t, c.server)
+	require.Contains(t, c.user(t, address, nil).refused("CREATE TABLE unstaged.t (id int)"), "'default-location'")
+	u := c.user(t, address, options{"default-location": "s3://" + servers.Bucket + "/unstaged"})
+	require.Contains(t, u.refused("CREATE TABLE unstaged.t AS SELECT ('x' || range)::INT AS id FROM range(2)"), "Could not convert")
+	require.Equal(t, "2", u.sql("CREATE TABLE unstaged.t AS FROM range(2); SELECT count(*) FROM unstaged.t"))
+	job := u.liveJob("unstaged")
+	job.append(25)
+	job.finish(job.start())
 }
 
 func (c catalog) testOutage(t *testing.T) {

@@ -38,15 +38,20 @@ func (e engines) play(run func(string), query string, steps ...step) {
 	}
 }
 
+const sparkCatalog = "=org.apache.iceberg.spark.SparkCatalog"
+
+// sparkOnWarehouse has the settings that give Spark a user's default catalog.
+func sparkOnWarehouse(u *user) []string {
+	return []string{"spark.sql.catalog.local" + sparkCatalog, "spark.sql.catalog.local.type=jdbc", "spark.sql.catalog.local.cache-enabled=false",
+		"spark.sql.catalog.local.uri=jdbc:sqlite:" + u.path("warehouse/catalog.db"), "spark.sql.catalog.local.warehouse=" + u.path("warehouse")}
+}
+
 func TestSpark(t *testing.T) {
 	ours, theirs := newUser(t), newUser(t)
 	t.Parallel()
-	const class = "=org.apache.iceberg.spark.SparkCatalog"
-	spark := servers.Spark(t,
-		"spark.sql.catalog.local"+class, "spark.sql.catalog.local.type=jdbc", "spark.sql.catalog.local.cache-enabled=false",
-		"spark.sql.catalog.local.uri=jdbc:sqlite:"+ours.path("warehouse/catalog.db"), "spark.sql.catalog.local.warehouse="+ours.path("warehouse"),
-		"spark.sql.catalog.folders"+class, "spark.sql.catalog.folders.type=hadoop", "spark.sql.catalog.folders.cache-enabled=false",
-		"spark.sql.catalog.folders.warehouse=file://"+theirs.path("warehouse"))
+	spark := servers.Spark(t, append(sparkOnWarehouse(ours),
+		"spark.sql.catalog.folders"+sparkCatalog, "spark.sql.catalog.folders.type=hadoop", "spark.sql.catalog.folders.cache-enabled=false",
+		"spark.sql.catalog.folders.warehouse=file://"+theirs.path("warehouse"))...)
 	ours.sql("CREATE NAMESPACE db")
 	on := func(u *user, catalog string, story func(engines)) func(*testing.T) {
 		return func(t *testing.T) {

@@ -47,6 +47,21 @@ func (t *Table) partitioning(specID int) (*partitioning, error) {
 	return p, nil
 }
 
+// checkDecimals refuses what iceberg-go cannot put in a manifest, where it gives every decimal type the same name.
+func (p *partitioning) checkDecimals(id Ident) error {
+	decimals := slices.DeleteFunc(slices.Clone(p.fields), func(f partitionField) bool {
+		_, decimal := f.result.(iceberg.DecimalType)
+		return !decimal
+	})
+	for _, f := range decimals {
+		if !f.result.Equals(decimals[0].result) {
+			return refusal{fmt.Sprintf("table %s is partitioned by decimals of two types, %s and %s, which Serac cannot write; "+
+				"run ALTER TABLE %[1]s DROP PARTITION FIELD %[3]s, or replace that field with a bucket", id, decimals[0].Name, f.Name)}
+		}
+	}
+	return nil
+}
+
 // partitionings resolves each spec once.
 type partitionings struct {
 	table *Table

@@ -107,7 +107,11 @@ func (t *Table) CheckWritable() error {
 		return refusal{fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; write it with an engine that encrypts or, "+
 			"if none of its files is encrypted and none need be, run ALTER TABLE %[1]s UNSET TBLPROPERTIES ('%[2]s')", t.id, encryptionKey)}
 	}
-	return nil
+	p, err := t.partitioning(t.meta.DefaultPartitionSpec())
+	if err != nil {
+		return err
+	}
+	return p.checkDecimals(t.id)
 }
 
 // rowPromises are the properties by which other writers leave other rows in a table than Serac does.

@@ -63,7 +63,7 @@ func (s *Staging) Store(ctx context.Context, staged string, opts StoreOptions) (
 	}
 	r, values, err := t.describeStaged(staged, p)
 	if err == nil {
-		err = plainInts(ctx, staged)
+		err = mendFooter(ctx, staged)
 	}
 	if err != nil {
 		return DataFile{}, fmt.Errorf("describe a new file of table %s: %w", t.id, err)

@@ -30,6 +30,13 @@ func TestEachZeroIsAPartitionOfItsOwn(t *testing.T) {
 	c.want("SELECT count(*) FROM db.t WHERE d = 0", "3")
 }
 
+func TestDecimalsOfTwoTypesCannotBothPartition(t *testing.T) {
+	c := newClient(t)
+	c.run("CREATE TABLE db.t (a DECIMAL(9, 2), b DECIMAL(20, 2)) PARTITIONED BY (a, b)")
+	require.ErrorContains(t, c.try("INSERT INTO db.t VALUES (1, 2)"), "run ALTER TABLE db.t DROP PARTITION FIELD b")
+	c.want("ALTER TABLE db.t DROP PARTITION FIELD b; INSERT INTO db.t VALUES (1, 2); FROM db.t", "1.00,2.00")
+}
+
 func chain(terms int, form, joint string) string {
 	all := make([]string, terms)
 	for i := range all {

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,6 +60,35 @@ func REST(t testing.TB, store *S3Server) string {
 			return
 		}
 		back.ServeHTTP(w, r)
+	})
+}
+
+// LikeGlue puts a front before a REST catalog that refuses what Glue's endpoint does:
+// a staged creation, and one with no location. It returns the front's HOST:PORT.
+func LikeGlue(t testing.TB, catalog string) string {
+	_, port, _ := strings.Cut(catalog, ":")
+	back := proxyTo(port)
+	return front(t, func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		var create struct {
+			Staged   bool `json:"stage-create"`
+			Location string
+		}
+		refuse := func(message string) {
+			http.Error(w, `{"error": {"type": "InvalidInputException", "code": 400, "message": "`+message+`"}}`, http.StatusBadRequest)
+		}
+		switch creates := strings.HasSuffix(r.URL.Path, "/tables") && json.Unmarshal(body, &create) == nil; {
+		case creates && create.Staged:
+			refuse("Stage create is not supported")
+		case creates && create.Location == "":
+			refuse("Location information cannot be null")
+		default:
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			back.ServeHTTP(w, r)
+		}
 	})
 }
 
