@@ -307,11 +307,13 @@ func (c catalog) testKilledJob(t *testing.T) {
 
 func (c catalog) testNoStaging(t *testing.T) {
 	address := servers.LikeGlue(t, c.server)
-	require.Contains(t, c.user(t, address, nil).refused("CREATE TABLE unstaged.t (id int)"), "'default-location'")
-	u := c.user(t, address, options{"default-location": "s3://" + servers.Bucket + "/unstaged"})
+	u := c.user(t, address, nil)
 	require.Contains(t, u.refused("CREATE TABLE unstaged.t AS SELECT ('x' || range)::INT AS id FROM range(2)"), "Could not convert")
 	require.Equal(t, "2", u.sql("CREATE TABLE unstaged.t AS FROM range(2); SELECT count(*) FROM unstaged.t"))
-	job := u.liveJob("unstaged")
+	u.liveJob("unstaged")
+	_, err := output(u.command("run", "unstaged.sql"))
+	require.ErrorContains(t, err, "set the catalog's 'default-location'")
+	job := c.user(t, address, options{"default-location": "s3://" + servers.Bucket + "/unstaged"}).liveJob("unstaged")
 	job.append(25)
 	job.finish(job.start())
 }

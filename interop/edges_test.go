@@ -158,6 +158,13 @@ func (e engines) fill(writer string, tables []edgeTable) {
 		e.inSerac(strings.Join(changes, ";"))
 	}
 	e.insert(writer, second)
+	if writer == serac { // its manifests are read and written again
+		var statements string
+		for _, p := range second {
+			statements += fmt.Sprintf("INSERT INTO %s (id) VALUES (8); CALL system.rewrite_manifests('%[1]s'); DELETE FROM %[1]s WHERE id = 8;", p.table)
+		}
+		e.inSerac(statements)
+	}
 }
 
 // part is some rows of a table.

@@ -88,7 +88,11 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	if err != nil {
 		return arrow.Field{}, sqltree.Blame(err, text)
 	}
-	column := computedColumn{name: declared.Name, sql: "(" + declared.Computed.String() + ")", written: declared.Computed.Written()}
+	value, err := sqltree.PlannableValue(ctx, conn, declared.Computed)
+	if err != nil {
+		return arrow.Field{}, err
+	}
+	column := computedColumn{name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
 	result := duck.Column{Name: declared.Name, Type: described[0].Type}
 	utc, wallClock := column.inspect(tree.List("select_list")[0], available)
 	if name := result.Type.Name; strings.HasPrefix(name, "TIMESTAMP") && name != "TIMESTAMPTZ" && !wallClock {

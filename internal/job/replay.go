@@ -115,7 +115,7 @@ func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, ea
 
 // replayFile is a FROM item for saved records.
 func (j *Job) replayFile(ctx context.Context, name string) (string, error) {
-	file := "read_parquet(" + duck.Literal(filepath.Join(j.store.Dir(), name)) + ", hive_partitioning = false)"
+	file := "read_parquet(" + duck.Literal(filepath.Join(j.store.Dir(), name)) + ", hive_partitioning = false, can_have_nan = true)"
 	columns, err := j.conn.Describe(ctx, "FROM "+file)
 	has := func(name string) bool {
 		return slices.ContainsFunc(columns, func(c duck.Column) bool { return c.Name == name })

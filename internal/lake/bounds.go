@@ -20,7 +20,7 @@ func (p *partitioning) summaries(files []DataFile) ([]iceberg.FieldSummary, erro
 	for _, f := range files {
 		for i, v := range p.valuesOf(f) {
 			switch n, _ := v.(float64); {
-			case v == nil:
+			case v == nil, p.fields[i].source == nil: // with no type left, a value is stored as NULL
 				all[i].ContainsNull = true
 			case math.IsNaN(n):
 				spans[i].maybeNaN = true
@@ -31,7 +31,7 @@ func (p *partitioning) summaries(files []DataFile) ([]iceberg.FieldSummary, erro
 	}
 	for i, s := range spans {
 		all[i].ContainsNaN = new(s.maybeNaN)
-		if s.lower == nil || p.fields[i].source == nil {
+		if s.lower == nil {
 			continue
 		}
 		lower, err := encodeValue(p.fields[i].result, s.lower)

@@ -16,7 +16,8 @@ func (c *Catalog) ForJava() (name string, properties map[string]string) {
 	if kind == "iceberg" {
 		kind = strings.ToLower(properties["catalog-type"])
 	}
-	for _, ours := range []string{"catalog-type", "catalog-name", "py-io-impl", "property-version", "socket-timeout-ms", "client.instance-credentials"} {
+	for _, ours := range []string{"catalog-type", "catalog-name", "py-io-impl", "property-version", "socket-timeout-ms",
+		"client.instance-credentials", tableRootProperty} {
 		delete(properties, ours)
 	}
 	if warehouse := properties["warehouse"]; kind != "rest" && warehouse != "" {

@@ -43,11 +43,19 @@ func Plannable(ctx context.Context, conn *duck.Conn, text syntax.Text) (syntax.T
 
 // PlannableCondition is Plannable for a condition of which only being true matters.
 func PlannableCondition(ctx context.Context, conn *duck.Conn, condition syntax.Text) (syntax.Text, error) {
-	const before = "SELECT 1 WHERE "
-	query := condition.Wrap(before+"(", "\n)")
+	return plannablePart(ctx, conn, "SELECT 1 WHERE ", condition)
+}
+
+// PlannableValue is Plannable for an expression.
+func PlannableValue(ctx context.Context, conn *duck.Conn, value syntax.Text) (syntax.Text, error) {
+	return plannablePart(ctx, conn, "SELECT ", value)
+}
+
+func plannablePart(ctx context.Context, conn *duck.Conn, before string, part syntax.Text) (syntax.Text, error) {
+	query := part.Wrap(before+"(", "\n)")
 	respelled, err := Plannable(ctx, conn, query)
 	if err != nil || respelled.String() == query.String() {
-		return condition, err
+		return part, err
 	}
 	return respelled.Slice(len(before), len(respelled.String())), nil
 }

@@ -38,6 +38,7 @@ FILTERS: dict[str, Any] = {
     "=": expressions.EqualTo,
     "<": expressions.LessThan,
     ">": expressions.GreaterThan,
+    "IS NAN": expressions.IsNaN,
     "IS NULL": expressions.IsNull,
     "IS NOT NULL": expressions.NotNull,
 }
@@ -55,8 +56,9 @@ def value(table: Table, column: str, text: str) -> object:
 
 
 def append(table: Table, rows: list[dict[str, str]]) -> str:
+    schema: Any = table.schema()
     typed = [{name: value(table, name, row[name]) for name in row} for row in rows]
-    table.append(pa.Table.from_pylist(typed, schema=table.schema().as_arrow()))
+    table.append(pa.Table.from_pylist(typed, schema=schema.as_arrow()))
     return "done"
 
 
@@ -64,7 +66,7 @@ def select(table: Table, column: str, op: str, text: str) -> str:
     if op.startswith("IS"):
         condition = FILTERS[op](column)
     elif text == "NaN":
-        condition = expressions.IsNaN(column)  # type: ignore[call-arg,misc,arg-type]
+        condition = FILTERS["IS NAN"](column)
     else:
         condition = FILTERS[op](column, value(table, column, text))
     ids = table.scan(condition, selected_fields=("id",)).to_arrow()["id"].to_pylist()

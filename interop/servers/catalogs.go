@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -64,7 +65,8 @@ func REST(t testing.TB, store *S3Server) string {
 }
 
 // LikeGlue puts a front before a REST catalog that refuses what Glue's endpoint does:
-// a staged creation, and one with no location. It returns the front's HOST:PORT.
+// a staged creation, and one with no location. A job's namespace has no location there either.
+// It returns the front's HOST:PORT.
 func LikeGlue(t testing.TB, catalog string) string {
 	_, port, _ := strings.Cut(catalog, ":")
 	back := proxyTo(port)
@@ -85,6 +87,10 @@ func LikeGlue(t testing.TB, catalog string) string {
 			refuse("Stage create is not supported")
 		case creates && create.Location == "":
 			refuse("Location information cannot be null")
+		case r.Method == http.MethodGet && strings.HasPrefix(path.Base(r.URL.Path), "job_"):
+			answer := httptest.NewRecorder()
+			back.ServeHTTP(answer, r)
+			http.Error(w, strings.ReplaceAll(answer.Body.String(), `"location"`, `"other"`), answer.Code)
 		default:
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			back.ServeHTTP(w, r)
