@@ -161,7 +161,8 @@ func (e engines) fill(writer string, tables []edgeTable) {
 	if writer == serac { // its manifests are read and written again
 		var statements string
 		for _, p := range second {
-			statements += fmt.Sprintf("INSERT INTO %s (id) VALUES (8); CALL system.rewrite_manifests('%[1]s'); DELETE FROM %[1]s WHERE id = 8;", p.table)
+			statements += fmt.Sprintf("INSERT INTO %s (id) VALUES (8); CALL system.rewrite_manifests('%[1]s');"+
+				"DELETE FROM %[1]s WHERE id = 8;", p.table)
 		}
 		e.inSerac(statements)
 	}

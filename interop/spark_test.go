@@ -42,8 +42,9 @@ const sparkCatalog = "=org.apache.iceberg.spark.SparkCatalog"
 
 // sparkOnWarehouse has the settings that give Spark a user's default catalog.
 func sparkOnWarehouse(u *user) []string {
-	return []string{"spark.sql.catalog.local" + sparkCatalog, "spark.sql.catalog.local.type=jdbc", "spark.sql.catalog.local.cache-enabled=false",
-		"spark.sql.catalog.local.uri=jdbc:sqlite:" + u.path("warehouse/catalog.db"), "spark.sql.catalog.local.warehouse=" + u.path("warehouse")}
+	return []string{"spark.sql.catalog.local" + sparkCatalog, "spark.sql.catalog.local.type=jdbc",
+		"spark.sql.catalog.local.cache-enabled=false", "spark.sql.catalog.local.uri=jdbc:sqlite:" + u.path("warehouse/catalog.db"),
+		"spark.sql.catalog.local.warehouse=" + u.path("warehouse")}
 }
 
 func TestSpark(t *testing.T) {

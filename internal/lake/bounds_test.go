@@ -38,7 +38,8 @@ func TestAnEmptyPartitionValueIsABoundAndALostOneIsPutBack(t *testing.T) {
 			parts, err := openWarehouse(t, t.TempDir(), nil).Create(t.Context(), partsID,
 				Definition{Schema: partsSchema, Partitions: []PartitionField{{Column: "name"}}})
 			require.NoError(t, err)
-			parts = commit(t, parts, Change{Add: []DataFile{described(t, parts, fileRecord{Partition: empty}), described(t, parts, fileRecord{Partition: c.other})}})
+			files := []DataFile{described(t, parts, fileRecord{Partition: empty}), described(t, parts, fileRecord{Partition: c.other})}
+			parts = commit(t, parts, Change{Add: files})
 			right := headSummaries(t, parts)
 			require.Equal(t, []byte{}, *right[0].LowerBound)
 			require.Equal(t, right, headSummaries(t, commit(t, parts, Change{})))
@@ -77,7 +78,8 @@ func TestANullCountIsTrustedOnlyIfItCoversEveryRow(t *testing.T) {
 	require.NoError(t, err)
 	const x = 2
 	short := described(t, points, fileRecord{Values: map[int]int64{x: 7}, Nulls: map[int]int64{x: 0}})
-	points = commit(t, points, Change{Add: []DataFile{short, described(t, points, fileRecord{Values: map[int]int64{x: 10}, Nulls: map[int]int64{x: 0}})}})
+	full := described(t, points, fileRecord{Values: map[int]int64{x: 10}, Nulls: map[int]int64{x: 0}})
+	points = commit(t, points, Change{Add: []DataFile{short, full}})
 	plan, err := points.Plan(t.Context(), points.Head(), Filter{Op: IsNull, Field: x})
 	require.NoError(t, err)
 	require.Len(t, plan.Tasks, 1)
@@ -100,7 +102,8 @@ func TestNoTransformSkipsARowAtTheEndsOfItsType(t *testing.T) {
 				}
 				value := toValue(transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: true}).Val)
 				for _, n := range ends {
-					for op, holds := range map[FilterOp]bool{Equal: row == n, Less: row < n, LessOrEqual: row <= n, Greater: row > n, GreaterOrEqual: row >= n} {
+					truths := map[FilterOp]bool{Equal: row == n, Less: row < n, LessOrEqual: row <= n, Greater: row > n, GreaterOrEqual: row >= n}
+					for op, holds := range truths {
 						kept := (&partitioning{fields: []partitionField{field}}).mayHold(Filter{Op: op, Field: 1, Value: n},
 							func(int) span { return span{lower: value, upper: value} })
 						require.True(t, kept || !holds, "%s of %s: the row %d, operator %d, %d", name, source, row, op, n)

@@ -157,7 +157,8 @@ func (t glueTable) pointedTo(v version) glueTable {
 		maps.Copy(parameters, given)
 		maps.Copy(parameters, jsonObject{glueFieldID: strconv.Itoa(f.ID),
 			"iceberg.field.optional": strconv.FormatBool(!f.Required), "iceberg.field.current": "true"})
-		columns = append(columns, jsonObject{"Name": f.Name, "Type": hiveType(f.Type), "Comment": commentOf(v.meta, f, comment), "Parameters": parameters})
+		columns = append(columns, jsonObject{"Name": f.Name, "Type": hiveType(f.Type),
+			"Comment": commentOf(v.meta, f, comment), "Parameters": parameters})
 	}
 	descriptor := jsonObject{}
 	maps.Copy(descriptor, t.StorageDescriptor)

@@ -25,7 +25,8 @@ func (c *restCatalog) stage(ctx context.Context, id Ident, b blueprint) (version
 	var answer restVersion
 	send := func() error { return c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/tables", in, &answer) }
 	err := send()
-	if !b.empty && answeredWith(err, http.StatusBadRequest, http.StatusNotAcceptable, http.StatusUnprocessableEntity, http.StatusNotImplemented) {
+	refusals := []int{http.StatusBadRequest, http.StatusNotAcceptable, http.StatusUnprocessableEntity, http.StatusNotImplemented}
+	if !b.empty && answeredWith(err, refusals...) {
 		in["stage-create"] = false
 		err = send()
 	}

@@ -274,7 +274,8 @@ func TestASignedRequestKeepsItsToken(t *testing.T) {
 		assert.Regexp(t, `^AWS4-HMAC-SHA256 .*SignedHeaders=[^ ]*original-authorization`, r.Header.Get("Authorization"))
 		s.table("{}")(w, r)
 	})
-	_, err := s.open(map[string]string{"rest.sigv4-enabled": "true", "rest.access-key-id": "k", "rest.secret-access-key": "s"}).Load(t.Context(), partsID)
+	c := s.open(map[string]string{"rest.sigv4-enabled": "true", "rest.access-key-id": "k", "rest.secret-access-key": "s"})
+	_, err := c.Load(t.Context(), partsID)
 	require.NoError(t, err)
 }
 
@@ -290,8 +291,9 @@ func TestRESTExpiryYieldsToAnyChangeSinceItsLoad(t *testing.T) {
 func TestACatalogGivesKeysButNeverOurOwnRole(t *testing.T) {
 	c := &restCatalog{restClient: &restClient{properties: map[string]string{"s3.access-key-id": "mine", "s3.session-token": "mine"}}}
 	var answer restVersion
-	require.NoError(t, json.Unmarshal([]byte(`{"config": {"client.instance-credentials": "true", "s3.profile-name": "admin"}, "storage-credentials": [
-		{"prefix": "s3://b/t/data", "config": {"s3.access-key-id": "data"}}, {"prefix": "s3://b/t", "config": {"s3.access-key-id": "table"}}]}`), &answer))
+	require.NoError(t, json.Unmarshal([]byte(`{"config": {"client.instance-credentials": "true", "s3.profile-name": "admin"},
+		"storage-credentials": [{"prefix": "s3://b/t/data", "config": {"s3.access-key-id": "data"}},
+		{"prefix": "s3://b/t", "config": {"s3.access-key-id": "table"}}]}`), &answer))
 	properties, vended := c.storageProperties(nil, answer, "s3://b/t/data/1.parquet")
 	require.True(t, vended)
 	require.Equal(t, map[string]string{"s3.access-key-id": "data"}, properties)
@@ -300,7 +302,8 @@ func TestACatalogGivesKeysButNeverOurOwnRole(t *testing.T) {
 func TestAGlueCommitOutlastsThrottlingAndKeepsColumnComments(t *testing.T) {
 	awayFromAWS(t)
 	stored := createParts(t, openWarehouse(t, t.TempDir(), nil))
-	listed := fmt.Sprintf(`{"Name": "parts", "Parameters": {"table_type": "ICEBERG", "metadata_location": %q}, "StorageDescriptor": {"Columns": [
+	listed := fmt.Sprintf(`{"Name": "parts", "Parameters": {"table_type": "ICEBERG", "metadata_location": %q},
+		"StorageDescriptor": {"Columns": [
 		{"Name": "n", "Comment": "how many", "Parameters": {"iceberg.field.id": "1", "pii": "no"}}, {"Name": "name", "Comment": "what it is"}]}}`,
 		stored.MetadataLocation())
 	var updates atomic.Int32
@@ -317,12 +320,14 @@ func TestAGlueCommitOutlastsThrottlingAndKeepsColumnComments(t *testing.T) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	c := openCatalog(t, map[string]string{"type": "glue", "glue.endpoint": server.URL, "glue.access-key-id": "k", "glue.secret-access-key": "s"})
+	c := openCatalog(t, map[string]string{"type": "glue", "glue.endpoint": server.URL,
+		"glue.access-key-id": "k", "glue.secret-access-key": "s"})
 	table, err := c.Load(t.Context(), partsID)
 	require.NoError(t, err)
 	for _, comment := range []string{"ours", ""} {
 		a := table.Alter()
-		require.NoError(t, errors.Join(a.CommentColumn([]string{"blob"}, comment), a.RenameColumn([]string{table.Schema().Field(0).Name}, "n"+comment)))
+		require.NoError(t, a.CommentColumn([]string{"blob"}, comment))
+		require.NoError(t, a.RenameColumn([]string{table.Schema().Field(0).Name}, "n"+comment))
 		table, err = a.Commit(t.Context())
 		require.NoError(t, err)
 		require.Contains(t, listed, `"Comment":"how many","Name":"n`+comment+`"`)

@@ -153,7 +153,8 @@ type pendingEntry struct {
 func (t *Table) writeManifest(ctx context.Context, snapshotID int64, p *partitioning, content iceberg.ManifestContent,
 	entries []pendingEntry) (iceberg.ManifestFile, error) {
 	var data bytes.Buffer
-	w, err := iceberg.NewManifestWriter(t.meta.Version(), &data, p.avroSpec(), p.schema, snapshotID, iceberg.WithManifestWriterContent(content))
+	w, err := iceberg.NewManifestWriter(t.meta.Version(), &data, p.avroSpec(), p.schema, snapshotID,
+		iceberg.WithManifestWriterContent(content))
 	if err != nil {
 		return nil, err
 	}

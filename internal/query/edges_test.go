@@ -12,7 +12,8 @@ func TestAnInfiniteBoundSkipsNoPartition(t *testing.T) {
 	c := newClient(t)
 	for _, transform := range []string{"hours", "days", "months", "years"} {
 		c.run("CREATE OR REPLACE TABLE db.t PARTITIONED BY (" + transform + "(ts)) AS SELECT TIMESTAMPTZ '2026-01-01 10:00:00+00' AS ts")
-		for _, condition := range []string{"ts < 'infinity'", "ts > '-infinity'", "ts <= '290000-01-01'", "ts::DATE < 'infinity'", "ts < DATE 'infinity'"} {
+		for _, condition := range []string{"ts < 'infinity'", "ts > '-infinity'", "ts <= '290000-01-01'",
+			"ts::DATE < 'infinity'", "ts < DATE 'infinity'"} {
 			c.want("SELECT count(*) FROM db.t WHERE "+condition, "1")
 		}
 		c.want("DELETE FROM db.t WHERE ts < 'infinity'; SELECT count(*) FROM db.t", "0")

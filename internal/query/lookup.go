@@ -170,7 +170,8 @@ func (b *binding) bindMetadata(ctx context.Context, s *scan, name string) (strin
 	if err := s.table.WriteMetadataTable(ctx, name, at, path); err != nil {
 		return "", err
 	}
-	return b.define(ctx, s.table.Ident().String()+"."+name, "FROM read_parquet("+duck.Literal(path)+", hive_partitioning = false, can_have_nan = true)")
+	return b.define(ctx, s.table.Ident().String()+"."+name,
+		"FROM read_parquet("+duck.Literal(path)+", hive_partitioning = false, can_have_nan = true)")
 }
 
 func (b *binding) travel(ctx context.Context, s *scan, at travel) error {

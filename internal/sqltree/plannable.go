@@ -110,6 +110,9 @@ const (
 
 var connective = regexp.MustCompile(`\b(and|or)\b`)
 
+// choosing names the fields that hold a condition which only chooses rows.
+var choosing = []string{"where_clause", "having", "qualify", "condition", "when_expr"}
+
 type regrouping struct {
 	text    syntax.Text
 	group   Node // a query with the CASE
@@ -137,7 +140,7 @@ func (r *regrouping) visit(n Node, chooses bool) {
 	}
 	rest := Node{}
 	for key, value := range n {
-		if condition := n.Child(key); condition != nil && slices.Contains([]string{"where_clause", "having", "qualify", "condition", "when_expr"}, key) {
+		if condition := n.Child(key); condition != nil && slices.Contains(choosing, key) {
 			r.visit(condition, true)
 		} else {
 			rest[key] = value

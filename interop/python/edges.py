@@ -52,13 +52,12 @@ def load(name: str) -> Table:
 
 def value(table: Table, column: str, text: str) -> object:
     kind = str(table.schema().find_type(column)).partition("(")[0]
-    return READERS.get(kind, json.loads)(text)
+    return READERS[kind](text) if kind in READERS else json.loads(text)
 
 
 def append(table: Table, rows: list[dict[str, str]]) -> str:
-    schema: Any = table.schema()
     typed = [{name: value(table, name, row[name]) for name in row} for row in rows]
-    table.append(pa.Table.from_pylist(typed, schema=schema.as_arrow()))
+    table.append(pa.Table.from_pylist(typed, schema=table.schema().as_arrow()))
     return "done"
 
 
