@@ -2,10 +2,12 @@ package interop
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -114,7 +116,7 @@ func TestKafka(t *testing.T) {
 		run   func(*topicUser)
 	}{
 		{"orders", kafkaExample}, {"security", kafkaSecurity}, {"transactions", kafkaTransactions},
-		{"loss", kafkaLoss}, {"avro", kafkaAvro}, {"live", kafkaLive},
+		{"loss", kafkaLoss}, {"compacted", kafkaCompacted}, {"avro", kafkaAvro}, {"live", kafkaLive},
 	} {
 		t.Run(test.topic, func(t *testing.T) { test.run(newUser(t).withTopic(broker, test.topic, 1)) })
 	}
@@ -189,6 +191,31 @@ func kafkaTransactions(k *topicUser) {
 	running.Await(k.t, k.hasRead("job", 3))
 	terminate(k.t, running)
 	require.Equal(k.t, "0 2 4", k.numbers())
+}
+
+// The cleaner removes a key and its tombstone, which are the last records that the job is to read.
+func kafkaCompacted(k *topicUser) {
+	var settings []kadm.AlterConfig
+	for name, value := range map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "1", "max.compaction.lag.ms": "100"} {
+		settings = append(settings, kadm.AlterConfig{Name: name, Value: &value})
+	}
+	altered, err := k.admin.AlterTopicConfigs(k.t.Context(), settings, k.topic)
+	require.NoError(k.t, errors.Join(err, altered[0].Err))
+	for _, record := range []*kgo.Record{kgo.KeyStringRecord("a", `{"n": 1}`), kgo.KeyStringRecord("b", `{"n": 2}`), {Key: []byte("b")}} {
+		require.NoError(k.t, k.client.ProduceSync(k.t.Context(), record).FirstErr())
+	}
+	k.job(options{"scan.bounded.mode": "specific-offsets", "scan.bounded.specific-offsets": "partition:0,offset:3"})
+	k.broker.Await(k.t, func() error {
+		// A segment is cleaned only once a later record has closed it.
+		require.NoError(k.t, k.client.ProduceSync(k.t.Context(), kgo.KeyStringRecord("later", `{"n": 3}`)).FirstErr())
+		require.NoError(k.t, os.RemoveAll(filepath.Join(k.dir, "warehouse")))
+		k.run("run", "job.sql")
+		if status := k.run("status", "job.sql", "--format", "json"); !strings.Contains(status, `"read":1,`) {
+			return fmt.Errorf("the topic is not yet compacted: %s", status)
+		}
+		return nil
+	})
+	require.Equal(k.t, "1", k.numbers())
 }
 
 func kafkaLoss(k *topicUser) {

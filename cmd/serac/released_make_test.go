@@ -135,7 +135,8 @@ func TestMakeReleased(t *testing.T) {
 func (s *site) writeJob(source string) {
 	const columns = "(id INT, t TIMESTAMP, k STRING, v INT, WATERMARK FOR t AS t - INTERVAL '5' SECOND)"
 	declare := func(name, history string) string {
-		return fmt.Sprintf("CREATE TABLE %s %s\nWITH (%s, 'timestamp.format' = 'epoch_s', 'history.table' = '%s');\n", name, columns, source, history)
+		return fmt.Sprintf("CREATE TABLE %s %s\nWITH (%s, 'timestamp.format' = 'epoch_s', 'history.table' = '%s');\n",
+			name, columns, source, history)
 	}
 	job := declare("s", "db.history")
 	if strings.Contains(fmt.Sprint(s.tables), "join") {

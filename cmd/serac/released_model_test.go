@@ -151,13 +151,13 @@ var shapes = map[string]shape{
 	"somesums": {selectSums + "WHERE v > 4 " + byKey, "aggregating", above(4, sums)},
 	"list":     {selectList + byKey, "general", listed},
 	"somelist": {selectList + "WHERE v > 4 " + byKey, "general", above(4, listed)},
-	"distinct": {selectKey + "count(DISTINCT v) AS kinds, sum(DISTINCT v)::BIGINT AS total, count(*) AS n FROM {window} " + byKey, "aggregating",
-		func(rows []event) []any {
+	"distinct": {selectKey + "count(DISTINCT v) AS kinds, sum(DISTINCT v)::BIGINT AS total, count(*) AS n FROM {window} " + byKey,
+		"aggregating", func(rows []event) []any {
 			kinds := slices.Compact(slices.Sorted(slices.Values(values(rows))))
 			return []any{len(kinds), total(kinds), len(rows)}
 		}},
-	"top": {selectKey + "id, v FROM {window} QUALIFY row_number() OVER (PARTITION BY window_start, window_end, k ORDER BY v DESC, id) = 1", "general",
-		func(rows []event) []any {
+	"top": {selectKey + "id, v FROM {window} QUALIFY row_number() OVER (PARTITION BY window_start, window_end, k ORDER BY v DESC, id) = 1",
+		"general", func(rows []event) []any {
 			top := slices.MaxFunc(rows, func(a, b event) int { return cmp.Or(a.v-b.v, b.id-a.id) })
 			return []any{top.id, top.v}
 		}},

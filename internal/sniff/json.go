@@ -61,7 +61,8 @@ func (s *Survey) readJSON(in *bufio.Reader) error {
 		case s.file.Rows == 0 && text[0] == '[':
 			return faultf("%s is an array, and not of objects, so it has no names for columns", s.place())
 		case text[0] != '{' || !json.Valid(text):
-			err = faultf("%s is not a whole JSON object; mend or remove the %s, or if the file is being written, try again afterwards", s.place(), unit)
+			err = faultf("%s is not a whole JSON object; mend or remove the %s, or if the file is being written, try again afterwards",
+				s.place(), unit)
 		default:
 			s.file.Rows++
 			_, err = s.value(&s.root, text, 0)

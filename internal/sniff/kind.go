@@ -208,5 +208,6 @@ func castable(s []byte) bool {
 		return false
 	}
 	clock := bytes.IndexByte(s, ':')
-	return !t.Zoned || clock > 0 && len(s) > clock+3 && s[clock+3] == ':' && !bytes.Contains(s, []byte(" +")) && !bytes.Contains(s, []byte(" -"))
+	return !t.Zoned || clock > 0 && len(s) > clock+3 && s[clock+3] == ':' &&
+		!bytes.Contains(s, []byte(" +")) && !bytes.Contains(s, []byte(" -"))
 }

@@ -165,7 +165,8 @@ func (c *Column) parsed(text string) string {
 		micros := k.timeFunction() + "(encode(" + value + "))"
 		value = "make_timestamp(" + micros + ")"
 		if k.Type == syntax.Instant { // a value with no zone is in the session's
-			value = "if(" + k.timeFunction() + "_zoned(encode(" + text + ")) = 1, make_timestamptz(" + micros + "), CAST(" + value + " AS TIMESTAMPTZ))"
+			zoned := k.timeFunction() + "_zoned(encode(" + text + ")) = 1"
+			value = "if(" + zoned + ", make_timestamptz(" + micros + "), CAST(" + value + " AS TIMESTAMPTZ))"
 		}
 	case k.Decimal != 0:
 		value = fmt.Sprintf(`replace(regexp_replace(%s, '[^-+\w%c]', '', 'g'), ',', '.')`, value, k.Decimal)

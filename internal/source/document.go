@@ -101,7 +101,8 @@ func (in *textInput) documentRecords() *jsonRecords {
 	for in.fill(in.size); ; in.more() {
 		records := &jsonRecords{text: in.buffer, transcoded: in.transcoded}
 		if length := records.split(&in.document.Document, in.size, maxBatchLines); length > 0 {
-			records.text, in.paused = in.buffer[:length], in.paused && length < len(in.buffer)
+			// Whole records that are left must not wait for more text.
+			records.text, in.paused = in.buffer[:length], len(records.places) == maxBatchLines || len(in.buffer) > in.size
 			return records
 		}
 		if in.err != nil || len(in.buffer) > decode.MaxRecord {
@@ -115,7 +116,8 @@ func (p *pipeline) endDocument(ctx context.Context, in *textInput, b *Batch) err
 	reject := Reject{Offset: in.nextOffset(), Raw: append([]byte{}, bytes.TrimRight(in.buffer, "\r\n")...)}
 	switch err := in.failure(); {
 	case len(in.buffer) > decode.MaxRecord:
-		return unreadable{fmt.Errorf("the JSON value at %s %d is over %d MiB, or is not closed", b.unit, reject.Offset-in.earlier, decode.MaxRecord>>20),
+		place := fmt.Sprint(b.unit, " ", reject.Offset-in.earlier)
+		return unreadable{fmt.Errorf("the JSON value at %s is over %d MiB, or is not closed", place, decode.MaxRecord>>20),
 			"if the records are in an array inside it, take that out, as with jq .NAME"}
 	case errors.Is(err, errStopped) && len(in.buffer) > 0:
 		reject.Reason = stoppedEarly

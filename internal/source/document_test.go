@@ -1,6 +1,7 @@
 package source
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -64,7 +65,8 @@ func TestDocumentFaultsAreNamed(t *testing.T) {
 
 func TestDocumentsOfStdinAndHTTPCountTheirRecords(t *testing.T) {
 	const text = `[{"id":1},{"id":300},` + "\n" + `{"id":2}]`
-	position := readAll(t, stdinConfig(strings.NewReader(text), "json"), nil).expect(t, "stdin 1: 1|(null)", `stdin 2! {"id":300}`, "stdin 3: 2|(null)")
+	position := readAll(t, stdinConfig(strings.NewReader(text), "json"), nil).
+		expect(t, "stdin 1: 1|(null)", `stdin 2! {"id":300}`, "stdin 3: 2|(null)")
 	readAll(t, stdinConfig(strings.NewReader("{\n\"id\":3}{\"id\""), "json"), position).expect(t, "stdin 4: 3|(null)", `stdin 5! {"id"`)
 
 	l := listen(t, nil)
@@ -76,5 +78,18 @@ func TestDocumentsOfStdinAndHTTPCountTheirRecords(t *testing.T) {
 	l.commit()
 	if got := <-answer; !strings.HasPrefix(got, `200 {"accepted":2,"rejected":1,"first_reason":"record 2: id:`) {
 		t.Errorf("the answer is %s", got)
+	}
+}
+
+func TestAnArrayOnAQuietPipeIsNotHeldBack(t *testing.T) {
+	for _, size := range []int{0, 4} {
+		in, out := io.Pipe()
+		t.Cleanup(func() { must(t, out.Close()) })
+		cfg := stdinConfig(in, "json")
+		cfg.BatchBytes = size
+		l := openLive(t, cfg, nil)
+		_, err := io.WriteString(out, `[{"id":1},{"id":2},{"id":3}]`+"\n")
+		must(t, err)
+		l.expect("stdin 1: 1|(null)", "stdin 2: 2|(null)", "stdin 3: 3|(null)")
 	}
 }

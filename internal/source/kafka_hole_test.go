@@ -33,7 +33,9 @@ func (b *broker) withhold(end int64, at func(offset int64) bool) {
 		topic, p := request.(*kmsg.FetchRequest).Topics[0], kmsg.NewFetchResponseTopicPartition()
 		p.HighWatermark, p.LastStableOffset = end, end
 		response := request.ResponseKind().(*kmsg.FetchResponse)
-		response.Topics = []kmsg.FetchResponseTopic{{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
+		response.Topics = []kmsg.FetchResponseTopic{
+			{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}},
+		}
 		return response, nil, at(topic.Partitions[0].FetchOffset)
 	})
 }

@@ -184,15 +184,36 @@ func (f *parquetFile) groupsFrom(skipped int64, batchBytes int) (groups []int, b
 		} else if rows > 0 {
 			groups = append(groups, i)
 			rowBytes = max(rowBytes, group.TotalByteSize()/rows)
-			entries := int64(0) // of arrays and maps, which may be stored in no space at all
-			for _, leaf := range f.leaves {
-				entries += max(f.ParquetReader().MetaData().RowGroups[i].Columns[leaf].MetaData.NumValues-rows, 0)
-			}
-			decoded = max(decoded, f.rowBytes+entries*decode.ValueBytes/rows)
+			decoded = max(decoded, f.rowBytes+f.unstoredBytes(i)/rows)
 		}
 	}
 	f.Props.BatchSize = max(min(int64(batchBytes)/rowBytes, f.budget/decoded), 1)
 	return groups, before
+}
+
+// unstoredBytes is about what a row group's other columns take in memory, and hardly in the file:
+// the entries of arrays and maps, and texts that a dictionary holds once.
+func (f *parquetFile) unstoredBytes(index int) (size int64) {
+	group := f.ParquetReader().RowGroup(index)
+	for _, leaf := range f.leaves {
+		chunk, err := group.MetaData().ColumnChunk(leaf)
+		if err != nil {
+			continue // here and below, reading the rows meets it again
+		}
+		size += max(chunk.NumValues()-group.NumRows(), 0) * decode.ValueBytes
+		if chunk.Type() != parquet.Types.ByteArray {
+			continue
+		}
+		pages, err := group.GetColumnPageReader(leaf)
+		if err != nil {
+			continue
+		}
+		if dictionary, _ := pages.GetDictionaryPage(); dictionary != nil && dictionary.NumValues() > 0 {
+			size += chunk.NumValues() * int64(len(dictionary.Data())) / int64(dictionary.NumValues())
+		}
+		_ = pages.Close() // it was only read
+	}
+	return size
 }
 
 func (f *parquetFile) rowsIn(groups []int) (rows int64) {

@@ -22,9 +22,10 @@ func TestINT96HoldsEveryYear(t *testing.T) {
 		`"s":{"l":[null,"2001-01-01T00:00:00Z","1969-12-31T23:59:59.5Z"]}},{"at":null,"id":2,"m":null,"s":null}`
 	file := parquetFrom(t, columns(arrow.FixedWidthTypes.Timestamp_ns), rows+`,{"at":"2003-01-01T00:00:00Z"}]`,
 		pqarrow.WithDeprecatedInt96Timestamps(true), pqarrow.WithStoreSchema())
+	stored := func(day uint32) string { return string(binary.LittleEndian.AppendUint32(nil, day)) }
 	// The writer cannot spell these days, so their Julian numbers are put in place of others.
 	for written, day := range map[uint32]uint32{2451911: 5373484, 2452276: 1721426, 2452641: 1<<32 - 1} {
-		file = strings.ReplaceAll(file, string(binary.LittleEndian.AppendUint32(nil, written)), string(binary.LittleEndian.AppendUint32(nil, day)))
+		file = strings.ReplaceAll(file, stored(written), stored(day))
 	}
 	cfg := newConfig(t, "a.parquet")
 	cfg.Columns = arrow.NewSchema(columns(arrow.FixedWidthTypes.Timestamp_us), nil)

@@ -70,6 +70,7 @@ func TestShortRecordsOfFilesComeInSmallParts(t *testing.T) {
 	one := func(t arrow.DataType) []arrow.Field { return []arrow.Field{{Name: "c0", Type: t, Nullable: true}} }
 	wide, nested := numbered(100), one(arrow.ListOf(arrow.StructOf(numbered(10)...)))
 	texts := append(one(arrow.BinaryTypes.String), arrow.Field{Name: "b", Type: arrow.FixedWidthTypes.Boolean, Nullable: true})
+	lists := one(arrow.ListOf(arrow.BinaryTypes.String))
 	entries := `{"c0":[` + strings.Repeat("{},", 20) + "{}]}"
 	list := func(record string) string { return "[" + strings.Repeat(record+",\n", records-1) + record + "]" }
 	for name, test := range map[string]struct {
@@ -83,6 +84,7 @@ func TestShortRecordsOfFilesComeInSmallParts(t *testing.T) {
 		"struct.csv":      {one(arrow.StructOf(wide...)), "c0\n" + strings.Repeat("{}\n", records)},
 		"empty.parquet":   {wide, parquetFrom(t, wide, list("{}"))},
 		"entries.parquet": {nested, parquetFrom(t, nested, list(entries))},
+		"lists.parquet":   {lists, parquetFrom(t, lists, list(`{"c0":["`+strings.Repeat("x", 1000)+`"]}`))},
 		"texts.parquet":   {texts, parquetFrom(t, texts, list(`{"c0":"`+strings.Repeat("x", 1000)+`"}`))},
 	} {
 		t.Run(name, func(t *testing.T) {

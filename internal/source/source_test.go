@@ -191,7 +191,8 @@ func TestEveryWayToReadAFile(t *testing.T) {
 	csvWant := []string{"3: 1|東京", "5! x;300", "6: 2|a\nb", `8! "stray;4`, "9: 5|y", "10: 6|z", "11: 3|(null)"}
 	const arrayText = "[\n  {\n    \"id\": 1,\n    \"name\": \"東京\"\n  }, {\"id\": 300},\n  7,\n  {\n    \"id\": 9,\n" +
 		"  {\"name\": \"]}\\\"\", \"id\": 2},\n  {\"name\": \"a\n  },\n  {\"name\": {\n    \"b\": [1, 2]\n  }}\n]\n"
-	arrayWant := []string{"2: 1|東京", `5! {"id": 300}`, "6! 7", "7! {\n    \"id\": 9,", `9: 2|]}"`, "10! {\"name\": \"a\n  }", `12: (null)|{"b":[1,2]}`}
+	arrayWant := []string{"2: 1|東京", `5! {"id": 300}`, "6! 7", "7! {\n    \"id\": 9,", `9: 2|]}"`,
+		"10! {\"name\": \"a\n  }", `12: (null)|{"b":[1,2]}`}
 	for name, test := range map[string]struct {
 		content string
 		options []string
