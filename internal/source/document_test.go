@@ -1,7 +1,11 @@
 package source
 
 import (
+	"encoding/json"
+	"fmt"
 	"io"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,5 +95,48 @@ func TestAnArrayOnAQuietPipeIsNotHeldBack(t *testing.T) {
 		_, err := io.WriteString(out, `[{"id":1},{"id":2},{"id":3}]`+"\n")
 		must(t, err)
 		l.expect("stdin 1: 1|(null)", "stdin 2: 2|(null)", "stdin 3: 3|(null)")
+	}
+}
+
+// An array gives the rows of its elements as lines. With a byte changed, it gives the same however it is cut and resumed.
+func TestRandomArrays(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	pick := func(from ...any) any { return from[random.IntN(len(from))] }
+	cells := func(r run) (all []string) {
+		must(t, r.err)
+		for _, record := range r.records {
+			_, row, _ := strings.Cut(record, ": ")
+			all = append(all, row)
+		}
+		return all
+	}
+	for range 150 {
+		var records []any
+		var lines []byte
+		for id := range 1 + random.IntN(4) {
+			inner := map[string]any{"id": 99}
+			records = append(records, map[string]any{"id": id, "name": pick(`\`, `"}`, "],\n{", nil, inner, []any{inner, inner, []any{}})})
+			line, _ := json.Marshal(records[id])
+			lines = fmt.Appendf(lines, "%s\n", line)
+		}
+		text, err := json.MarshalIndent(records, "", pick("", " ", "\t").(string))
+		must(t, err)
+		cfg := newConfig(t, "a.json")
+		write(t, cfg, "a.json", string(lines))
+		want := cells(readAll(t, cfg, nil))
+		write(t, cfg, "a.json", string(text))
+		if got := cells(readAll(t, cfg, nil)); !slices.Equal(got, want) {
+			t.Fatalf("%s gives %q, not %q", text, got, want)
+		}
+
+		text[5+random.IntN(len(text)-5)] = "{}[]\",\\\n "[random.IntN(9)]
+		write(t, cfg, "a.json", string(text))
+		whole := readAll(t, cfg, nil)
+		cfg.BatchBytes = 1 + random.IntN(30)
+		first := read(t, cfg, nil, random.IntN(4))
+		got := slices.Concat(first.records, readAll(t, cfg, first.position).records)
+		if got = slices.Compact(got); !slices.Equal(got, slices.Compact(whole.records)) { // each run reports an unfinished end
+			t.Fatalf("%s gives %q whole, and %q in parts", text, whole.records, got)
+		}
 	}
 }
