@@ -138,7 +138,7 @@ func TestARESTCommitsOutcomeIsOpenOnlyIfItMayHaveLanded(t *testing.T) {
 		{answer(504, "<html>"), true, open, 1},
 		{answer(408, "<html>"), true, open, 1},
 		{answer(200, "{"), true, open, 1},
-		{http.RedirectHandler(partsRoute, 307).ServeHTTP, true, open, 1},
+		{http.RedirectHandler(partsRoute, http.StatusTemporaryRedirect).ServeHTTP, true, open, 1},
 		{func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, true, open, 1},
 	} {
 		s := newScriptedREST(t)
