@@ -66,7 +66,8 @@ func TestEveryTimeIsInItsPane(t *testing.T) {
 
 func TestOpenFrom(t *testing.T) {
 	for want, w := range map[int64]Window{
-		-10: {Tumble, 10, 10, 0}, -7: {Tumble, 10, 10, 3}, -8: {Hop, 4, 10, 0}, -20: {Cumulate, 5, 20, 0}, 0: {Hop, 10, 5, 0},
+		-10: {Tumble, 10, 10, 0, false}, -7: {Tumble, 10, 10, 3, false}, -8: {Hop, 4, 10, 0, false},
+		-20: {Cumulate, 5, 20, 0, false}, 0: {Hop, 10, 5, 0, false},
 	} {
 		require.Equal(t, want, w.OpenFrom(-1, nil), "%+v", w)
 	}

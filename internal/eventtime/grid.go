@@ -30,11 +30,19 @@ type Grid struct {
 	// Zone, if set, lays the grid over that zone's wall clock. A pane then
 	// stretches over a repeated hour, and is empty within a skipped one.
 	Zone *time.Location
+	// Months counts every month as a Month.
+	Months bool
 }
+
+// Even tells whether all panes are equally long.
+func (g Grid) Even() bool { return g.Zone == nil && !g.Months }
 
 // Bound is when a pane starts. It never decreases with the pane's number.
 func (g Grid) Bound(pane int64) int64 {
 	wall := pane*g.Width + g.Offset
+	if g.Months {
+		wall = realMonths(wall)
+	}
 	if g.Zone == nil {
 		return wall
 	}
@@ -54,10 +62,17 @@ func (g Grid) Bound(pane int64) int64 {
 
 // Pane is the one that holds a time: Bound(pane) <= t < Bound(pane+1).
 func (g Grid) Pane(t int64) int64 {
-	if g.Zone == nil {
-		return FloorDiv(t-g.Offset, g.Width)
+	wall := t
+	if g.Zone != nil {
+		wall = Wall(t, g.Zone)
 	}
-	pane := FloorDiv(Wall(t, g.Zone)-g.Offset, g.Width)
+	if g.Months {
+		wall = evenMonths(wall)
+	}
+	pane := FloorDiv(wall-g.Offset, g.Width)
+	if g.Zone == nil {
+		return pane
+	}
 	// In a repeated hour the clock has already been further. The step doubles
 	// so that a fine grid is not walked pane by pane.
 	for step := int64(1); step > 0; {

@@ -18,6 +18,8 @@ const (
 type Window struct {
 	Kind               Kind
 	Step, Size, Offset int64
+	// Months says that the size is in months. Each Month of the three lengths is then one of the calendar.
+	Months bool
 }
 
 // Grid is the window's panes. zone is nil when event times are wall-clock times.
@@ -29,7 +31,7 @@ func (w Window) Grid(zone *time.Location) Grid {
 	if w.Size%Day != 0 || zone == time.UTC {
 		zone = nil
 	}
-	return Grid{Width: width, Offset: w.Offset, Zone: zone}
+	return Grid{Width: width, Offset: w.Offset, Zone: zone, Months: w.Months}
 }
 
 // FixedSize tells whether a window's start determines its end.

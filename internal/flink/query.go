@@ -12,6 +12,7 @@ import (
 	"serac/internal/sqltree"
 	"serac/internal/syntax"
 	"serac/internal/tableio"
+	"serac/internal/window"
 )
 
 // Flink knows a query for a windowed one only while its event time, and then its
@@ -163,7 +164,7 @@ func (r reading) with(n sqltree.Node) reading {
 
 func (t *translator) query(n sqltree.Node, r reading) relation {
 	defer t.enter(n)()
-	if w, input, ok := windowCall(n); ok {
+	if w, input, ok := window.Called(n); ok {
 		return t.windowed(w, input, r)
 	}
 	if n.Type() != "SELECT_NODE" {

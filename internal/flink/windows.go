@@ -3,27 +3,14 @@ package flink
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"serac/internal/eventtime"
 	"serac/internal/sqltree"
 	"serac/internal/syntax"
+	"serac/internal/window"
 )
-
-// windowCall recognises the shape that package syntax gives a window function.
-func windowCall(n sqltree.Node) (w eventtime.Window, input sqltree.Node, ok bool) {
-	entries, function := n.Child("cte_map").List("map"), n.Child("from_table", "function")
-	if len(entries) != 1 || entries[0].Text("key") != "serac_input" || len(function.Arguments()) != 4 {
-		return w, nil, false
-	}
-	w.Kind = eventtime.Kind(strings.TrimPrefix(function.Text("function_name"), "serac_"))
-	for i, length := range []*int64{&w.Step, &w.Size, &w.Offset} {
-		*length, _ = strconv.ParseInt(function.Arguments()[i+1].Child("literal").Text("text"), 10, 64) // we wrote them
-	}
-	return w, entries[0].Child("value", "query_node"), true
-}
 
 func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading) relation {
 	r.onTime = true
@@ -74,11 +61,14 @@ type alignment struct {
 // windowsOf checks a query's window functions, and returns how each is aligned in UTC.
 func (t *translator) windowsOf(tree sqltree.Node) (all []alignment) {
 	tree.Walk(func(n sqltree.Node) bool {
-		w, _, ok := windowCall(n)
+		w, _, ok := window.Called(n)
 		if !ok {
 			return true
 		}
 		defer t.enter(n.Child("from_table", "function"))()
+		if w.Months {
+			t.refuse("a window of months", "window by the day, and add the days up by month when you read them")
+		}
 		if w.Step%1000 != 0 || w.Size%1000 != 0 || w.Offset%1000 != 0 {
 			t.refuse("a window that is not in whole milliseconds", "")
 		}

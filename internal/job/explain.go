@@ -9,6 +9,7 @@ import (
 
 	"serac/internal/eventtime"
 	"serac/internal/lake"
+	"serac/internal/render"
 	"serac/internal/source"
 	"serac/internal/tableio"
 	"serac/internal/window"
@@ -130,6 +131,12 @@ func (q *query) explain() []string {
 }
 
 func explainWindow(w eventtime.Window) string {
+	length := func(micros int64) string {
+		if w.Months && micros%eventtime.Month == 0 {
+			return render.Count(micros/eventtime.Month, "month")
+		}
+		return length(micros)
+	}
 	text := strings.ToUpper(string(w.Kind))
 	switch w.Kind {
 	case eventtime.Session:

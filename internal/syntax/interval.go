@@ -4,8 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
+
+	"serac/internal/eventtime"
 )
 
 var timeUnits = func() map[string]time.Duration {
@@ -35,7 +39,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		name := afterNumber[:len(afterNumber)-len(rest)]
 		rest = strings.TrimSpace(rest)
 		if strings.HasPrefix(name, "month") || strings.HasPrefix(name, "year") {
-			return 0, errors.New("months and years have no fixed length; use days")
+			return 0, errors.New(noFixedLength)
 		}
 		if !valid || timeUnits[name] == 0 {
 			return 0, fmt.Errorf("%q is not a length of time such as '500 ms', '5 s', '1 min', '2 h' or '1 d'", text)
@@ -51,9 +55,43 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(nanoseconds.Num().Int64()), nil
 }
 
-// interval reads INTERVAL '10' SECOND, INTERVAL 10 SECONDS or INTERVAL '10 seconds'.
+const noFixedLength = "months and years have no fixed length; use days"
+
+// length is an interval of whole months, or else of a fixed time.
+type length struct {
+	at     Pos
+	months int64
+	fixed  time.Duration
+}
+
+func (l length) micros() int64 { return l.months*eventtime.Month + l.fixed.Microseconds() }
+
+func (l length) String() string {
+	if l.months != 0 {
+		return fmt.Sprint(l.months, " months")
+	}
+	return l.fixed.String()
+}
+
+var (
+	calendarLength = regexp.MustCompile(`(?i)^\s*(\S+?)\s*(month|quarter|year)s?\s*$`)
+	monthsIn       = map[string]int64{"month": 1, "quarter": 3, "year": 12}
+)
+
+const mostMonths = 100 * 12
+
+// interval reads a length that is fixed.
 func (p *parser) interval() time.Duration {
-	sign := time.Duration(1)
+	l := p.length()
+	if l.months != 0 {
+		p.fail(l.at, "%s", noFixedLength)
+	}
+	return l.fixed
+}
+
+// length reads INTERVAL '10' SECOND, INTERVAL 10 SECONDS or INTERVAL '10 seconds'.
+func (p *parser) length() length {
+	start, sign := p.pos(), int64(1)
 	if p.accept("-") {
 		sign = -1
 	}
@@ -75,9 +113,17 @@ func (p *parser) interval() time.Duration {
 			p.expect(")")
 		}
 	}
-	length, err := ParseDuration(text)
+	if parts := calendarLength.FindStringSubmatch(text); parts != nil {
+		n, err := strconv.ParseInt(parts[1], 10, 32)
+		months := sign * n * monthsIn[strings.ToLower(parts[2])]
+		if err != nil || max(months, -months) > mostMonths {
+			p.fail(at, "months, quarters and years must be whole, and at most %d years", mostMonths/12)
+		}
+		return length{at: at, months: months}
+	}
+	fixed, err := ParseDuration(text)
 	if err != nil {
 		p.fail(at, "%v", err)
 	}
-	return sign * length
+	return length{at: start, fixed: time.Duration(sign) * fixed}
 }

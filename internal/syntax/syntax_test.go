@@ -49,7 +49,7 @@ func TestDialect(t *testing.T) {
 func TestTextKeepsPlacesThroughEdits(t *testing.T) {
 	written := "SELECT `x` FROM TABLE(HOP(DATA => TABLE db.t, TIMECOL => DESCRIPTOR(ts), SLIDE => INTERVAL 1 MINUTE, SIZE => INTERVAL '1 hour')) WHERE nope"
 	text := parseOne(t, written).(*Select).Query
-	require.Contains(t, text.String(), "serac_hop('serac_input', 60000000, 3600000000, 0)")
+	require.Contains(t, text.String(), "serac_hop('serac_input', 60000000, 3600000000, 0, 0)")
 	at := strings.Index(text.String(), "db.t")
 	text = text.Replace(Edit{at, NameEnd(text.String(), at), Generated(text.Pos(at), "(a longer thing)")}).Wrap("EXPLAIN ", "")
 	require.Equal(t, strings.Index(written, "nope"), text.Pos(strings.Index(text.String(), "nope")).Offset)
@@ -59,19 +59,23 @@ func TestTextKeepsPlacesThroughEdits(t *testing.T) {
 func TestFaultsPointAtTheirPlace(t *testing.T) {
 	// ^ marks the place.
 	for marked, want := range map[string]string{
-		"SELECT ^'open":                                                                  "no closing '",
-		"SELECT f^(1":                                                                    "never closed",
-		"SELECT l^[0]":                                                                   "count from 1",
-		"CREATE TABLE t (a ^STRNG)":                                                      "did you mean 'STRING'",
-		"CREATE TABLE t (a INT, ^A INT)":                                                 "declared twice",
-		"CREATE TABLE t (a INT) ^CREATE TABLE u":                                         "; to end the statement",
-		"CREATE TABLE t (a DECIMAL(^39, 2))":                                             "from 1 to 38",
-		"SELECT * FROM t GROUP BY TUMBLE(^ts, 1)":                                        "write FROM TUMBLE(TABLE t",
-		"FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL ^'1' MONTH)":                      "no fixed length",
-		"FROM TUMBLE(TABLE t, DESCRIPTOR(ts), ^INTERVAL '0' SECOND)":                     "longer than zero",
-		"FROM HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND^)":                        "an interval is missing",
-		"FROM ^HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND, INTERVAL '2' DAY)":      "172800 windows",
-		"FROM ^CUMULATE(TABLE t, DESCRIPTOR(ts), INTERVAL '3' HOUR, INTERVAL '10' HOUR)": "multiple of the step",
+		"SELECT ^'open":                                               "no closing '",
+		"SELECT f^(1":                                                 "never closed",
+		"SELECT l^[0]":                                                "count from 1",
+		"CREATE TABLE t (a ^STRNG)":                                   "did you mean 'STRING'",
+		"CREATE TABLE t (a INT, ^A INT)":                              "declared twice",
+		"CREATE TABLE t (a INT) ^CREATE TABLE u":                      "; to end the statement",
+		"CREATE TABLE t (a DECIMAL(^39, 2))":                          "from 1 to 38",
+		"SELECT * FROM t GROUP BY TUMBLE(^ts, 1)":                     "write FROM TUMBLE(TABLE t",
+		"FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL ^'1.5' MONTH)": "must be whole",
+		"FROM HOP(TABLE t, DESCRIPTOR(ts), ^INTERVAL '1' WEEK, INTERVAL '1' YEAR)":                     "divides a day",
+		"FROM HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MONTH, ^INTERVAL '90' DAY)":                    "a size in months",
+		"FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MONTH, ^INTERVAL '-1' DAY)":                 "less than 28 days",
+		"FROM SESSION(TABLE t, DESCRIPTOR(ts), INTERVAL ^'1' MONTH)":                                   "no fixed length",
+		"FROM TUMBLE(TABLE t, DESCRIPTOR(ts), ^INTERVAL '0' SECOND)":                                   "longer than zero",
+		"FROM HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND^)":                                      "an interval is missing",
+		"FROM ^HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND, INTERVAL '2' DAY)":                    "172800 windows",
+		"FROM ^CUMULATE(TABLE t, DESCRIPTOR(ts), INTERVAL '3' HOUR, INTERVAL '10' HOUR)":               "multiple of the step",
 		"CREATE TABLE t (a " + strings.Repeat("ARRAY<", 128) + "^INT" + strings.Repeat(">", 128) + ")": "128 levels",
 	} {
 		_, err := Parse(&File{Text: strings.Replace(marked, "^", "", 1)})

@@ -4,15 +4,17 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"serac/internal/eventtime"
 )
 
 // A window function becomes a query over DuckDB macros that package window
 // defines, and whose shape its planner recognises:
 //
 //	(WITH serac_input AS (SELECT *, ts AS serac_time, row(0, k…) AS serac_key FROM t)
-//	 SELECT * FROM serac_hop('serac_input', step, size, offset))
+//	 SELECT * FROM serac_hop('serac_input', step, size, offset, months))
 //
-// Lengths are microseconds. A session's gap is both its step and its size.
+// The arguments are those of an eventtime.Window, with 0 or 1 for its Months.
 
 // MaxWindowsPerRow bounds size divided by slide or step.
 const MaxWindowsPerRow = 100_000
@@ -51,14 +53,23 @@ func (p *parser) window() Text {
 	p.expect("DESCRIPTOR", "(")
 	column := p.columnReference()
 	p.expect(")")
-	step, size, offset := p.windowLengths(kind, at)
+	w := p.windowLengths(eventtime.Kind(kind), at)
 	p.expect(")")
 	if wrapped {
 		p.expect(")")
 	}
 	return Join(Generated(at, "(WITH serac_input AS (SELECT *, "), column, Generated(at, " AS serac_time, row(0"), keys,
 		Generated(at, ") AS serac_key FROM "), input,
-		Generated(at, fmt.Sprintf(") SELECT * FROM serac_%s('serac_input', %d, %d, %d))", kind, step.Microseconds(), size.Microseconds(), offset.Microseconds())))
+		Generated(at, fmt.Sprintf(") SELECT * FROM serac_%s('serac_input', %s))", kind, WindowArguments(w))))
+}
+
+// WindowArguments spells a window for the macros.
+func WindowArguments(w eventtime.Window) string {
+	months := 0
+	if w.Months {
+		months = 1
+	}
+	return fmt.Sprintf("%d, %d, %d, %d", w.Step, w.Size, w.Offset, months)
 }
 
 // argumentName passes over Flink's optional NAME =>, which must come in order.
@@ -103,36 +114,48 @@ func (p *parser) sessionKeys(kind string) (keys Text) {
 	return keys
 }
 
-func (p *parser) windowLengths(kind string, at Pos) (step, size, offset time.Duration) {
-	length := func(names ...string) time.Duration {
+func (p *parser) windowLengths(kind eventtime.Kind, at Pos) eventtime.Window {
+	form := windowForms[string(kind)]
+	positive := func(names ...string) length {
 		if !p.accept(",") {
-			p.fail(p.pos(), "an interval is missing; write %s", windowForms[kind])
+			p.fail(p.pos(), "an interval is missing; write %s", form)
 		}
 		p.argumentName(names...)
-		start := p.pos()
-		d := p.interval()
-		if d <= 0 {
-			p.fail(start, "this interval must be longer than zero")
+		l := p.length()
+		if l.micros() <= 0 {
+			p.fail(l.at, "this interval must be longer than zero")
 		}
-		return d
+		return l
 	}
-	if kind == "hop" || kind == "cumulate" {
-		step, size = length("SLIDE", "STEP"), length("SIZE")
+	var step, size, offset length
+	if kind == eventtime.Hop || kind == eventtime.Cumulate {
+		step, size = positive("SLIDE", "STEP"), positive("SIZE")
 	} else {
-		size = length("SIZE", "GAP")
+		size = positive("SIZE", "GAP")
 		step = size
 	}
-	if kind != "session" && p.accept(",") {
+	if kind != eventtime.Session && p.accept(",") {
 		p.argumentName("OFFSET")
-		offset = p.interval()
+		offset = p.length()
 	}
+	w := eventtime.Window{Kind: kind, Step: step.micros(), Size: size.micros(), Offset: offset.micros(), Months: size.months != 0}
 	switch {
 	case !p.sees(")"):
-		p.fail(p.pos(), "expected ) here; write %s", windowForms[kind])
-	case kind == "cumulate" && size%step != 0:
-		p.fail(at, "the size (%v) must be a multiple of the step (%v); write %s", size, step, windowForms[kind])
-	case (size-1)/step >= MaxWindowsPerRow:
-		p.fail(at, "each row would be in %d windows, and the limit is %d; lengthen the slide or step", (size-1)/step+1, MaxWindowsPerRow)
+		p.fail(p.pos(), "expected ) here; write %s", form)
+	case w.Months && kind == eventtime.Session:
+		p.fail(size.at, "%s", noFixedLength)
+	case !w.Months && (step.months != 0 || offset.months != 0):
+		p.fail(size.at, "a slide, step or offset in months needs a size in months")
+	case w.Months && step.months == 0 && eventtime.Day%w.Step != 0:
+		p.fail(step.at, "in a window of months, this interval must be whole months, a day, or a length that divides a day")
+	case w.Months && (offset.fixed < 0 || offset.fixed >= shortestMonth):
+		p.fail(offset.at, "a window of months can be offset by whole months, or forwards by less than 28 days")
+	case kind == eventtime.Cumulate && w.Size%w.Step != 0:
+		p.fail(at, "the size (%v) must be a multiple of the step (%v); write %s", size, step, form)
+	case (w.Size-1)/w.Step >= MaxWindowsPerRow:
+		p.fail(at, "each row would be in %d windows, and the limit is %d; lengthen the slide or step", (w.Size-1)/w.Step+1, MaxWindowsPerRow)
 	}
-	return step, size, offset
+	return w
 }
+
+const shortestMonth = 28 * 24 * time.Hour

@@ -21,26 +21,29 @@ type call struct {
 
 const inputName = "serac_input"
 
+// Called recognises a window function, and returns its arguments and the query of its input.
+func Called(node sqltree.Node) (w eventtime.Window, input sqltree.Node, ok bool) {
+	entries, function := node.Child("cte_map").List("map"), node.Child("from_table", "function")
+	var months int64
+	numbers := []*int64{&w.Step, &w.Size, &w.Offset, &months}
+	if len(entries) != 1 || entries[0].Text("key") != inputName || len(function.Arguments()) != 1+len(numbers) {
+		return w, nil, false
+	}
+	for i, argument := range function.Arguments()[1:] {
+		*numbers[i], _ = strconv.ParseInt(argument.Child("literal").Text("text"), 10, 64) // we wrote them
+	}
+	w.Kind, w.Months = eventtime.Kind(strings.TrimPrefix(function.Text("function_name"), "serac_")), months == 1
+	return w, entries[0].Child("value", "query_node"), true
+}
+
 func isWindowCall(node sqltree.Node) bool {
-	entries := node.Child("cte_map").List("map")
-	return len(entries) == 1 && entries[0].Text("key") == inputName && len(node.Child("from_table", "function").Arguments()) == 4
+	_, _, ok := Called(node)
+	return ok
 }
 
 func (a *analysis) windowCall(node sqltree.Node) relation {
-	function := node.Child("from_table", "function")
-	var lengths [3]int64
-	for i, argument := range function.Arguments()[1:] {
-		lengths[i], _ = strconv.ParseInt(argument.Child("literal").Text("text"), 10, 64) // we wrote them
-	}
-	c := &call{
-		node:    node,
-		input:   node.Child("cte_map").List("map")[0].Child("value", "query_node"),
-		streams: a.streams(node),
-		window: eventtime.Window{
-			Kind: eventtime.Kind(strings.TrimPrefix(function.Text("function_name"), "serac_")),
-			Step: lengths[0], Size: lengths[1], Offset: lengths[2],
-		},
-	}
+	c := &call{node: node, streams: a.streams(node)}
+	c.window, c.input, _ = Called(node)
 	a.calls = append(a.calls, c)
 
 	input := a.from(c.input.Child("from_table"), nil, nil)

@@ -144,7 +144,7 @@ func (q *Query) byStart(ends []eventtime.Range) (starts, widened []eventtime.Ran
 	for _, r := range ends {
 		start := eventtime.Range{From: w.OpenFrom(r.From-1, zone), To: w.OpenFrom(r.To-1, zone)}
 		if w.Kind == eventtime.Cumulate {
-			whole := eventtime.Window{Kind: eventtime.Tumble, Step: w.Size, Size: w.Size, Offset: w.Offset}.Grid(zone)
+			whole := eventtime.Window{Kind: eventtime.Tumble, Step: w.Size, Size: w.Size, Offset: w.Offset, Months: w.Months}.Grid(zone)
 			start.To = whole.Bound(whole.Pane(r.To-2) + 1)
 			r = eventtime.Range{From: start.From + 1, To: start.To + 1}
 		}

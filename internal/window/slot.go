@@ -86,7 +86,7 @@ func (s *slot) layout() string {
 }
 
 func (s *slot) lengths() string {
-	return fmt.Sprintf("%d, %d, %d", s.window.Step, s.window.Size, s.window.Offset)
+	return syntax.WindowArguments(s.window)
 }
 
 // timeAt is the macro serac_as. A batch's statement uses no macro, since they are slow to bind.
@@ -97,11 +97,19 @@ func (s *slot) timeAt(micros string) string {
 	return "make_timestamp(" + micros + ")"
 }
 
-// paneOf spells the number of a row's pane, and the start of the pane serac_p. Only a zone's
+// paneOf spells the number of a row's pane, and the start of the pane serac_p. Only a
 // calendar needs a call into Go. The shift makes DuckDB's division round down before 1970 too.
 func (s *slot) paneOf(g eventtime.Grid) (pane, start string) {
-	if g.Zone != nil {
-		return fmt.Sprintf("serac_pane(epoch_us(serac_time), %d, %d, 1)", g.Width, g.Offset), fmt.Sprintf("serac_bound(serac_p, %d, %d, 1)", g.Width, g.Offset)
+	if !g.Even() {
+		calendar := 0
+		if g.Zone != nil {
+			calendar += onWallClock
+		}
+		if g.Months {
+			calendar += inMonths
+		}
+		grid := fmt.Sprintf("%d, %d, %d", g.Width, g.Offset, calendar)
+		return "serac_pane(epoch_us(serac_time), " + grid + ")", "serac_bound(serac_p, " + grid + ")"
 	}
 	shift := -g.Bound(g.Pane(eventtime.Earliest))
 	return fmt.Sprintf("(epoch_us(serac_time) + %d) // %d", shift, g.Width), fmt.Sprintf("serac_p * %d - %d", g.Width, shift)
