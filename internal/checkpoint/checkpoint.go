@@ -39,6 +39,8 @@ type Checkpoint struct {
 	Held map[string]string `json:"held,omitempty"`
 	// Ended says that the input had ended, and the sinks hold the open windows as provisional rows.
 	Ended bool `json:"ended,omitempty"`
+	// Early says that the sinks hold them although more input is to come.
+	Early bool `json:"early,omitempty"`
 	// Running says that the instance meant to go on after this epoch.
 	Running bool `json:"running,omitempty"`
 	// Operation is fold, rewind or erase, in an epoch that did one.
@@ -171,6 +173,9 @@ type Rows struct {
 	// Optional rows may stay if they cannot be found.
 	Optional bool `json:"optional,omitempty"`
 }
+
+// HasProvisional tells whether the sinks hold the open windows as provisional rows.
+func (c *Checkpoint) HasProvisional() bool { return c.Ended || c.Early }
 
 // Totals adds up the sources. Unfinished lines count as rejected.
 func (c *Checkpoint) Totals() (total Counts) {

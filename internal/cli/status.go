@@ -66,7 +66,9 @@ func statusLines(s *job.Status) []string {
 	if s.Oldest != nil {
 		lines = append(lines, fmt.Sprintf("  a rewind can reach back to epoch %d, committed %s", s.Oldest.Epoch, s.Oldest.Committed.Format(time.RFC3339)))
 	}
-	if s.Provisional && len(s.Queries) > 0 {
+	if s.Early && len(s.Queries) > 0 {
+		lines = append(lines, "  open windows are in the tables as provisional rows, renewed in each epoch")
+	} else if s.Provisional && len(s.Queries) > 0 {
 		lines = append(lines, "  the input had ended, so open windows are in the tables as provisional rows")
 	}
 	for _, source := range s.Sources {

@@ -72,7 +72,7 @@ func (j *Job) retract() {
 	for _, s := range j.streams {
 		s.state.Unfinished, s.state.Digest = 0, ""
 	}
-	j.state.Ended = false
+	j.state.Ended, j.state.Early = false, false
 }
 
 func (s *sink) retract() {
@@ -101,10 +101,10 @@ func (j *Job) writeProvisional(ctx context.Context) error {
 	return nil
 }
 
-// renewProvisional writes the open windows again, if the input had ended. Unfinished lines stay as they are.
+// renewProvisional writes the open windows again, if the sinks hold them. Unfinished lines stay as they are.
 func (j *Job) renewProvisional(ctx context.Context) error {
 	for _, s := range j.sinks {
-		if !j.state.Ended || !s.takesResults() {
+		if !j.state.HasProvisional() || !s.takesResults() {
 			continue
 		}
 		if _, err := j.redoProvisional(ctx, s, nil); err != nil {
@@ -142,7 +142,8 @@ func (j *Job) redoProvisional(ctx context.Context, s *sink, within *checkpoint.R
 
 func (j *Job) flushProvisional(ctx context.Context, s *sink) error {
 	files, err := j.flush(ctx, s, tableio.ProvisionalPrefix)
-	if s.provisional = 0; err != nil || len(files) == 0 {
+	s.added, s.provisional = s.added-s.provisional, 0 // this run's earlier ones are replaced
+	if err != nil || len(files) == 0 {
 		return err
 	}
 	s.state.Provisional = j.openRows(s)

@@ -10,6 +10,7 @@ import (
 	"serac/internal/eventtime"
 	"serac/internal/lake"
 	"serac/internal/render"
+	"serac/internal/session"
 	"serac/internal/source"
 	"serac/internal/tableio"
 	"serac/internal/window"
@@ -43,6 +44,9 @@ func (j *Job) Check(ctx context.Context) (plan, warnings []string, err error) {
 	}
 	for i, q := range j.queries {
 		plan = append(plan, q.explain()...)
+		if q.Windowed() && j.session.Bool(session.EarlyFire) {
+			plan = append(plan, "  early     open windows are written as provisional rows in each epoch")
+		}
 		if err := j.foldable([]*query{q}); err != nil && j.foldInterval() > 0 {
 			return nil, nil, err
 		} else if err != nil {

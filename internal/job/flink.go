@@ -93,6 +93,9 @@ func (j *Job) StartOnFlink(ctx context.Context, opts FlinkOptions) (*OnFlink, er
 	if err != nil {
 		return nil, err
 	}
+	if j.session.Bool(session.EarlyFire) {
+		j.opts.Log("'" + session.EarlyFire + "' has no effect on Flink, which writes a window when it closes")
+	}
 	if j.foldInterval() > 0 {
 		j.opts.Log("'" + session.FoldInterval + "' has no effect on Flink; run serac fold")
 	}

@@ -188,7 +188,7 @@ func (j *Job) foldQuery(ctx context.Context, q *query) (Folded, error) {
 	}
 	sink.remove = append(sink.remove, replaced)
 	result.Windows, result.Added = correction.Windows, tableio.RowsIn(files)
-	if j.state.Ended {
+	if j.state.HasProvisional() {
 		added, err := j.redoProvisional(ctx, sink, &replaced)
 		if result.Added += added; err != nil {
 			return result, err

@@ -152,9 +152,7 @@ func (r *run) take(ctx context.Context, s *stream, b *source.Batch) error {
 // takeIn absorbs rows, and keeps the memory that they leave behind bounded.
 func (r *run) takeIn(ctx context.Context, s *stream, in input) ([]rejection, error) {
 	work := context.WithoutCancel(ctx)
-	if r.state.Ended {
-		r.retract()
-	}
+	r.retract()
 	rejected, err := r.absorb(work, s, in)
 	if err != nil {
 		return nil, err

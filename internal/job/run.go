@@ -215,7 +215,7 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 		if err := r.ensureTables(ctx); err != nil {
 			return err
 		}
-		if err := r.commit(ctx, provisional); err != nil {
+		if err := r.commitWith(ctx, r.openWindows(provisional)); err != nil {
 			return err
 		}
 		r.commitTook = time.Since(r.epochFrom)
@@ -234,6 +234,19 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 	}
 	r.dirty = false
 	return nil
+}
+
+// openWindows is what the epoch in hand does about provisional rows, if anything.
+func (r *run) openWindows(inputEnded bool) func(context.Context) error {
+	switch {
+	case inputEnded:
+		return r.writeProvisional
+	case r.state.Ended: // nothing has been read since
+		return nil
+	}
+	r.retract()
+	r.state.Early = r.session.Bool(session.EarlyFire)
+	return r.renewProvisional
 }
 
 func (j *Job) foldInterval() time.Duration { return j.session.Duration(session.FoldInterval) }

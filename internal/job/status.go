@@ -22,8 +22,9 @@ type Status struct {
 	// Watermark is the lowest of the partitions that are not idle, or else of all.
 	Watermark *string    `json:"watermark"`
 	Committed *time.Time `json:"committed_at"`
-	// Provisional says that the input had ended, and the open windows are written provisionally.
+	// Provisional says that the open windows are written provisionally: at the end of the input, or with Early in each epoch.
 	Provisional bool           `json:"provisional"`
+	Early       bool           `json:"early,omitempty"`
 	Sources     []SourceStatus `json:"sources"`
 	Queries     []QueryStatus  `json:"queries"`
 	// Oldest is the earliest epoch that a rewind can reach, other than 0.
@@ -122,7 +123,7 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 // Describe is as much of a Status as a checkpoint alone tells.
 func Describe(c *checkpoint.Checkpoint) *Status {
 	status := &Status{
-		Job: c.Job, Epoch: c.Epoch, Tally: tally(c.Totals()), Committed: &c.Time, Provisional: c.Ended,
+		Job: c.Job, Epoch: c.Epoch, Tally: tally(c.Totals()), Committed: &c.Time, Provisional: c.HasProvisional(), Early: c.Early,
 		Sources: []SourceStatus{}, Queries: []QueryStatus{},
 	}
 	streams, holders := map[string]*stream{}, map[holder]bool{}

@@ -26,6 +26,7 @@ const (
 	PipelineName       = "pipeline.name"
 	MemoryLimit        = "memory.limit"
 	FoldInterval       = "late.fold-interval"
+	EarlyFire          = "table.exec.emit.early-fire.enabled"
 	MaintenanceEnabled = "maintenance.enabled"
 	SinkShared         = "sink.shared"
 	OverwriteMode      = "spark.sql.sources.partitionOverwriteMode"
@@ -40,6 +41,7 @@ var settings = map[string]struct {
 	PipelineName:       {"", checkNotEmpty},
 	MemoryLimit:        {"", func(value string) error { _, err := parseMemory(value); return err }},
 	FoldInterval:       {"", checkInterval},
+	EarlyFire:          {"false", oneOf("true", "false")},
 	MaintenanceEnabled: {"true", oneOf("true", "false")},
 	SinkShared:         {"false", oneOf("true", "false")},
 	OverwriteMode:      {"static", oneOf("static", "dynamic")},
