@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,6 +40,9 @@ func (a *app) withJob(ctx context.Context, path string, log func(string), use fu
 		return err
 	}
 	defer j.Close()
+	if s.MemoryBytes() > 0 { // Go's heap shares the limit with DuckDB
+		debug.SetGCPercent(25)
+	}
 	return use(j)
 }
 

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"io"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -144,11 +143,10 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 	// A dot would split the job's namespace, and a slash its folder.
 	j.Name = strings.NewReplacer(".", "_", "/", "_").Replace(j.Name)
 	if limit := j.session.MemoryBytes(); limit > 0 {
-		// Batches and the program itself take the rest, and the collector is told to keep that small.
+		// Batches and the program itself take the rest.
 		if err := j.conn.DB().Configure(duck.Config{Zone: j.session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}); err != nil {
 			return err
 		}
-		debug.SetGCPercent(25)
 	}
 	j.compiler = &window.Compiler{Conn: j.conn, Zone: j.session.Zone(), Tables: map[string]window.Table{}, General: j.opts.General}
 	return j.conn.Exec(ctx, attachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.opts.Path)))
