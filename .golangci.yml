@@ -4,6 +4,91 @@ run:
   timeout: 15m
 linters:
   default: standard
+  enable: [depguard]
+  settings:
+    depguard:
+      # DESIGN.md lists the parts of internal/ in this order. None imports a later one.
+      rules:
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          deny:
+            - pkg: serac/internal/storage
+            - pkg: serac/internal/sql
+            - pkg: serac/internal/table
+            - pkg: serac/internal/input
+            - pkg: serac/internal/migrate
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        storage:
+          files: ["**/internal/storage/**", "!$test"]
+          deny:
+            - pkg: serac/internal/sql
+            - pkg: serac/internal/table
+            - pkg: serac/internal/input
+            - pkg: serac/internal/migrate
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        sql:
+          files: ["**/internal/sql/**", "!$test"]
+          deny:
+            - pkg: serac/internal/table
+            - pkg: serac/internal/input
+            - pkg: serac/internal/migrate
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        table:
+          files: ["**/internal/table/**", "!$test"]
+          deny:
+            - pkg: serac/internal/input
+            - pkg: serac/internal/migrate
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        input:
+          files: ["**/internal/input/**", "!$test"]
+          deny:
+            - pkg: serac/internal/migrate
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        migrate:
+          files: ["**/internal/migrate/**", "!$test"]
+          deny:
+            - pkg: serac/internal/session
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        session:
+          files: ["**/internal/session/**", "!$test"]
+          deny:
+            - pkg: serac/internal/tablesql
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        tablesql:
+          files: ["**/internal/tablesql/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream
+            - pkg: serac/internal/command
+        stream:
+          files: ["**/internal/stream/**", "!$test"]
+          deny:
+            - pkg: serac/internal/command
+        only-duck-imports-duckdb:
+          files: ["$all", "!**/internal/sql/duck/**"]
+          deny:
+            - pkg: github.com/duckdb
+        only-lake-imports-iceberg:
+          files: ["$all", "!**/internal/table/lake/**"]
+          deny:
+            - pkg: github.com/apache/iceberg-go
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

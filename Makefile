@@ -26,14 +26,14 @@ lint: $(LINTER)
 	$(LINTER) run
 	interop/lint
 
-# On two busy cores internal/job comes near Go's default of ten minutes.
+# On two busy cores internal/stream/job comes near Go's default of ten minutes.
 test:
 	go test -timeout 20m ./...
 
 # The packages that start goroutines.
 race:
-	go test -race ./internal/source/... ./internal/duck
-	go test -race ./internal/job -run 'LooksAfter|Partition|Outage|ChangesWhile'
+	go test -race ./internal/input/source/... ./internal/sql/duck
+	go test -race ./internal/stream/job -run 'LooksAfter|Partition|Outage|ChangesWhile'
 
 interop:
 	interop/run
@@ -53,8 +53,8 @@ bench-quick:
 soak:
 	go run ./bench/soak
 	interop/run -timeout 1h -run TestChaos -v -kills 200
-	go test ./internal/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
-	go test ./internal/window -timeout 1h -run Generated -queries 2000
+	go test ./internal/stream/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
+	go test ./internal/stream/window -timeout 1h -run Generated -queries 2000
 
 fuzz:
 	@for package in $$(go list ./internal/...); do \

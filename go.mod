@@ -107,4 +107,4 @@ require (
 )
 
 // See the package comment there.
-replace github.com/substrait-io/substrait => ./internal/lake/substrait
+replace github.com/substrait-io/substrait => ./internal/table/lake/substrait

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // usage is what one process took.

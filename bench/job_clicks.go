@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 const (

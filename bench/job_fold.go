@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // jobCommand runs a command on a job file, which it writes first.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"serac/internal/lake"
+	"serac/internal/table/lake"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // atTwoSizes measures a step at a size and at ten times that, and gives the larger's ratio to the smaller.

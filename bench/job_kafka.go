@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 	"serac/interop/servers"
 )
 

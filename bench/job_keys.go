@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // Ten million keys in one open window, under a 'memory.limit' of 512 MB, over two runs.

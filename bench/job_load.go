@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // clickDigest is equal for two tables of clicks that have the same rows.

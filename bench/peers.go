@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 	"serac/interop/servers"
 )
 

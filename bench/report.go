@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"strings"
 
-	"serac/internal/duck"
-	"serac/internal/render"
+	"serac/internal/base/render"
+	"serac/internal/sql/duck"
 )
 
 func (b *bench) report(lines []line) string {

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"strings"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // events is a dataset as the table "events", whose first column is its event time, ts.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 // A line is one step of a table workload in the report.

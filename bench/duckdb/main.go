@@ -7,7 +7,7 @@ import (
 	"log"
 	"os"
 
-	"serac/internal/duck"
+	"serac/internal/sql/duck"
 )
 
 func main() {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/convert"
-	"serac/internal/duck"
-	"serac/internal/sniff"
+	"serac/internal/command/convert"
+	"serac/internal/input/sniff"
+	"serac/internal/sql/duck"
 )
 
 // FuzzConvert holds DuckDB to what the survey of a file found: a file that the survey

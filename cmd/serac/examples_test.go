@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/syntax"
+	"serac/internal/sql/syntax"
 )
 
 var (

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"serac/internal/cli"
+	"serac/internal/command/cli"
 )
 
 func main() {

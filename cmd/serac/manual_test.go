@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/cli"
-	"serac/internal/job"
-	"serac/internal/lake"
-	"serac/internal/query"
+	"serac/internal/command/cli"
 	"serac/internal/session"
+	"serac/internal/stream/job"
+	"serac/internal/table/lake"
+	"serac/internal/tablesql"
 )
 
 var project = os.DirFS("../..")
@@ -78,7 +78,7 @@ func TestTheReferenceHasEveryName(t *testing.T) {
 	options := slices.Concat(session.SettingNames(), job.OptionNames(), lake.CatalogOptionNames())
 	options[slices.Index(options, "header.")] += "NAME"
 	assert.Empty(t, lacks("`'", options, "'`"))
-	assert.Empty(t, lacks("| `", query.ProcedureNames(), "("))
+	assert.Empty(t, lacks("| `", tablesql.ProcedureNames(), "("))
 	assert.Empty(t, lacks("", jsonFields(reflect.TypeFor[job.Status]()), "`"))
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"serac/internal/lake"
-	"serac/internal/syntax"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
 )
 
 // parquet FILE COLUMNS ROWS [STYLE…] writes a file as another engine would. ROWS is a JSON

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/flink"
+	"serac/internal/stream/flink"
 )
 
 func TestAWrongClusterAddressIsNamed(t *testing.T) {

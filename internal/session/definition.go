@@ -6,11 +6,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"serac/internal/duck"
-	"serac/internal/lake"
-	"serac/internal/suggest"
-	"serac/internal/syntax"
-	"serac/internal/tableio"
+	"serac/internal/base/suggest"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
 )
 
 // Definition returns the valid Iceberg table that a CREATE TABLE describes. query

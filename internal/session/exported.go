@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"serac/internal/lake"
-	"serac/internal/syntax"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
 )
 
 // Property is an option for another engine. Only Shown may be printed or stored.

@@ -14,11 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"serac/internal/duck"
-	"serac/internal/lake"
-	"serac/internal/suggest"
-	"serac/internal/syntax"
-	"serac/internal/window"
+	"serac/internal/base/suggest"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/macros"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
 )
 
 // Options are the flags that every command takes.
@@ -79,7 +79,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 	s.catalogs = map[string]*lake.Catalog{lake.DefaultCatalog: local}
 	if s.db, err = duck.Open(s.duckConfig()); err == nil {
 		if s.conn, err = s.db.Connect(); err == nil {
-			err = errors.Join(s.configure(ctx), window.Install(ctx, s.conn, s.Zone))
+			err = errors.Join(s.configure(ctx), macros.Install(ctx, s.conn, s.Zone))
 		}
 	}
 	if err != nil {

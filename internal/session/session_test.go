@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/syntax"
+	"serac/internal/sql/syntax"
 )
 
 func open(t *testing.T, settings map[string]string) *Session {

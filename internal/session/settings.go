@@ -14,9 +14,9 @@ import (
 	"time"
 	_ "time/tzdata" // a zone must mean the same on a machine with no zone files
 
-	"serac/internal/duck"
-	"serac/internal/suggest"
-	"serac/internal/syntax"
+	"serac/internal/base/suggest"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
 )
 
 // The names of the settings.

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"serac/internal/command/inspect"
+	"serac/internal/command/web"
+	"serac/internal/session"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
+)
+
+type runFlags struct {
+	keepOpen          bool
+	listen, logFormat string
+	flink             flinkFlags
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags runFlags
+	command := &cobra.Command{
+		Use:   "run JOB.sql",
+		Short: "Run a job, or resume it where it stopped",
+		Example: "  serac run examples/clicks/clicks.sql\n  serac run orders.sql --listen 127.0.0.1:9090 --log-format json\n" +
+			"  serac run orders.sql --engine flink --gateway http://localhost:8083 --parallelism 4",
+		Args: oneJobFile,
+		RunE: func(command *cobra.Command, args []string) error {
+			if flags.logFormat != "text" && flags.logFormat != "json" {
+				return usageError("--log-format is text or json, not %q", flags.logFormat)
+			}
+			if flags.logFormat == "json" {
+				a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+			}
+			if err := flags.flink.checkRun(command); err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(command.Context())
+			defer stop()
+			meter := newMeter(a.stderr, a.logger)
+			if flags.flink.engine == "local" {
+				if err := a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return j.TakeBack(ctx, flags.flink.JobManager) }); err != nil {
+					return err
+				}
+			}
+			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
+				if flags.flink.engine == "flink" {
+					return a.runOnFlink(ctx, j, args[0], flags.flink, meter.log)
+				}
+				return a.run(ctx, j, flags, meter)
+			})
+		},
+	}
+	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
+	command.Flags().StringVar(&flags.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
+	command.Flags().StringVar(&flags.logFormat, "log-format", "text", "text, or json for one object a line")
+	flags.flink.addToRun(command)
+	return command
+}
+
+func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
+	opts := job.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
+	if flags.listen != "" {
+		monitor := web.NewMonitor(j.Name)
+		server, err := web.Listen(web.Options{
+			Address: flags.listen, Token: os.Getenv(web.TokenVariable), Monitor: monitor, Job: inspect.JobName{Catalog: j.Catalog(), Name: j.Name},
+			Open: func(ctx context.Context) (*session.Session, error) { return a.viewingSession(ctx, j.Statements...) },
+		})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
+		if meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/"); server.Locked() {
+			meter.log(web.ErrNeedsToken.Error())
+		}
+		opts.Progress = func(p job.Progress) {
+			meter.update(p)
+			monitor.Update(p)
+		}
+	}
+	summary, err := j.Run(ctx, opts)
+	meter.clear()
+	switch {
+	case err != nil:
+		return err
+	case a.logger != nil:
+		a.logger.Info("done", append(logFields(summary.Epoch, summary.Counts, summary.Watermark), "job", summary.Job, "stopped", summary.Stopped)...)
+	default:
+		a.summarize(summary)
+	}
+	return nil
+}
+
+// untilSignal ends at the first SIGINT or SIGTERM. A second one kills the process.
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+func accounting(c checkpoint.Counts) string {
+	return fmt.Sprintf("%s read = %s on time + %s late + %s rejected", number(c.Read()), number(c.OnTime), number(c.Late), number(c.Rejected))
+}
+
+func (a *app) summarize(s *job.Summary) {
+	switch elapsed := s.Elapsed.Round(10 * time.Millisecond); {
+	case !s.Worked:
+		a.say("job %s: no new input; nothing written (epoch %d)", s.Job, s.Epoch)
+	case s.Stopped:
+		a.say("job %s: stopped after %v at epoch %d; run it again to go on", s.Job, elapsed, s.Epoch)
+	default:
+		a.say("job %s: done in %v, at epoch %d", s.Job, elapsed, s.Epoch)
+	}
+	if s.Worked {
+		a.say("  %s", accounting(s.Counts))
+	}
+	if s.Counts.Read() != s.Totals.Read() {
+		a.say("  in all runs: %s", accounting(s.Totals))
+	}
+	if s.Watermark != "" {
+		a.say("  watermark %s", s.Watermark)
+	}
+	width := 0
+	for _, t := range s.Tables {
+		if t.Rows > 0 {
+			width = max(width, len(t.Table))
+		}
+	}
+	for _, t := range s.Tables {
+		if t.Rows == 0 {
+			continue
+		}
+		note := map[string]string{"history": " (history)", "late": " (late, so in no window)", "rejected": " (rejected; _reason says why)"}[t.Kind]
+		if t.Kind == "" && t.Provisional > 0 {
+			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
+		}
+		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
+	}
+	if s.Epoch > 1 {
+		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[0].Table+" ORDER BY ALL LIMIT 100"))
+	}
+}

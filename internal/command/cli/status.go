@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"serac/internal/stream/job"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var format, jobManager string
+	command := &cobra.Command{
+		Use:     "status JOB.sql",
+		Short:   "Show how far a job has come, and why its windows are open",
+		Example: "  serac status examples/clicks/clicks.sql --format json",
+		Args:    oneJobFile,
+		RunE: func(command *cobra.Command, args []string) error {
+			if format != "table" && format != "json" {
+				return usageError("--format is table or json, not %q", format)
+			}
+			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
+				status, err := j.Status(command.Context())
+				if err != nil {
+					return err
+				}
+				if j.AddFlink(command.Context(), status, jobManager); format == "json" {
+					return json.NewEncoder(a.stdout).Encode(status)
+				}
+				_, err = fmt.Fprintln(a.stdout, harmless(strings.Join(statusLines(status), "\n")))
+				return err
+			})
+		},
+	}
+	command.Flags().StringVar(&format, "format", "table", "table or json")
+	addJobManagerFlag(command, &jobManager)
+	return command
+}
+
+func orNone(text *string) string {
+	if text == nil {
+		return "none yet"
+	}
+	return *text
+}
+
+func statusLines(s *job.Status) []string {
+	lines := []string{fmt.Sprintf("job %s has not run in this warehouse", s.Job)}
+	if s.Committed != nil {
+		lines = []string{
+			fmt.Sprintf("job %s: epoch %d, committed %s (%v ago)", s.Job, s.Epoch, s.Committed.Format(time.RFC3339), time.Since(*s.Committed).Round(time.Second)),
+			"  " + accounting(s.Counts),
+			"  " + number(s.Unfolded) + " late and unfolded",
+			"  watermark " + orNone(s.Watermark),
+		}
+	}
+	if s.Flink != nil {
+		if s.Watermark == nil { // Flink's own is on the job's page
+			lines = lines[:len(lines)-1]
+		}
+		lines = append(lines, flinkLines(s.Flink)...)
+	}
+	if s.Oldest != nil {
+		lines = append(lines, fmt.Sprintf("  a rewind can reach back to epoch %d, committed %s", s.Oldest.Epoch, s.Oldest.Committed.Format(time.RFC3339)))
+	}
+	if s.Early && len(s.Queries) > 0 {
+		lines = append(lines, "  open windows are in the tables as provisional rows, renewed in each epoch")
+	} else if s.Provisional && len(s.Queries) > 0 {
+		lines = append(lines, "  the input had ended, so open windows are in the tables as provisional rows")
+	}
+	for _, source := range s.Sources {
+		lines = append(lines, "", "source "+source.Name+": "+accounting(source.Counts))
+		for _, p := range source.Partitions {
+			line := "  " + p.Name + ": watermark " + orNone(p.Watermark)
+			if p.Idle {
+				line += ", idle"
+			}
+			lines = append(lines, line)
+		}
+	}
+	for _, q := range s.Queries {
+		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state", q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
+	}
+	if s.Problem != "" {
+		lines = append(lines, "", "The next run would stop: "+s.Problem)
+	}
+	return lines
+}

@@ -1,0 +1,106 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/stream/job"
+)
+
+// Monitor holds a running job's latest report, for /metrics and /healthz.
+type Monitor struct {
+	latest  atomic.Pointer[job.Progress]
+	commits prometheus.Histogram
+	metrics http.Handler
+}
+
+// NewMonitor returns the monitor of a job of this name.
+func NewMonitor(name string) *Monitor {
+	m := &Monitor{commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "serac_commit_seconds", Help: "How long an epoch took to commit.", Buckets: prometheus.ExponentialBuckets(0.01, 2, 14),
+	})}
+	registry := prometheus.NewRegistry()
+	// Prometheus gives the label "job" a meaning of its own.
+	prometheus.WrapRegistererWith(prometheus.Labels{"pipeline": name}, registry).MustRegister(m, m.commits)
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return m
+}
+
+// Update takes the job's latest report.
+func (m *Monitor) Update(p job.Progress) {
+	if last := m.latest.Swap(&p); p.CommitTook > 0 && (last == nil || !last.Committed.Equal(p.Committed)) {
+		m.commits.Observe(p.CommitTook.Seconds())
+	}
+}
+
+func (m *Monitor) health(w http.ResponseWriter, _ *http.Request) {
+	switch p := m.latest.Load(); {
+	case p == nil:
+		http.Error(w, "starting", http.StatusServiceUnavailable)
+	case p.Waiting != "":
+		http.Error(w, "waiting to "+p.Waiting, http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = fmt.Fprintln(w, "ok") // the caller may have gone
+	}
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("serac_"+name, help, labels, nil)
+}
+
+var (
+	rows         = describe("rows_total", "Records read by the job in all its runs.", "source", "outcome")
+	unfolded     = describe("unfolded_rows", "Late rows since the last fold.", "source")
+	watermarkLag = describe("watermark_lag_seconds", "How far a partition's watermark is behind the clock.", "source", "partition")
+	sourceLag    = describe("source_lag", "Records, or bytes of files, that are known and not yet read.", "source", "partition")
+	idle         = describe("partition_idle", "1 while a partition holds no window back.", "source", "partition")
+	stateRows    = describe("state_rows", "Rows and partial aggregates in open windows.")
+	stateBytes   = describe("state_bytes", "Stored size of the last checkpoint.")
+	sinceCommit  = describe("seconds_since_commit", "Time since the last epoch was committed.")
+	epoch        = describe("epoch", "The last committed epoch.")
+	waiting      = describe("waiting", "1 while the job waits for storage or a catalog.")
+)
+
+// Describe lists nothing, which makes this an unchecked collector: its series come and go.
+func (m *Monitor) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (m *Monitor) Collect(out chan<- prometheus.Metric) {
+	p := m.latest.Load()
+	if p == nil {
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag := map[bool]float64{true: 1}
+	gauge(epoch, float64(p.Epoch))
+	gauge(stateRows, float64(p.StateRows))
+	gauge(stateBytes, float64(p.StateBytes))
+	gauge(waiting, flag[p.Waiting != ""])
+	if !p.Committed.IsZero() {
+		gauge(sinceCommit, time.Since(p.Committed).Seconds())
+	}
+	for _, source := range p.Sources {
+		for outcome, n := range map[string]int64{"on_time": source.OnTime, "late": source.Late, "rejected": source.Rejected} {
+			out <- prometheus.MustNewConstMetric(rows, prometheus.CounterValue, float64(n), source.Name, outcome)
+		}
+		gauge(unfolded, float64(source.Unfolded), source.Name)
+		for _, partition := range source.Partitions {
+			gauge(sourceLag, float64(partition.Lag), source.Name, partition.Name)
+			gauge(idle, flag[partition.Idle], source.Name, partition.Name)
+			if partition.Watermark != eventtime.Never {
+				gauge(watermarkLag, time.Since(time.UnixMicro(partition.Watermark)).Seconds(), source.Name, partition.Name)
+			}
+		}
+	}
+}

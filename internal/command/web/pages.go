@@ -1,0 +1,139 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	"serac/internal/command/inspect"
+	"serac/internal/session"
+	"serac/internal/stream/job"
+	"serac/internal/table/lake"
+)
+
+//go:embed assets pages
+var files embed.FS
+
+// templates are parsed on first use, so that other commands start no slower.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(formats).ParseFS(files, "pages/*.html"))
+})
+
+const (
+	pageTime    = 30 * time.Second
+	eventsShown = 50
+)
+
+// view is a page to show: the template's name, and what it is given.
+type view struct {
+	Template, Title string
+	// Refresh has the browser ask again by itself.
+	Refresh bool
+	Data    any
+}
+
+type reader func(context.Context, *session.Session, url.Values) (view, error)
+
+var errNoPage = errors.New("there is no such page")
+
+func (s *Server) page(read reader) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), pageTime)
+		defer cancel()
+		v, err := s.read(ctx, read, r.URL.Query())
+		status := http.StatusOK
+		switch {
+		case errors.Is(err, lake.ErrNoTable) || errors.Is(err, errNoPage):
+			status, v = http.StatusNotFound, view{"error", "Not found", v.Refresh, err}
+		case errors.Is(err, context.DeadlineExceeded):
+			err = fmt.Errorf("the catalog and its storage did not answer within %v", pageTime)
+			fallthrough
+		case err != nil:
+			status, v = http.StatusInternalServerError, view{"error", "Could not be read", v.Refresh, err}
+		}
+		var page bytes.Buffer
+		if err := templates().ExecuteTemplate(&page, v.Template+".html", v); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(status)
+		_, _ = page.WriteTo(w) // the browser may have gone
+	}
+}
+
+// read makes one page at a time, which also bounds what viewers can take from a running job.
+func (s *Server) read(ctx context.Context, read reader, query url.Values) (v view, err error) {
+	select {
+	case open := <-s.sessions:
+		defer func() { s.sessions <- open }()
+		if open == nil {
+			if open, err = s.opts.Open(ctx); err != nil {
+				return view{}, err
+			}
+		}
+		return read(ctx, open, query)
+	case <-ctx.Done():
+		return view{}, ctx.Err()
+	}
+}
+
+func (s *Server) home(ctx context.Context, open *session.Session, query url.Values) (view, error) {
+	if s.opts.Monitor == nil {
+		return warehousePage(ctx, open, query)
+	}
+	return s.showJob(ctx, open, s.opts.Job, query)
+}
+
+func missingPage(context.Context, *session.Session, url.Values) (view, error) {
+	return view{}, errNoPage
+}
+
+func warehousePage(ctx context.Context, open *session.Session, _ url.Values) (view, error) {
+	return view{"warehouse", "Jobs and tables", false, inspect.List(ctx, open)}, nil
+}
+
+func (s *Server) jobPage(ctx context.Context, open *session.Session, query url.Values) (view, error) {
+	return s.showJob(ctx, open, inspect.JobName{Catalog: query.Get("catalog"), Name: query.Get("name")}, query)
+}
+
+func (s *Server) showJob(ctx context.Context, open *session.Session, name inspect.JobName, query url.Values) (view, error) {
+	data := struct {
+		*inspect.Job
+		Live *job.Progress
+	}{}
+	if s.opts.Monitor != nil && name == s.opts.Job {
+		data.Live = s.opts.Monitor.latest.Load()
+	}
+	var err error
+	if data.Job, err = inspect.ReadJob(ctx, open, name, query.Get("measure")); err != nil && data.Live != nil && data.Live.Waiting != "" {
+		err = fmt.Errorf("the job is waiting to %s, and will go on by itself: %w", data.Live.Waiting, err)
+	}
+	return view{"job", "Job " + name.Name, true, data}, err
+}
+
+func tablePage(ctx context.Context, open *session.Session, query url.Values) (view, error) {
+	t, err := inspect.ReadTable(ctx, open, query["name"])
+	if err != nil {
+		return view{}, err
+	}
+	skip, _ := strconv.Atoi(query.Get("skip")) // anything else is the first page
+	skip = min(max(skip, 0), len(t.Events))
+	data := struct {
+		*inspect.Table
+		Shown []inspect.Event
+		Next  int
+	}{Table: t, Shown: t.Events[skip:min(skip+eventsShown, len(t.Events))]}
+	if skip+eventsShown < len(t.Events) {
+		data.Next = skip + eventsShown
+	}
+	return view{"table", t.Name.String(), false, data}, nil
+}

@@ -1,0 +1,131 @@
+// Package web serves the dashboard, and a running job's metrics. It changes
+// nothing, and must not know how a job runs.
+package web
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"serac/internal/command/inspect"
+	"serac/internal/session"
+)
+
+// TokenVariable names the environment variable with the dashboard's password. A flag would show in ps.
+const TokenVariable = "SERAC_UI_TOKEN"
+
+// ErrNeedsToken means that the dashboard would be open to other machines.
+var ErrNeedsToken = errors.New("the dashboard shows your data, so off loopback it needs a password; set " + TokenVariable + ", or listen on 127.0.0.1")
+
+// Options say what a Server shows.
+type Options struct {
+	Address, Token string
+	// Open gives the dashboard a session of its own, at the first request.
+	Open func(context.Context) (*session.Session, error)
+	// Monitor and Job are set for a running job. Its metrics are served without a token.
+	Monitor *Monitor
+	Job     inspect.JobName
+}
+
+// Server is a listening dashboard.
+type Server struct {
+	opts     Options
+	server   *http.Server
+	address  *net.TCPAddr
+	sessions chan *session.Session // holds the one, or nil before it is opened
+}
+
+// Listen starts serving.
+func Listen(opts Options) (*Server, error) {
+	address, err := net.ResolveTCPAddr("tcp", opts.Address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --listen a HOST:PORT, such as 127.0.0.1:9080", err)
+	}
+	s := &Server{opts: opts, address: address, sessions: make(chan *session.Session, 1)}
+	if s.Locked() && opts.Monitor == nil {
+		return nil, ErrNeedsToken
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --listen a free HOST:PORT", err)
+	}
+	s.address = listener.Addr().(*net.TCPAddr)
+	s.sessions <- nil
+	s.server = &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second, WriteTimeout: pageTime + 10*time.Second}
+	go func() { _ = s.server.Serve(listener) }() // it ends with Close
+	return s, nil
+}
+
+// Address is where the server listens.
+func (s *Server) Address() string { return s.address.String() }
+
+// Locked tells that the dashboard is refused to everyone, for want of a token.
+func (s *Server) Locked() bool { return !s.address.IP.IsLoopback() && s.opts.Token == "" }
+
+// Close stops serving.
+func (s *Server) Close() error {
+	err := s.server.Close()
+	if open := <-s.sessions; open != nil {
+		err = errors.Join(err, open.Close())
+	}
+	return err
+}
+
+func (s *Server) routes() http.Handler {
+	pages := http.NewServeMux()
+	pages.Handle("GET /assets/", http.FileServerFS(files))
+	pages.Handle("GET /{$}", s.page(s.home))
+	pages.Handle("GET /warehouse", s.page(warehousePage))
+	pages.Handle("GET /job", s.page(s.jobPage))
+	pages.Handle("GET /table", s.page(tablePage))
+	pages.Handle("GET /", s.page(missingPage))
+	routes := http.NewServeMux()
+	routes.Handle("/", s.guard(pages))
+	if m := s.opts.Monitor; m != nil {
+		routes.Handle("GET /metrics", m.metrics)
+		routes.HandleFunc("GET /healthz", m.health)
+	}
+	return routes
+}
+
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		switch {
+		case s.Locked():
+			http.Error(w, ErrNeedsToken.Error(), http.StatusForbidden)
+		case s.opts.Token != "" && !hasToken(r, s.opts.Token):
+			w.Header().Set("WWW-Authenticate", `Basic realm="Serac", charset="UTF-8"`)
+			http.Error(w, "give any user name, and the value of "+TokenVariable+" as the password", http.StatusUnauthorized)
+		// Any web site can point a name of its own at 127.0.0.1, and then read what is served there.
+		case s.opts.Token == "" && !isLoopback(r.Host):
+			http.Error(w, "open the dashboard as localhost or 127.0.0.1; behind a proxy, set "+TokenVariable, http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func hasToken(r *http.Request, token string) bool {
+	_, given, ok := r.BasicAuth()
+	if !ok {
+		given = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	}
+	return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
+}
+
+func isLoopback(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}

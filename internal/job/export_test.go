@@ -1,9 +1,0 @@
-package job
-
-// Holds tells, for each query, whether it holds batches.
-func (j *Job) Holds() (holds []bool) {
-	for _, q := range j.queries {
-		holds = append(holds, q.holds)
-	}
-	return holds
-}

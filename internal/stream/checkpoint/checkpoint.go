@@ -1,0 +1,208 @@
+// Package checkpoint owns what a job stores about itself, and the rule by which
+// each epoch reaches each table exactly once. It does not know how rows are
+// read or computed.
+//
+// A job writes several tables, and most catalogs cannot commit them together.
+// So an epoch happens in one commit, to the job's own checkpoint table, which
+// lists the files that every other table is still owed. Whoever reads that
+// checkpoint, after any crash, can finish the epoch. The catalog's
+// compare-and-swap is the only coordination between instances.
+package checkpoint
+
+import (
+	"encoding/json"
+	"time"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/stream/window"
+)
+
+// Format is the version of the types in this file. Every later release must
+// read what they stored: add fields, and convert when a meaning changes.
+const Format = 1
+
+// Checkpoint is the whole state of a job at the end of one epoch.
+type Checkpoint struct {
+	Format int       `json:"format"`
+	Job    string    `json:"job"`
+	Epoch  int64     `json:"epoch"`
+	Nonce  string    `json:"nonce"` // tells apart two instances' attempts at one epoch
+	Time   time.Time `json:"time"`
+	DuckDB string    `json:"duckdb"` // the layout of partial states belongs to this version
+	Zone   string    `json:"zone"`
+
+	Sources map[string]*Source `json:"sources"` // by lower-case name
+	Queries []*Query           `json:"queries"`
+	Sinks   map[string]*Sink   `json:"sinks"` // by lower-case catalog.namespace.table
+	// StateFileIn maps data files of the checkpoint table to the file of open windows
+	// that each holds. It only saves reading them to find out.
+	StateFileIn map[string]string `json:"held,omitempty"`
+	// Ended says that the input had ended, and the sinks hold the open windows as provisional rows.
+	Ended bool `json:"ended,omitempty"`
+	// Early says that the sinks hold them although more input is to come.
+	Early bool `json:"early,omitempty"`
+	// Running says that the instance meant to go on after this epoch.
+	Running bool `json:"running,omitempty"`
+	// Operation is fold, rewind or erase, in an epoch that did one.
+	Operation string `json:"operation,omitempty"`
+	// Erased is the epoch of the last erase. The job cannot go back before it.
+	Erased int64 `json:"erased,omitempty"`
+	// Scrub lists the tables whose old snapshots and files that erase has yet to destroy.
+	Scrub []string `json:"scrub,omitempty"`
+	// Scrubbing says that the checkpoint table's are still there too.
+	Scrubbing bool `json:"scrubbing,omitempty"`
+	// Flink is set while the job is handed over.
+	Flink *Flink `json:"flink,omitempty"`
+}
+
+// Source is a source's definition and how far it has been read.
+type Source struct {
+	// Identity is the options that say which records these are. It holds no secret.
+	Identity map[string]string `json:"identity"`
+	// Columns maps each lower-case name to its type or expression.
+	Columns   map[string]string `json:"columns"`
+	EventTime string            `json:"event_time,omitempty"`
+	Delay     int64             `json:"delay"`
+	History   *History          `json:"history,omitempty"`
+
+	// Start is the position at which the job first began, and Position where it is.
+	Start      json.RawMessage                 `json:"start,omitempty"`
+	Position   json.RawMessage                 `json:"position,omitempty"`
+	Partitions map[string]*eventtime.Partition `json:"partitions"`
+	Counts
+	// UnfoldedTimes covers the event times of the late rows since the last fold.
+	UnfoldedTimes []eventtime.Range `json:"unfolded_times,omitempty"`
+	// LastOffset is the highest read, for a source that cannot be read again.
+	LastOffset int64 `json:"last_offset,omitempty"`
+	// Replay names a file of such a source's records that a rewind took back. The next run takes them in first.
+	Replay string `json:"replay,omitempty"`
+	// Unfinished counts last lines that may be half written. They are rejected
+	// provisionally and read again by each run; Digest tells whether they changed.
+	Unfinished int64  `json:"unfinished,omitempty"`
+	Digest     string `json:"digest,omitempty"`
+}
+
+// History says which rows a source's history table holds.
+type History struct {
+	Sink string `json:"sink"`
+	// After is the greatest event time that was read before the table was kept, or Never.
+	After int64 `json:"after"`
+	// Days counts the rows written for each day of event time since 1970, in UTC.
+	// A fold compares them with the table, to notice rows that someone deleted.
+	Days map[int64]int64 `json:"days,omitempty"`
+}
+
+// Counts accounts for every record read.
+type Counts struct {
+	OnTime   int64 `json:"on_time"`
+	Late     int64 `json:"late"`
+	Rejected int64 `json:"rejected"`
+	Unfolded int64 `json:"unfolded"` // of the late ones
+}
+
+// Read is the number of records.
+func (c Counts) Read() int64 { return c.OnTime + c.Late + c.Rejected }
+
+// Plus adds two counts.
+func (c Counts) Plus(other Counts) Counts {
+	return Counts{c.OnTime + other.OnTime, c.Late + other.Late, c.Rejected + other.Rejected, c.Unfolded + other.Unfolded}
+}
+
+// Query is a query's definition and its open windows.
+type Query struct {
+	Sink    string       `json:"sink"`
+	SQL     string       `json:"sql"` // canonical, with the views that it reads
+	Sources []string     `json:"sources"`
+	Windows window.State `json:"windows"`
+}
+
+// Sink is a table that the job writes: results, history, late or rejected rows.
+type Sink struct {
+	Name []string `json:"name"` // catalog, namespace, table
+	UUID string   `json:"uuid"`
+	// Previous is the table's marker before this epoch; nil before the job first wrote it.
+	Previous *Marker  `json:"previous,omitempty"`
+	Pending  *Pending `json:"pending,omitempty"`
+	// Provisional is the rows that more input will replace.
+	Provisional *Rows `json:"provisional,omitempty"`
+	// Empty says that a rewind left the table with no row, so that it may be dropped or defined anew.
+	Empty bool `json:"empty,omitempty"`
+	// Base is the snapshot that the job first wrote on top of, or 0.
+	Base int64 `json:"base,omitempty"`
+	// Foreign is the sequence number of the last snapshot in which the job saw someone else change rows.
+	Foreign int64 `json:"foreign,omitempty"`
+	// ForeignBounds covers the window bounds of the rows that others have added.
+	ForeignBounds []eventtime.Range `json:"foreign_bounds,omitempty"`
+	// Fields maps, for each writer, its columns to the table's field ids, so that
+	// renaming or moving a column of the table changes nothing.
+	Fields map[string]map[string]int `json:"fields,omitempty"`
+}
+
+// Pending is what an epoch owes a table.
+type Pending struct {
+	Add             [][]byte `json:"add,omitempty"` // as lake encodes data files
+	Remove          []Rows   `json:"remove,omitempty"`
+	CompleteThrough string   `json:"complete_through"`
+	Reset           *Reset   `json:"reset,omitempty"`
+	Erasure         *Erasure `json:"erasure,omitempty"`
+}
+
+// Erasure replaces files that hold erased rows. It never has the condition, which would keep the erased value.
+type Erasure struct {
+	Remove []string `json:"remove,omitempty"`
+	Add    [][]byte `json:"add,omitempty"`
+	// Seen is the table's highest sequence number when the files were read.
+	Seen int64 `json:"seen"`
+}
+
+// Reset is a rewind's work on a table, which it publishes even if the table was rolled back.
+type Reset struct {
+	// Snapshot is the one to go back to; 0 is no rows at all. Nil keeps the table as it is.
+	Snapshot *int64 `json:"snapshot,omitempty"`
+	// Seen is the table's highest sequence number when the rewind was planned.
+	Seen int64 `json:"seen"`
+}
+
+// Rows names rows of a table in two ways. The files are quick to remove; the
+// ranges still find the rows after someone has rewritten the files.
+type Rows struct {
+	Files []string `json:"files,omitempty"`
+	// Field is the id of a timestamp column, or 0 if only the files tell.
+	Field  int               `json:"field,omitempty"`
+	Ranges []eventtime.Range `json:"ranges,omitempty"`
+	// Optional rows may stay if they cannot be found.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// HasProvisional tells whether the sinks hold the open windows as provisional rows.
+func (c *Checkpoint) HasProvisional() bool { return c.Ended || c.Early }
+
+// Totals adds up the sources. Unfinished lines count as rejected.
+func (c *Checkpoint) Totals() (total Counts) {
+	for _, source := range c.Sources {
+		total = total.Plus(source.Counts)
+		total.Rejected += source.Unfinished
+	}
+	return total
+}
+
+// StateFiles names the files that are stored with the checkpoint.
+func (c *Checkpoint) StateFiles() (names []string) {
+	for _, query := range c.Queries {
+		names = append(names, query.Windows.Names()...)
+	}
+	for _, source := range c.Sources {
+		if source.Replay != "" {
+			names = append(names, source.Replay)
+		}
+	}
+	return names
+}
+
+// Clone is a deep copy.
+func (c *Checkpoint) Clone() *Checkpoint {
+	data, _ := json.Marshal(c) // it is plain data
+	clone := new(Checkpoint)
+	_ = json.Unmarshal(data, clone)
+	return clone
+}

@@ -1,0 +1,225 @@
+package flink
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/sqltree"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/window"
+	"serac/internal/table/tableio"
+)
+
+// Flink knows a query for a windowed one only while its event time, and then its
+// window's bounds, pass through every step untouched. So each relation carries them
+// under these names, whatever the user selects, and the user's are computed from them.
+const (
+	timeColumn  = "serac_time"
+	startColumn = "window_start"
+	endColumn   = "window_end"
+	// rowsColumn is a count by which a condition is kept above its grouping. Below, it would cost Flink its panes.
+	rowsColumn = "serac_rows"
+)
+
+// relation is a translated item of a FROM clause.
+type relation struct {
+	sql     string
+	columns []column
+	// window has no Kind before there is one.
+	window eventtime.Window
+	// sessionKeys are a session's PARTITION BY. grouped and ranked tell what has been done to the window's rows.
+	sessionKeys     []string
+	grouped, ranked bool
+	// sifted is a condition that keeps only some of a session's rows.
+	sifted sqltree.Node
+	// unlimited is the row_number() of the rows, until a condition has bounded it.
+	unlimited sqltree.Node
+}
+
+// reading is what a part of a query can see: the WITH entries, and whether it feeds a window.
+type reading struct {
+	entries map[string]sqltree.Node
+	onTime  bool
+}
+
+// insert translates a query into the SELECT that gives its table's columns.
+func (t *translator) insert(q Query, tree sqltree.Node) string {
+	columns, err := t.conn.Describe(t.ctx, q.Text.String())
+	t.must(err)
+	var branches []string
+	t.counting = q.Closed != eventtime.Never || q.After != eventtime.Never
+	var add func(n sqltree.Node, r reading)
+	add = func(n sqltree.Node, r reading) {
+		if n.Type() == "SET_OPERATION_NODE" && n.Text("setop_type") == "UNION" && n.Flag("setop_all") {
+			for _, child := range n.List("children") {
+				add(child, r.with(n))
+			}
+			return
+		}
+		result := t.query(n, r)
+		t.checkLimited(result)
+		t.at = q.Target.Pos
+		values := make([]value, len(columns))
+		for i, c := range result.columns {
+			values[i] = t.convert(c.value, columns[i].Type)
+		}
+		items := t.arrange(&q.Target, values)
+		if result.grouped || result.ranked {
+			items[0] = guard(items[0], ident(q.Target.Table.Fields[0].Name))
+		}
+		branches = append(branches, selectFrom(items, result.sql, t.unwritten(q, result)))
+	}
+	if add(tree, reading{}); len(branches) > 1 && q.After != eventtime.Never && len(t.windowsOf(tree)) > 0 {
+		t.refuse("a UNION ALL of windows that was added to a running job", "")
+	}
+	return strings.Join(branches, "\nUNION ALL\n")
+}
+
+// guard has Flink refuse a query that it does not plan as a windowed one. It would otherwise
+// update each result row by row, and Iceberg's sink would append every update. With
+// the strategy that the script sets, it allows no random value in rows that it updates.
+func guard(item, name string) string {
+	return asRandom(strings.TrimSuffix(item, " AS "+name)) + " AS " + name
+}
+
+// unwritten is the condition on a query's windows that are Flink's to write, or "".
+func (t *translator) unwritten(q Query, r relation) string {
+	w := r.window
+	var terms []string
+	shift, session := t.shift.Microseconds(), w.Kind == eventtime.Session
+	if w.Kind != "" && q.Closed != eventtime.Never {
+		terms = append(terms, endColumn+map[bool]string{true: " >= ", false: " > "}[session]+timestampLiteral(q.Closed-shift))
+	}
+	if w.Kind != "" && q.After != eventtime.Never {
+		terms = append(terms, startColumn+" > "+timestampLiteral(q.After+map[bool]int64{true: w.Size}[session]-shift))
+	}
+	if r.grouped && terms != nil {
+		return and(terms...) + " OR " + rowsColumn + " < 0"
+	}
+	return and(terms...)
+}
+
+// arrange gives the items of a SELECT that has a table's columns, in its order.
+func (t *translator) arrange(target *Target, values []value) []string {
+	items := make([]string, len(target.Table.Fields))
+	for place, field := range target.Table.Fields {
+		to, err := duck.TypeOf(field.Type)
+		if err != nil || spell(to, true) == "" {
+			t.refuse("writing the column "+field.Name+" of "+target.Table.Name+", with its type,", "")
+		}
+		if strings.ContainsAny(field.Name, "\n\r") {
+			t.refuse(fmt.Sprintf("the column name %q", field.Name), "give it one with no line break")
+		}
+		i := slices.Index(target.Places, place)
+		if i >= 0 {
+			items[place] = named(t.store(values[i], field.Name, to), ident(field.Name))
+			continue
+		}
+		fallback, err := tableio.DefaultSQL(field)
+		if err != nil {
+			t.must(syntax.Errorf(t.at, "%v", err))
+		}
+		items[place] = named(t.store(t.fold(fallback), field.Name, to), ident(field.Name))
+	}
+	return items
+}
+
+func named(sql, name string) string {
+	if sql == name {
+		return sql
+	}
+	return sql + " AS " + name
+}
+
+func indent(sql string) string { return "  " + strings.ReplaceAll(sql, "\n", "\n  ") }
+
+func selectFrom(items []string, from, where string) string {
+	list := " " + strings.Join(items, ", ")
+	if len(list) > 110 {
+		list = "\n" + indent(strings.Join(items, ",\n"))
+	}
+	if where != "" {
+		where = "\nWHERE " + where
+	}
+	return "SELECT" + list + "\nFROM " + from + where
+}
+
+func bracket(sql string) string { return "(\n" + indent(sql) + "\n)" }
+
+func (r reading) with(n sqltree.Node) reading {
+	for _, entry := range n.Child("cte_map").List("map") {
+		outer := r.entries
+		r.entries = map[string]sqltree.Node{}
+		maps.Copy(r.entries, outer)
+		// An entry sees only those before it.
+		r.entries[strings.ToLower(entry.Text("key"))] = sqltree.Node{"entry": entry.Child("value"), "outer": outer}
+	}
+	return r
+}
+
+func (t *translator) query(n sqltree.Node, r reading) relation {
+	defer t.enter(n)()
+	if w, input, ok := window.Called(n); ok {
+		return t.windowed(w, input, r)
+	}
+	if n.Type() != "SELECT_NODE" {
+		t.refuse("this kind of query", "only SELECT can, and UNION ALL as a query's last step")
+	}
+	s, where, grouping := t.selectAndGroup(n, t.from(n.Child("from_table"), r.with(n)))
+	if s.outputsFirst = true; n.Child("having") != nil {
+		grouping += "\nHAVING " + s.condition(n.Child("having")).sql
+	}
+	result, items := s.project(grouping != "")
+	if qualify := n.Child("qualify"); qualify != nil {
+		s.outputsFirst = false
+		keep := s.condition(qualify)
+		if result.unlimited, result.ranked = s.rankedAt, true; keep.limits {
+			result.unlimited = nil
+		}
+		t.checkLimited(result)
+		result.sql = bracket(selectFrom([]string{"*"}, bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
+		return result
+	}
+	result.sql = bracket(selectFrom(items, s.from.sql, where) + grouping)
+	return result
+}
+
+func (t *translator) checkLimited(r relation) {
+	if r.unlimited != nil {
+		defer t.enter(r.unlimited)()
+		t.refuse("a row_number() with no upper limit", "keep the first rows with QUALIFY row_number() OVER (…) <= N, or with WHERE in the query just around it")
+	}
+}
+
+func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
+	defer t.enter(ref)()
+	name, aliases := ref.Text("table_name"), ref.Texts("column_name_alias")
+	source := slices.IndexFunc(t.job.Sources, func(s *Source) bool { return s.View == name })
+	switch with := r.entries[strings.ToLower(name)]; {
+	case ref.Type() == "SUBQUERY":
+		result = t.query(ref.Child("subquery", "node"), r)
+	case ref.Type() == "JOIN":
+		t.refuse("a join", "write the stream to a table, and join that with serac sql")
+	case ref.Type() == "BASE_TABLE" && with != nil:
+		r.entries, _ = with["outer"].(map[string]sqltree.Node)
+		result = t.query(with.Child("entry", "query_node"), r)
+		if declared := with.Child("entry").Texts("aliases"); len(declared) > len(aliases) {
+			aliases = append(aliases, declared[len(aliases):]...)
+		}
+	case ref.Type() == "BASE_TABLE" && source >= 0:
+		result = t.job.Sources[source].relation(r.onTime)
+	default:
+		t.refuse("reading anything but a source", "")
+	}
+	for i := range result.columns {
+		if result.columns[i].table = cmp.Or(ref.Text("alias"), name); i < len(aliases) {
+			result.columns[i].name = aliases[i]
+		}
+	}
+	return result
+}

@@ -1,0 +1,65 @@
+package job_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/stream/job"
+)
+
+const earlyFire = "SET 'table.exec.emit.early-fire.enabled' = 'true';"
+
+func TestEarlyResultsEqualBatchAfterEachEpoch(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 6))
+	s, events := randomScenario(random, 0), randomEvents(random, 90)
+	w := newWorld(t, earlyFire+s.sql())
+	w.append("events.jsonl", jsonLines(events[:60])...)
+	seen, checked := int64(1), 0
+	w.run(attempt{Options: job.Options{BatchBytes: 500, EpochBatches: 1}, RunOptions: job.RunOptions{KeepOpen: true, Progress: func(p job.Progress) {
+		if p.Epoch > seen {
+			seen, checked, w.note = p.Epoch, checked+1, fmt.Sprint("at epoch ", p.Epoch)
+			s.verify(w, events[:p.Counts.Read()])
+		}
+	}}})
+	require.Greater(t, checked, 2)
+	require.True(t, w.status().Provisional)
+	w.fold(attempt{})
+	s.verifyFolded(w, events[:60], 60)
+
+	require.NoError(t, w.rewind(attempt{}, epoch(3)))
+	s.verify(w, events[:w.status().Read])
+
+	w.sql = s.sql()
+	w.append("events.jsonl", jsonLines(events[60:])...)
+	w.run(attempt{RunOptions: job.RunOptions{KeepOpen: true}})
+	require.False(t, w.status().Provisional)
+	w.run(attempt{})
+	s.verify(w, events)
+}
+
+func TestEraseRenewsEarlyResults(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, earlyFire+erasable)
+	w.append("in.jsonl", append(ones(1, 11), secret(12)...)...)
+	summary := w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: job.RunOptions{KeepOpen: true}})
+	require.Equal(t, job.Written{Table: "db.sink", Rows: 2, Provisional: 1}, summary.Tables[0])
+	_, err := w.erase(attempt{}, "k = '"+marker+"'")
+	require.NoError(t, err)
+	require.Equal(t, []string{"0,10,1", "10,20,1"}, w.rows("db.sink", totals))
+	require.Empty(t, w.holders())
+}
+
+func TestFaultSweepOfEarlyResults(t *testing.T) {
+	if !*everyCall {
+		t.Skip("only with -every-call; the other sweeps replace provisional rows too")
+	}
+	s, events := sweepScenario()
+	sweep(t, earlyFire+s.sql(), func(w *world) { w.append("events.jsonl", jsonLines(events[:22])...) }, func(w *world, a attempt) error {
+		a.KeepOpen = true
+		return w.try(a)
+	}, func(w *world) { s.verify(w, events[:22]) })
+}

@@ -1,0 +1,129 @@
+package job
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/sqltree"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
+)
+
+// One condition is put to tables and states with different columns. It applies
+// only where its names mean what the user meant.
+
+// sessionNames are read by DuckDB as functions wherever no column has the name.
+var sessionNames = []string{"user", "current_user", "session_user", "current_role", "current_schema", "current_catalog"}
+
+// conditionNames lists, in lower case, the names that a condition reads.
+func conditionNames(ctx context.Context, conn *duck.Conn, condition syntax.Text) (names []string, err error) {
+	tree, err := sqltree.Parse(ctx, conn, condition.Wrap("SELECT (", "\n)"))
+	tree.Walk(func(n sqltree.Node) bool {
+		if path := n.Reference(); len(path) > 0 {
+			names = append(names, strings.ToLower(path[0]))
+		}
+		return n.Child("node") == nil // a subquery has columns of its own
+	})
+	return names, err
+}
+
+// judges says why rows with some columns cannot be tested with the condition, or nil.
+func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
+	text := e.Where.Wrap("SELECT * FROM ("+rowsSQL+") WHERE (", "\n)")
+	columns, err := e.conn.Describe(ctx, text.String())
+	if err != nil {
+		return sqltree.Blame(err, text)
+	}
+	for _, name := range e.names {
+		if slices.Contains(sessionNames, name) && !slices.ContainsFunc(columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) }) {
+			return syntax.Errorf(e.Where.Pos(0), "no table of the job has a column named %s", name)
+		}
+	}
+	return nil
+}
+
+// shadowed names a sink's count or sum that bears the name of a source's column in the condition, or is "".
+func (e *erasing) shadowed(s *sink) string {
+	for _, w := range s.writers {
+		for _, field := range s.table.Schema().Fields() {
+			name := strings.ToLower(field.Name)
+			if w.query != nil && slices.Contains(e.names, name) &&
+				slices.ContainsFunc(w.query.Measures, func(i int) bool { return w.field(i) == lake.FieldID(field) }) &&
+				slices.ContainsFunc(w.streams, func(read *stream) bool { return read.state.Columns[name] != "" }) {
+				return field.Name
+			}
+		}
+	}
+	return ""
+}
+
+// judgesState tells whether a query's open windows keep the condition's columns.
+func (e *erasing) judgesState(ctx context.Context, q *query) bool {
+	return !slices.ContainsFunc(q.States(), func(sql string) bool { return e.judges(ctx, sql) != nil })
+}
+
+// judgesStream tells whether the condition applies to a stream's history.
+func (e *erasing) judgesStream(ctx context.Context, s *stream) bool {
+	return s.history != nil && e.judges(ctx, s.batchSQL(", false AS _late, '' AS _partition, 0::BIGINT AS _offset", "=", 0)) == nil
+}
+
+// rebuilds tells whether a query's open windows can be made again without the rows.
+func (e *erasing) rebuilds(ctx context.Context, q *query) bool {
+	return !slices.ContainsFunc(q.streams, func(s *stream) bool { return s.history == nil }) &&
+		slices.ContainsFunc(q.streams, func(s *stream) bool { return e.judgesStream(ctx, s) })
+}
+
+// doomed shows the rows that the erasure takes out of the history as the late ones.
+type doomed struct {
+	*past
+	*erasing
+}
+
+func (d doomed) ShowLate(ctx context.Context) error {
+	for _, s := range d.streams {
+		condition := "false"
+		if d.judgesStream(ctx, s) {
+			condition = "(" + d.Where.String() + "\n)"
+		}
+		if err := d.show(ctx, s, []eventtime.Range{{From: eventtime.Never, To: eventtime.Forever}}, condition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Covers lets history be missing: no fold can replace those sessions anyway.
+func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
+
+// rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
+// What wrote the table decides, since any other may have columns of those names.
+func (s *sink) rejectedColumns() (raw, reason string, rejected bool) {
+	column := func(name string, id int) string {
+		for _, field := range s.table.Schema().Fields() {
+			if lake.FieldID(field) == id || id == 0 && field.Name == name {
+				return duck.Ident(field.Name)
+			}
+		}
+		return "NULL::VARCHAR"
+	}
+	var fields map[string]int
+	for id, written := range s.state.Fields {
+		if strings.HasPrefix(id, OwnWriter("rejected", "")) {
+			fields, rejected = written, true
+		}
+	}
+	switch {
+	case len(s.state.Fields) > 0:
+	case len(s.writers) > 0: // a rewind to the start forgets the fields, and old snapshots keep the rows
+		rejected = s.writers[0].kind == "rejected"
+	default:
+		other := func(f arrow.Field) bool { return !rejectedSchema.HasField(f.Name) }
+		rejected = s.table.Schema().NumFields() == rejectedSchema.NumFields() && !slices.ContainsFunc(s.table.Schema().Fields(), other)
+	}
+	return column("_raw", fields["_raw"]), column("_reason", fields["_reason"]), rejected
+}

@@ -1,0 +1,343 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"serac/internal/session"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/flink"
+)
+
+// OnFlink is a job that a cluster has.
+type OnFlink struct {
+	job     *Job
+	manager *flink.Manager
+	ID      string
+	// Found says that it was running already, and From what it has resumed from.
+	Found bool
+	From  string
+}
+
+// Page is the job's in Flink's web interface.
+func (f *OnFlink) Page() string { return f.manager.Address() + "/#/job/running/" + f.ID + "/overview" }
+
+// Follow logs what happens to the job until it ends, or ctx does.
+func (f *OnFlink) Follow(ctx context.Context) (last flink.Report, err error) {
+	j, unreachable := f.job, false
+	for tick := time.Tick(500 * time.Millisecond); ; {
+		report, err := f.manager.Report(ctx, f.ID)
+		switch {
+		case ctx.Err() != nil:
+			return last, nil
+		case err != nil && !unreachable:
+			j.opts.Log(err.Error() + "; trying again")
+		case err != nil:
+		case !report.Live():
+			return report, f.ended(ctx, report)
+		default:
+			if report.FailedAt != last.FailedAt {
+				j.opts.Log("Flink went back to its last checkpoint after: " + report.Cause)
+			}
+			if report.State != last.State && report.State == "RUNNING" && last.State != "" || unreachable {
+				j.opts.Log("the job is " + strings.ToLower(report.State))
+			}
+			if report.Checkpoints > 0 && last.Checkpoints == 0 {
+				j.opts.Log("Flink has completed a checkpoint, and commits to the tables with each")
+			}
+			last = report
+		}
+		unreachable = err != nil
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (f *OnFlink) ended(ctx context.Context, report flink.Report) error {
+	j := f.job
+	again := "the same command resumes it from its last checkpoint"
+	switch {
+	case report.State == flink.Failed:
+		return fmt.Errorf("job %s failed on Flink: %s\nOnce that is mended, %s", j.Name, report.Cause, again)
+	case report.State == flink.Canceled:
+		return fmt.Errorf("job %s was cancelled on Flink; %s", j.Name, again)
+	case report.State == flink.Unknown:
+		return fmt.Errorf("the job manager no longer knows job %s; %s", j.Name, j.vouch())
+	case report.Stopped:
+		return nil
+	}
+	// The cluster forgets a job an hour after its end.
+	return j.note(ctx, f.ID, func(r *checkpoint.Flink) { r.Finished = true })
+}
+
+// manager is the one that has the job, at the recorded address unless another is given.
+func (j *Job) manager(ctx context.Context, address string) (*flink.Manager, error) {
+	manager, err := flink.OpenManager(ctx, cmp.Or(address, j.state.Flink.JobManager))
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range j.sinks {
+		_, properties := j.session.ForJava(s.catalog)
+		manager.Secrets = append(manager.Secrets, properties...)
+	}
+	for _, s := range j.streams {
+		for key, value := range s.config.Options {
+			manager.Secrets = append(manager.Secrets, session.Exported(s.name, key, s.config.Shown[key], value))
+		}
+	}
+	return manager, nil
+}
+
+// observe asks how the job is doing, unless its record tells, and notes in the draft a clean end that the record lacks.
+func (j *Job) observe(ctx context.Context, address string) (flink.Report, error) {
+	record := j.state.Flink
+	switch {
+	case record.Savepoint != "" || record.Finished || record.TakenIn:
+		return flink.Report{State: flink.Finished, Stopped: !record.Finished, Latest: record.Savepoint}, nil
+	case record.JobID == "":
+		return flink.Report{State: flink.Unknown}, nil
+	}
+	manager, err := j.manager(ctx, address)
+	if err != nil {
+		return flink.Report{}, err
+	}
+	report, err := manager.Report(ctx, record.JobID)
+	switch {
+	case err != nil || report.State != flink.Finished:
+	case report.Stopped:
+		// Someone else stopped it, and may have drained it. Resumed after that, Flink would drop every row as late.
+		record.Savepoint, record.Script = report.Latest, ""
+	default:
+		record.Finished = true
+	}
+	return report, err
+}
+
+// StopOptions say how a job's end on Flink is known, if not by stopping it.
+type StopOptions struct {
+	JobManager string
+	// Savepoint and Finished are the user's word that it has ended.
+	Savepoint string
+	Finished  bool
+}
+
+// StopOnFlink stops the job at a savepoint, and returns its path, or "" if the job has no use for one.
+func (j *Job) StopOnFlink(ctx context.Context, opts StopOptions) (savepoint string, err error) {
+	j.forFlink = true
+	if err := j.readAsItWas(ctx); err != nil {
+		return "", err
+	}
+	record := j.state.Flink
+	if record == nil {
+		return "", refuse("job %s is not on Flink; a local run stops at Ctrl-C or SIGTERM", j.Name)
+	}
+	vouched := opts.Savepoint != "" || opts.Finished
+	report, err := j.observe(ctx, opts.JobManager)
+	switch {
+	case record.TakenIn:
+		return "", nil
+	case vouched && err == nil && report.Live():
+		return "", refuse("job %s is still running on Flink; run serac stop without --savepoint or --finished", j.Name)
+	case vouched:
+		record.Savepoint, record.Finished = opts.Savepoint, opts.Finished
+	case err != nil:
+		return "", err
+	case report.Live():
+		manager, err := j.manager(ctx, opts.JobManager)
+		if err != nil {
+			return "", err
+		}
+		if record.Savepoint, err = manager.Stop(ctx, record.JobID, record.StateDir); err != nil {
+			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; `serac status %s` shows how it is doing", j.Name, err, j.opts.Path)
+		}
+	case report.State == flink.Failed || report.State == flink.Canceled:
+		return "", refuse("job %s is not running: its state on Flink is %s. `serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.opts.Path)
+	case report.State == flink.Unknown:
+		return "", j.mayTakeIn(report)
+	}
+	// Nothing but a hand-over's own commands commits meanwhile.
+	for attempt := 0; ; attempt++ {
+		if err = j.recommit(ctx); !errors.Is(err, checkpoint.ErrFenced) || attempt == seizeAttempts {
+			return record.Savepoint, err
+		}
+		if err := errors.Join(j.store.Discard(), j.readAsItWas(ctx)); err != nil {
+			return "", err
+		}
+		if now := j.state.Flink; now == nil || now.JobID != record.JobID || now.TakenIn {
+			return record.Savepoint, nil
+		}
+		j.state.Flink = record
+	}
+}
+
+// readAsItWas loads the newest checkpoint without fitting the job file to it, which an edit must not keep from stopping the job.
+func (j *Job) readAsItWas(ctx context.Context) error {
+	return j.retry(ctx, "read the checkpoint", func(ctx context.Context) (err error) {
+		j.state = &checkpoint.Checkpoint{}
+		if j.last, err = j.store.Latest(ctx); j.last != nil {
+			j.state = j.last.Clone()
+		}
+		return err
+	})
+}
+
+// TakeBack makes a job that has stopped on Flink a local one again. To run it, load it anew.
+func (j *Job) TakeBack(ctx context.Context, jobManager string) error {
+	j.forFlink = true
+	if err := j.read(ctx); err != nil || j.state.Flink == nil {
+		return err
+	}
+	for _, s := range j.streams {
+		if !s.fromKafka() && (s.hasRows() || !j.untouched()) {
+			return refuse("Flink has read the file of %s, and does not tell how far; only a Kafka job can come back. Give the job a new name and new tables", s.name)
+		}
+	}
+	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.state.Flink == nil {
+		return err
+	}
+	if err := j.foldIfMixed(ctx); err != nil {
+		return err
+	}
+	j.state.Flink = nil
+	return j.recommit(ctx)
+}
+
+// seizeFromFlink takes in what Flink wrote, and leaves the job restored.
+func (j *Job) seizeFromFlink(ctx context.Context, jobManager string) error {
+	seized, err := j.seize(ctx, func() (bool, error) {
+		if j.state.Flink == nil {
+			return false, nil
+		}
+		report, err := j.observe(ctx, jobManager)
+		if err != nil {
+			return false, err
+		}
+		return true, j.mayTakeIn(report)
+	})
+	if err != nil || !seized {
+		return err
+	}
+	return j.restoreAndTakeIn(ctx)
+}
+
+// FoldOnFlink is Fold for a job that has been handed over. It stops a running one, if confirm agrees.
+func (j *Job) FoldOnFlink(ctx context.Context, jobManager string, confirm func() error) (rows int64, folded []Folded, err error) {
+	j.forFlink = true
+	if err := j.read(ctx); err != nil || j.state.Flink == nil {
+		return 0, nil, err
+	}
+	report, err := j.observe(ctx, jobManager)
+	if err != nil {
+		return 0, nil, err
+	}
+	if due, err := j.lateOnFlink(ctx); err != nil || !due {
+		return 0, nil, err
+	}
+	if err := j.foldable(j.queries); err != nil {
+		return 0, nil, err
+	}
+	if obstacle := j.obstacle(); obstacle != "" {
+		return 0, nil, refuse("late rows cannot be folded, since %s", obstacle)
+	}
+	if report.Live() {
+		if err := confirm(); err != nil {
+			return 0, nil, err
+		}
+		if _, err := j.StopOnFlink(ctx, StopOptions{JobManager: jobManager}); err != nil {
+			return 0, nil, err
+		}
+	}
+	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.state.Flink == nil {
+		return 0, nil, cmp.Or(err, checkpoint.ErrFenced)
+	}
+	rows = j.state.Totals().Unfolded
+	folded, err = j.fold(ctx)
+	return rows, folded, err
+}
+
+// lateOnFlink tells whether any late row is unfolded. It asks the history too, since the late table's rows may have been deleted.
+func (j *Job) lateOnFlink(ctx context.Context) (bool, error) {
+	due := j.state.Totals().Plus(j.countsOnFlink()).Unfolded > 0
+	for _, s := range j.streams {
+		if !due && !j.state.Flink.TakenIn && s.history != nil && s.history.sink.table != nil {
+			found, err := j.ask(ctx, s.history, s.newRows()+" AND _late", "SELECT '' FROM stored LIMIT 1")
+			if err != nil {
+				return false, err
+			}
+			due = len(found) > 0
+		}
+	}
+	return due, nil
+}
+
+// countsOnFlink tells from the tables' totals what Flink has added. On-time rows need a history table.
+func (j *Job) countsOnFlink() (counts checkpoint.Counts) {
+	seen := map[*sink]bool{}
+	added := func(w *writer) int64 {
+		if w == nil || seen[w.sink] || j.state.Flink.TakenIn {
+			return 0
+		}
+		seen[w.sink] = true
+		return max(0, rowsOf(w.sink)-j.state.Flink.Rows[w.sink.key()])
+	}
+	for _, s := range j.streams {
+		late := added(s.late)
+		counts = counts.Plus(checkpoint.Counts{OnTime: max(0, added(s.history)-late), Late: late, Unfolded: late, Rejected: added(s.rejected)})
+	}
+	return counts
+}
+
+// FlinkStatus is the part of a Status about a job that has been handed over.
+type FlinkStatus struct {
+	// State is Flink's own, or STOPPED, EXPORTED, UNKNOWN (to the cluster) or UNREACHABLE.
+	State       string `json:"state"`
+	JobID       string `json:"job_id,omitempty"`
+	JobManager  string `json:"jobmanager,omitempty"`
+	Parallelism int    `json:"parallelism"`
+	Checkpoints int64  `json:"checkpoints"`
+	// Latest is the savepoint or checkpoint that the job would resume from.
+	Latest string `json:"resumes_from,omitempty"`
+	// Failure is the root cause of the last one, or why the cluster gave no answer.
+	Failure  string     `json:"last_failure,omitempty"`
+	FailedAt *time.Time `json:"last_failure_at,omitempty"`
+	// Uncounted says that on-time rows are missing from the counts, for lack of a history table.
+	Uncounted bool `json:"on_time_uncounted,omitempty"`
+}
+
+// AddFlink completes the Status of a job that has been handed over.
+func (j *Job) AddFlink(ctx context.Context, status *Status, jobManager string) {
+	record := j.state.Flink
+	if record == nil {
+		return
+	}
+	report, err := j.observe(ctx, jobManager)
+	f := &FlinkStatus{
+		State: report.State, JobID: record.JobID, JobManager: record.JobManager, Parallelism: record.Parallelism, Checkpoints: report.Checkpoints,
+		Latest: report.Latest, Failure: report.Cause, Uncounted: slices.ContainsFunc(j.streams, func(s *stream) bool { return s.history == nil }),
+	}
+	switch {
+	case err != nil:
+		f.State, f.Failure = "UNREACHABLE", err.Error()
+	case report.Stopped && !report.Live():
+		f.State = "STOPPED"
+	case report.State == flink.Unknown && record.JobID == "":
+		f.State = "EXPORTED"
+	}
+	if report.Cause != "" {
+		f.FailedAt = &report.FailedAt
+	}
+	if status.Flink = f; record.TakenIn {
+		f.Latest = ""
+		return
+	}
+	// The checkpoint's watermarks and windows are those of the hand-over.
+	status.Tally, status.Watermark, status.Oldest = tally(status.Plus(j.countsOnFlink())), nil, nil
+	status.Sources, status.Queries = []SourceStatus{}, []QueryStatus{}
+}

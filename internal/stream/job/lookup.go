@@ -1,0 +1,108 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/base/suggest"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/window"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
+)
+
+// lookup is an Iceberg table that queries read, copied into DuckDB so that a
+// batch does not scan its files again. Each epoch refreshes it.
+type lookup struct {
+	tableName
+	schema *arrow.Schema // as planned; read by field id, so a later rename changes nothing
+	uuid   string
+	copied string // the table and snapshot that DuckDB holds
+}
+
+func (l *lookup) view() string { return "serac_table " + l.key() }
+
+func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) {
+	resolved, err := j.tableName(name)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(j.lookups, func(l *lookup) bool { return l.key() == resolved.key() }); i >= 0 {
+		return j.lookups[i], nil
+	}
+	l := &lookup{tableName: resolved}
+	table, err := resolved.catalog.Load(ctx, resolved.ident)
+	switch declared := j.findSink(resolved); {
+	case err == nil:
+		l.schema, l.uuid = table.Schema(), table.UUID()
+	case !errors.Is(err, lake.ErrNoTable):
+		return nil, err
+	case declared != nil:
+		l.schema = declared.definition.Schema
+	default:
+		return nil, j.unknownName(name)
+	}
+	columns, err := duck.ColumnsOf(l.schema.Fields())
+	if err != nil {
+		return nil, syntax.Errorf(name.Pos, "%s: %v", name, err)
+	}
+	var names []string
+	for _, column := range columns {
+		names = append(names, column.Name)
+	}
+	j.lookups, j.compiler.Tables[l.view()] = append(j.lookups, l), window.Table{Columns: names}
+	return l, j.conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident(l.view()), duck.Definitions(columns)))
+}
+
+func (j *Job) unknownName(name syntax.Name) error {
+	known := slices.Sorted(maps.Keys(j.views))
+	for _, s := range j.streams {
+		known = append(known, s.name)
+	}
+	if nearest := suggest.Nearest(name.String(), known); nearest != "" {
+		return syntax.Errorf(name.Pos, "%s is not a source, view or table; did you mean %s?", name, nearest)
+	}
+	return syntax.Errorf(name.Pos, "%s is not a source or view declared above, nor a table in the warehouse", name)
+}
+
+// refresh copies the table again if it has changed.
+func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
+	table, err := l.catalog.Load(ctx, l.ident)
+	if errors.Is(err, lake.ErrNoTable) && l.uuid == "" {
+		return nil // this job will create it
+	} else if err != nil {
+		return err
+	}
+	version := table.UUID()
+	if head := table.Head(); head != nil {
+		version += fmt.Sprint(head.ID)
+	}
+	if version == l.copied {
+		return nil
+	}
+	// A column is known by its id while the table has that id, and else by its name.
+	current, items := table.Schema().Fields(), make([]string, l.schema.NumFields())
+	for i, planned := range l.schema.Fields() {
+		items[i] = planned.Name
+		if at := slices.IndexFunc(current, func(f arrow.Field) bool { return lake.FieldID(f) == lake.FieldID(planned) }); at >= 0 && table.UUID() == l.uuid {
+			items[i] = current[at].Name
+		}
+	}
+	relation, err := tableio.Scan(ctx, conn, table, tableio.ScanOptions{})
+	if err != nil {
+		return err
+	}
+	defer relation.Close()
+	err = conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS FROM %[1]s LIMIT 0; INSERT INTO %[1]s SELECT %s FROM (%s)", duck.Ident(l.view()), duck.Idents(items), relation.SQL))
+	if err != nil {
+		return fmt.Errorf("cannot read %s for lookups; if its columns changed, start the job again: %w", l, err)
+	}
+	l.copied = version
+	return nil
+}

@@ -1,0 +1,95 @@
+package job
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/session"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/table/lake"
+)
+
+// placeFields say where a row came from.
+var placeFields = rejectedSchema.Fields()[2:]
+
+// optionName reads an option that names a table.
+func (s *stream) optionName(key string) (name syntax.Name, given bool, err error) {
+	o, given := s.statement.Option(key)
+	if !given {
+		return name, false, nil
+	}
+	value, err := session.Expand(o)
+	if err != nil {
+		return name, true, err
+	}
+	name, err = syntax.ParseName(value, o.ValuePos)
+	return name, true, err
+}
+
+func (j *Job) addHistory(ctx context.Context, s *stream) error {
+	name, given, err := s.optionName(historyOption)
+	if err != nil || !given {
+		return err
+	}
+	late := arrow.Field{Name: "_late", Type: arrow.FixedWidthTypes.Boolean, Nullable: true}
+	definition := lake.Definition{Schema: arrow.NewSchema(slices.Concat(s.fields, []arrow.Field{late}, placeFields), nil)}
+	if s.eventTime >= 0 {
+		definition.Partitions = []lake.PartitionField{{Column: s.columns[s.eventTime].Name, Transform: "day"}}
+	}
+	s.history, err = j.addOwn(ctx, s, "history", name, definition)
+	return err
+}
+
+// addQuarantine adds a source's late and rejected tables.
+func (j *Job) addQuarantine(ctx context.Context, s *stream, catalog *lake.Catalog) (err error) {
+	add := func(option, kind string, schema *arrow.Schema) (*writer, error) {
+		name, given, err := s.optionName(option)
+		if err != nil {
+			return nil, err
+		}
+		if !given {
+			table := strings.Join(s.statement.Name.Parts, "_") + "_" + kind
+			name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.statement.Name.Pos}
+		}
+		return j.addOwn(ctx, s, kind, name, lake.Definition{Schema: schema})
+	}
+	if s.eventTime >= 0 {
+		missed := arrow.Field{Name: "_watermark", Type: timestampType(s.instants()), Nullable: true}
+		if s.late, err = add(lateOption, "late", arrow.NewSchema(slices.Concat(s.fields, []arrow.Field{missed}, placeFields), nil)); err != nil {
+			return err
+		}
+	}
+	s.rejected, err = add(rejectedOption, "rejected", rejectedSchema)
+	return err
+}
+
+// OwnWriter is how a checkpoint knows the writer of a source's history, late or rejected table.
+func OwnWriter(kind, source string) string { return kind + " " + source }
+
+func (j *Job) addOwn(ctx context.Context, s *stream, kind string, name syntax.Name, definition lake.Definition) (*writer, error) {
+	if err := definition.Validate(); err != nil {
+		return nil, syntax.Errorf(name.Pos, "the %s table of %s cannot be made: %v", kind, s.name, err)
+	}
+	table, err := j.addSink(ctx, name, &definition)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(table.writers, func(w *writer) bool { return kind == "history" || w.kind != kind }) {
+		return nil, syntax.Errorf(name.Pos, "the job writes other rows to %s already; give the %s table a name of its own", table, kind)
+	}
+	columns, err := duck.ColumnsOf(definition.Schema.Fields())
+	if err != nil {
+		return nil, err
+	}
+	shape := make([]string, len(columns))
+	for i, column := range columns {
+		shape[i] = "NULL::" + column.Type.SQL()
+	}
+	w := &writer{id: OwnWriter(kind, s.key()), kind: kind, columns: columns, streams: []*stream{s}, pos: name.Pos}
+	return w, j.addWriter(ctx, table, w, "SELECT "+strings.Join(shape, ", "))
+}

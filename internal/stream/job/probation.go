@@ -1,0 +1,63 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+
+	"serac/internal/base/eventtime"
+)
+
+// A source whose first records are all rejected is misconfigured, not dirty. The
+// job then stops before it commits, so that the user can mend the file and run it again.
+
+const probationRecords = 100
+
+// probation is the rejections that a source has had in this run before its first good row.
+type probation struct {
+	rejected int
+	first    string // the place and reason of the first
+}
+
+func (s *stream) hasRows() bool { return s.state.OnTime+s.state.Late > 0 }
+
+// checkProbation sees a batch before it is counted. rejected is in order.
+func (s *stream) checkProbation(b input, rejected []rejection) error {
+	if s.hasRows() || s.traits.Answers {
+		return nil
+	}
+	verdicts := s.judged.verdicts[:b.rows.NumRows()]
+	good := slices.IndexFunc(verdicts, func(v eventtime.Verdict) bool { return v != eventtime.Rejected })
+	for _, r := range rejected {
+		if good >= 0 && r.Offset >= b.offsets[good] { // the records of a JSON array may share a line
+			break
+		}
+		if s.probation.note(r); s.probation.rejected == probationRecords {
+			return s.misconfigured(fmt.Sprintf("its first %d records were all rejected", probationRecords))
+		}
+	}
+	return nil
+}
+
+// endProbation is the same rule for an input that ended sooner.
+func (s *stream) endProbation() error {
+	for _, r := range s.unfinished {
+		s.probation.note(r)
+	}
+	switch {
+	case s.hasRows() || s.probation.rejected == 0:
+		return nil
+	case s.probation.rejected == 1:
+		return s.misconfigured("its only record was rejected")
+	}
+	return s.misconfigured(fmt.Sprintf("all of its %d records were rejected", s.probation.rejected))
+}
+
+func (p *probation) note(r rejection) {
+	if p.rejected++; p.rejected == 1 {
+		p.first = r.where + ": " + r.Reason
+	}
+}
+
+func (s *stream) misconfigured(symptom string) error {
+	return fmt.Errorf("source %s looks misconfigured: %s, so the job stopped without committing them. The first was\n  %s", s.name, symptom, s.probation.first)
+}

@@ -1,0 +1,211 @@
+package job
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/window"
+)
+
+// A job file may change between runs. What leaves the stored state meaningful is
+// accepted; the rest is refused before anything is written.
+
+// identityOptions say which records a source's position counts.
+var identityOptions = []string{"connector", "path", "topic", "topic-pattern", "format"}
+
+// startOptions say where a source begins, and so matter only until it has had a row.
+var startOptions = []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"}
+
+// Misfit is a change to a job file that the stored state does not fit.
+type Misfit struct {
+	error
+	What string
+}
+
+func (m *Misfit) Unwrap() error { return m.error }
+
+func (j *Job) changed(format string, args ...any) error {
+	what := fmt.Sprintf(format, args...)
+	return &Misfit{checkpoint.Stopf("job %s has committed rows, and its file has changed in a way that its stored state does not fit: %s. "+
+		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, what, j.opts.Path), what}
+}
+
+// resume makes j.state, the draft of the next checkpoint, from the last one and the job file.
+func (j *Job) resume(last *checkpoint.Checkpoint) error {
+	j.last = last
+	j.state = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
+	if last != nil {
+		j.state = last.Clone()
+	}
+	j.state.Operation, j.state.Running = "", false
+	stored := *j.state
+	zone := j.session.Zone().String()
+	if total := stored.Totals(); total.OnTime+total.Late > 0 && stored.Zone != zone {
+		return j.changed("'table.local-time-zone' was %s, and is now %s", stored.Zone, zone)
+	}
+	j.state.Job, j.state.Zone, j.state.Sources = j.Name, zone, map[string]*checkpoint.Source{}
+	for _, s := range j.streams {
+		if err := j.resumeStream(s, stored.Sources[s.key()]); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(stored.Sources)) {
+		if old := stored.Sources[name]; j.state.Sources[name] == nil && (old.OnTime+old.Late > 0 || old.Replay != "") {
+			return j.changed("the source %s is gone", name)
+		}
+	}
+	if err := j.resumeQueries(stored); err != nil {
+		return err
+	}
+	for _, s := range j.sinks {
+		if s.state = nil; len(s.writers) == 0 {
+			continue
+		}
+		if j.state.Sinks[s.key()] == nil {
+			j.state.Sinks[s.key()] = &checkpoint.Sink{Name: s.parts()}
+		}
+		s.state = j.state.Sinks[s.key()]
+		s.forgetIfEmpty()
+	}
+	return nil
+}
+
+// fitSinks checks that each table can take what is written to it.
+func (j *Job) fitSinks() error {
+	for _, s := range j.sinks {
+		for _, w := range s.writers {
+			if err := j.admit(s); err != nil {
+				return err
+			}
+			if _, _, err := j.fit(w); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *stream) describe() *checkpoint.Source {
+	d := &checkpoint.Source{Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.policy.Delay, Partitions: map[string]*eventtime.Partition{}}
+	for _, key := range slices.Concat(identityOptions, startOptions) {
+		if value, ok := s.config.Shown[key]; ok {
+			d.Identity[key] = value
+		}
+	}
+	for i, column := range s.statement.Columns {
+		spelled := strings.ToLower(s.columns[i].Type.SQL())
+		if !column.Computed.Empty() {
+			spelled += " as " + syntax.Canonical(column.Computed.Written())
+		}
+		d.Columns[strings.ToLower(column.Name)] = spelled
+	}
+	if s.eventTime >= 0 {
+		d.EventTime = strings.ToLower(s.columns[s.eventTime].Name)
+	}
+	return d
+}
+
+func (j *Job) resumeStream(s *stream, old *checkpoint.Source) error {
+	now := s.describe()
+	s.state, s.probation, j.state.Sources[s.key()] = now, probation{}, now
+	if old != nil {
+		if old.OnTime+old.Late > 0 {
+			if what := s.difference(old); what != "" {
+				return j.changed("in the source %s, %s", s.name, what)
+			}
+			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
+		}
+		if old.OnTime+old.Late > 0 || old.Replay != "" || sameIdentity(old.Identity, now.Identity) {
+			now.Start, now.LastOffset, now.Replay = old.Start, old.LastOffset, old.Replay
+			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
+		}
+	}
+	if s.history == nil {
+		now.History = nil
+	} else if key := s.history.sink.key(); now.History == nil || now.History.Sink != key {
+		now.History = &checkpoint.History{Sink: key, After: s.highest()}
+	}
+	return nil
+}
+
+func sameOption(key, a, b string) bool {
+	return a == b || slices.Contains(wordOptions, key) && strings.EqualFold(a, b)
+}
+
+func sameIdentity(a, b map[string]string) bool {
+	differs := func(key string) bool { return !sameOption(key, a[key], b[key]) }
+	return !slices.ContainsFunc(slices.Concat(identityOptions, startOptions), differs)
+}
+
+// difference says how a source has changed for the worse, if it has.
+func (s *stream) difference(old *checkpoint.Source) string {
+	now := s.state
+	for _, key := range identityOptions {
+		before, had := old.Identity[key]
+		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") {
+			return fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.Columns)) {
+		if after, ok := now.Columns[name]; !ok {
+			return "the column " + name + " is gone"
+		} else if after != old.Columns[name] {
+			return fmt.Sprintf("the column %s was %s, and is now %s", name, old.Columns[name], after)
+		}
+	}
+	for _, column := range s.statement.Columns {
+		if _, known := old.Columns[strings.ToLower(column.Name)]; !known && column.NotNull {
+			return "the new column " + column.Name + " is NOT NULL, which earlier rows cannot meet"
+		}
+	}
+	if old.EventTime != now.EventTime {
+		return fmt.Sprintf("the event time was %q, and is now %q", old.EventTime, now.EventTime)
+	}
+	return ""
+}
+
+func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
+	left := slices.Clone(stored.Queries)
+	j.state.Queries = nil
+	for _, q := range j.queries {
+		state := &checkpoint.Query{Sink: q.writer.sink.key(), SQL: q.canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never}}
+		started := false
+		for _, s := range q.streams {
+			state.Sources, started = append(state.Sources, s.key()), started || s.hasRows()
+			state.Windows.After = max(state.Windows.After, s.highest())
+		}
+		if i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL }); i >= 0 {
+			if started {
+				state.Windows = left[i].Windows
+			}
+			left = slices.Delete(left, i, i+1)
+		}
+		j.state.Queries = append(j.state.Queries, state)
+	}
+	for _, old := range left {
+		started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
+		if started && len(old.Windows.Slots) > 0 {
+			return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost", strings.TrimPrefix(old.Sink, "local."))
+		}
+	}
+	return nil
+}
+
+// edited tells whether the job file differs from the last checkpoint's.
+func (j *Job) edited() bool {
+	if j.last == nil || len(j.last.Sources) != len(j.state.Sources) || len(j.last.Sinks) != len(j.state.Sinks) ||
+		!slices.EqualFunc(j.last.Queries, j.state.Queries, func(a, b *checkpoint.Query) bool { return a.Sink == b.Sink && a.SQL == b.SQL }) {
+		return true
+	}
+	for name, now := range j.state.Sources {
+		if old := j.last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !sameIdentity(old.Identity, now.Identity) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(j.sinks, func(s *sink) bool { return s.table == nil || j.outdated(s) })
+}

@@ -1,0 +1,93 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"time"
+
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/table/lake"
+)
+
+const (
+	firstPause   = 100 * time.Millisecond
+	longestPause = 15 * time.Second
+	// boundedAttempts is how often a job that ends by itself tries. Its next run loses nothing.
+	boundedAttempts = 6
+	conflictLimit   = 200
+)
+
+// retry runs a step on storage or a catalog until it succeeds, fails for good, or
+// ctx ends. The step must be safe to repeat. It is not interrupted itself, so
+// that a stop still finishes its commit.
+func (j *Job) retry(ctx context.Context, what string, step func(context.Context) error) error {
+	attempts, conflicts, pause := 0, 0, firstPause
+	for {
+		err := step(context.WithoutCancel(ctx))
+		if errors.Is(err, fs.ErrNotExist) { // a newer instance may have erased or expired the file
+			err = j.unlessOvertaken(context.WithoutCancel(ctx), err)
+		}
+		switch {
+		case err == nil:
+			if attempts > 0 {
+				j.opts.Log("able to " + what + " again")
+				j.waiting("")
+			}
+			return nil
+		case diskFull(err):
+			return fmt.Errorf("cannot %s: the disk is full. Nothing is lost: free some space and run the job again (%w)", what, err)
+		case permanent(err):
+			return err
+		case errors.Is(err, lake.ErrConflict) && conflicts < conflictLimit:
+			conflicts++
+			time.Sleep(jitter(time.Duration(conflicts) * time.Millisecond))
+			continue
+		}
+		if attempts++; attempts == j.opts.Attempts || j.opts.Attempts == 0 && !j.patient && attempts == boundedAttempts {
+			return fmt.Errorf("cannot %s: %w", what, err)
+		}
+		if j.opts.Attempts > 0 {
+			continue
+		}
+		j.opts.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
+		j.waiting(what)
+		select {
+		case <-time.After(jitter(pause)):
+			pause = min(2*pause, longestPause)
+		case <-ctx.Done():
+			return fmt.Errorf("stopped while unable to %s; the next run goes on from the last checkpoint: %w", what, err)
+		}
+	}
+}
+
+func (j *Job) waiting(what string) {
+	if j.onWait != nil {
+		j.onWait(what)
+	}
+}
+
+func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
+
+// diskFull also reads DuckDB's errors, which carry only the system's text.
+func diskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) ||
+		strings.Contains(strings.ToLower(err.Error()), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), "disk is full")
+}
+
+func permanent(err error) bool {
+	var (
+		stop    *checkpoint.Stop
+		invalid *syntax.Error
+		failure *duck.Error
+		refusal *Refusal
+	)
+	return errors.As(err, &stop) || errors.As(err, &invalid) || errors.As(err, &failure) || errors.As(err, &refusal) ||
+		errors.Is(err, checkpoint.ErrFenced) || errors.Is(err, fs.ErrPermission) || errors.Is(err, lake.ErrNoTable)
+}

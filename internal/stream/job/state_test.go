@@ -1,0 +1,42 @@
+package job_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/stream/job"
+)
+
+func TestAnEndlessSessionKeepsLittle(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, simpleSource+sessions)
+	next := 0
+	for _, rows := range []int{5000, 50, 50, 50, 50} { // short runs must come to merge their partials too
+		for range rows {
+			w.append("in.jsonl", ones(next)...)
+			next += 5
+		}
+		w.run(attempt{})
+		require.Less(t, w.status().Queries[0].OpenRows, int64(70))
+	}
+	require.Equal(t, []string{fmt.Sprint("0,", next, ",5200")}, w.rows("db.sink", totals))
+}
+
+func TestAComputedColumnStaysWithItsRow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, `CREATE TABLE s (id INT, nm AS (SELECT max(n) FROM read_csv('names.csv') WHERE i = id))
+		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl'); CREATE TABLE db.sink AS FROM s`)
+	names, rows := []string{"i,n"}, []string(nil)
+	for i := range 30_000 {
+		if names = append(names, fmt.Sprint(i, ",name", i)); i < 6000 {
+			rows = append(rows, fmt.Sprintf(`{"id":%d}`, i*7%6000*10))
+		}
+	}
+	w.append("names.csv", names...)
+	w.append("in.jsonl", rows...)
+	w.run(attempt{Options: job.Options{BatchBytes: 50_000}})
+	right := "nm IS NOT DISTINCT FROM CASE WHEN id < 30000 THEN 'name' || id END"
+	require.Equal(t, []string{"6000,6000"}, w.rows("db.sink", "count(*), count(*) FILTER ("+right+")"))
+}

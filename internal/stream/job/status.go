@@ -1,0 +1,214 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/stream/checkpoint"
+)
+
+// Status is a job as its newest checkpoint has it. Its JSON is a public format.
+type Status struct {
+	Job   string `json:"job"`
+	Epoch int64  `json:"epoch"`
+	Tally
+	// Watermark is the lowest of the partitions that are not idle, or else of all.
+	Watermark *string    `json:"watermark"`
+	Committed *time.Time `json:"committed_at"`
+	// Provisional says that the open windows are written provisionally: at the end of the input, or with Early in each epoch.
+	Provisional bool           `json:"provisional"`
+	Early       bool           `json:"early,omitempty"`
+	Sources     []SourceStatus `json:"sources"`
+	Queries     []QueryStatus  `json:"queries"`
+	// Oldest is the earliest epoch that a rewind can reach, other than 0.
+	Oldest *Epoch `json:"oldest_epoch"`
+	// Problem is what would stop the next run.
+	Problem string `json:"problem,omitempty"`
+	// Flink is set by AddFlink, for a job that has been handed over.
+	Flink *FlinkStatus `json:"flink,omitempty"`
+}
+
+// Epoch is an epoch and when it was committed.
+type Epoch struct {
+	Epoch     int64     `json:"epoch"`
+	Committed time.Time `json:"committed_at"`
+}
+
+// Tally accounts for every record: read = on time + late + rejected.
+type Tally struct {
+	Read int64 `json:"read"`
+	checkpoint.Counts
+}
+
+func tally(c checkpoint.Counts) Tally { return Tally{c.Read(), c} }
+
+// SourceStatus is one source's part of a Status.
+type SourceStatus struct {
+	Name string `json:"name"`
+	Tally
+	Partitions []PartitionStatus `json:"partitions"`
+}
+
+// PartitionStatus is one partition's watermark.
+type PartitionStatus struct {
+	Name      string  `json:"name"`
+	Watermark *string `json:"watermark"`
+	Idle      bool    `json:"idle"`
+	// Holding says that it has the lowest watermark of some query.
+	Holding bool `json:"holding"`
+}
+
+// QueryStatus is one windowed query's part of a Status.
+type QueryStatus struct {
+	Sink          string  `json:"sink"`
+	ClosedThrough *string `json:"closed_through"`
+	OpenRows      int64   `json:"open_state_rows"`
+	// Waiting says why later windows have not closed.
+	Waiting string `json:"waiting"`
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// Status reads the newest checkpoint. It changes nothing.
+func (j *Job) Status(ctx context.Context) (*Status, error) {
+	last, err := j.store.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problem := j.resume(last)
+	if problem == nil {
+		problem = j.verify(ctx)
+	}
+	if problem != nil && !permanent(problem) {
+		return nil, problem
+	}
+	status := j.statusOf(last)
+	if problem != nil {
+		status.Problem = problem.Error()
+	}
+	return status, nil
+}
+
+// statusOf describes a checkpoint, which may be nil, or may not fit the job file.
+func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
+	if c == nil {
+		return &Status{Job: j.Name, Sources: []SourceStatus{}, Queries: []QueryStatus{}}
+	}
+	status := Describe(c)
+	status.Job = j.Name
+	for i, query := range status.Queries {
+		if s, _, err := j.storedSink(c.Sinks[query.Sink]); err == nil {
+			status.Queries[i].Sink = s.String()
+		}
+	}
+	if epochs := j.epochs(); len(epochs) > 0 {
+		oldest := epochs[len(epochs)-1]
+		status.Oldest = &Epoch{checkpoint.EpochOf(oldest, j.Name), oldest.Time.UTC()}
+	}
+	return status
+}
+
+// Describe is as much of a Status as a checkpoint alone tells.
+func Describe(c *checkpoint.Checkpoint) *Status {
+	status := &Status{
+		Job: c.Job, Epoch: c.Epoch, Tally: tally(c.Totals()), Committed: &c.Time, Provisional: c.HasProvisional(), Early: c.Early,
+		Sources: []SourceStatus{}, Queries: []QueryStatus{},
+	}
+	streams, holders := map[string]*stream{}, map[holder]bool{}
+	for name, state := range c.Sources {
+		streams[name] = storedStream(name, state, c.Ended)
+	}
+	status.Watermark = optional(watermarkOf(c))
+	for _, q := range c.Queries {
+		if len(q.Windows.Slots) == 0 {
+			continue
+		}
+		var read []*stream
+		for _, name := range q.Sources {
+			read = append(read, streams[name])
+		}
+		h, _ := lowest(read)
+		holders[h] = true
+		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].formatTime(q.Windows.Closed)), Waiting: waiting(read)}
+		for _, slot := range q.Windows.Slots {
+			query.OpenRows += slot.Rows
+		}
+		status.Queries = append(status.Queries, query)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		s, counts := streams[name], c.Sources[name].Counts
+		counts.Rejected += s.state.Unfinished
+		source := SourceStatus{Name: name, Tally: tally(counts), Partitions: []PartitionStatus{}}
+		for _, partition := range slices.Sorted(maps.Keys(s.state.Partitions)) {
+			p := s.state.Partitions[partition]
+			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.formatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}]})
+		}
+		status.Sources = append(status.Sources, source)
+	}
+	return status
+}
+
+// waiting says what holds back the watermark over some streams.
+func waiting(streams []*stream) string {
+	h, ok := lowest(streams)
+	if !ok {
+		return "every partition is idle or empty, so windows stay open until a new row moves the watermark"
+	}
+	who := "source " + h.stream.name
+	if len(h.stream.state.Partitions) > 1 {
+		who = "partition " + h.name + " of " + who
+	}
+	if h.watermark == eventtime.Never {
+		return who + " has had no row yet, and holds every window open"
+	}
+	return fmt.Sprintf("%s has its watermark at %s; a window closes when a row comes that is %v past its end",
+		who, h.stream.formatTime(h.watermark), time.Duration(h.stream.state.Delay)*time.Microsecond)
+}
+
+// verify checks the tables against the last checkpoint, without finishing its epoch.
+func (j *Job) verify(ctx context.Context) error {
+	for _, s := range j.sinks {
+		if s.state != nil && (s.state.Previous != nil || s.state.Pending != nil) {
+			if err := s.reload(ctx); err != nil {
+				return err
+			}
+			if _, err := j.check(ctx, s.String(), s.state, s.table); err != nil {
+				return unlessRunning(err)
+			}
+		}
+	}
+	if err := j.fitSinks(); err != nil {
+		return unlessRunning(j.unlessOvertaken(ctx, err))
+	}
+	return nil
+}
+
+// unlessRunning drops the error that comes of looking at a job while it commits.
+func unlessRunning(err error) error {
+	if errors.Is(err, checkpoint.ErrFenced) {
+		return nil
+	}
+	return err
+}
+
+// storedStream is as much of a stream as a checkpoint tells: enough for its watermarks.
+func storedStream(name string, state *checkpoint.Source, ended bool) *stream {
+	s := &stream{name: name, state: state, ended: ended, eventTime: -1}
+	if state.EventTime != "" {
+		typeName, _, _ := strings.Cut(state.Columns[state.EventTime], " ")
+		s.eventTime, s.columns = 0, []duck.Column{{Name: state.EventTime, Type: duck.Type{Name: strings.ToUpper(typeName)}}}
+	}
+	return s
+}

@@ -1,0 +1,127 @@
+package job
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/stream/checkpoint"
+)
+
+// wake returns a partition that is about to judge rows.
+func (j *Job) wake(s *stream, name string) *eventtime.Partition {
+	p := s.partition(name)
+	reached := eventtime.Never
+	for _, q := range j.readers(s) {
+		reached = max(reached, q.Closed, q.reached)
+	}
+	p.Wake(reached)
+	s.quiet[name] = j.opts.Now()
+	return p
+}
+
+func (s *stream) partition(name string) *eventtime.Partition {
+	if s.state.Partitions[name] == nil {
+		s.state.Partitions[name] = eventtime.NewPartition()
+	}
+	return s.state.Partitions[name]
+}
+
+// holder is a partition and the stream that it is of. Its name is empty for a
+// stream that has no partition yet.
+type holder struct {
+	stream    *stream
+	name      string
+	watermark int64
+}
+
+// lowest finds the partition that sets the watermark over some streams. It is
+// false, with the watermark Never, when all are idle.
+func lowest(streams []*stream) (holder, bool) {
+	var holders []holder
+	var partitions []*eventtime.Partition
+	for _, s := range streams {
+		if s.eventTime < 0 {
+			continue
+		}
+		if !s.hasRows() && s.ended { // an empty input is passed over
+			continue
+		}
+		if len(s.state.Partitions) == 0 {
+			holders, partitions = append(holders, holder{s, "", eventtime.Never}), append(partitions, eventtime.NewPartition())
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.state.Partitions)) {
+			p := s.state.Partitions[name]
+			holders, partitions = append(holders, holder{s, name, p.Watermark}), append(partitions, p)
+		}
+	}
+	if _, i := eventtime.Lowest(partitions); i >= 0 {
+		return holders[i], true
+	}
+	return holder{watermark: eventtime.Never}, false
+}
+
+// highest is the greatest event time that a stream has had, or Never.
+func (s *stream) highest() int64 {
+	highest := eventtime.Never
+	for _, p := range s.state.Partitions {
+		highest = max(highest, p.Highest)
+	}
+	return highest
+}
+
+// advance writes the windows that the query's watermark has closed.
+func (q *query) advance(ctx context.Context) error {
+	if !q.Windowed() {
+		return nil
+	}
+	return q.failed(q.Advance(ctx, q.reach(), q.emit))
+}
+
+// reach returns the query's watermark, which never goes back.
+func (q *query) reach() int64 {
+	if h, _ := lowest(q.streams); q.Windowed() {
+		q.reached = max(q.reached, h.watermark)
+	}
+	return q.reached
+}
+
+// completeThrough spells the time before which a sink has all on-time rows.
+func (s *sink) completeThrough() string {
+	var earliest *holder
+	for _, w := range s.writers {
+		h, ok := lowest(w.streams)
+		if w.query != nil && w.query.Windowed() {
+			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed}, true
+		}
+		if ok && (earliest == nil || h.watermark < earliest.watermark) {
+			earliest = &h
+		}
+	}
+	if earliest == nil {
+		return ""
+	}
+	return earliest.stream.formatTime(earliest.watermark)
+}
+
+// watermarkOf spells the lowest watermark of a job's partitions that are not idle, or else of all.
+func watermarkOf(c *checkpoint.Checkpoint) string {
+	var streams []*stream
+	var idlest holder
+	for name, state := range c.Sources {
+		s := storedStream(name, state, c.Ended)
+		streams = append(streams, s)
+		for _, p := range state.Partitions {
+			if p.Highest != eventtime.Never && (idlest.stream == nil || p.Watermark < idlest.watermark) {
+				idlest = holder{stream: s, watermark: p.Watermark}
+			}
+		}
+	}
+	if h, ok := lowest(streams); ok {
+		return h.stream.formatTime(h.watermark)
+	} else if idlest.stream != nil {
+		return idlest.stream.formatTime(idlest.watermark)
+	}
+	return ""
+}

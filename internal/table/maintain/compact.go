@@ -1,0 +1,122 @@
+// Package maintain decides how to keep a table tidy: which files to compact,
+// which snapshots to expire, which orphans to remove. Preparing is separate from
+// committing, so that a job can prepare in the background and commit between
+// epochs. It must not know SQL statements or how a job runs, only its markers.
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"serac/internal/sql/duck"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
+)
+
+// CompactOptions choose the files to rewrite. The zero value packs small files.
+type CompactOptions struct {
+	Filter lake.Filter
+	// Order sorts each partition's rows across its files, all of which are then rewritten.
+	Order []lake.SortField
+	// TargetSize defaults to the table's; MinSize and MaxSize to 75% and 180% of it.
+	TargetSize, MinSize, MaxSize int64
+	// MinFiles is how many files of a wrong size make a partition worth rewriting. The default is 2.
+	MinFiles int
+	// MinDeleteFiles is how many delete files make a data file worth rewriting. The default is 1.
+	MinDeleteFiles int
+	All            bool
+}
+
+// Compaction is files that are written and not yet committed.
+type Compaction struct {
+	base *lake.Table
+	// Old are the files to replace, with the deletes that were applied.
+	Old []lake.Task
+	New []lake.DataFile
+}
+
+// Compact rewrites files of main into fewer, with their deletes applied. Nothing is committed.
+func Compact(ctx context.Context, conn *duck.Conn, t *lake.Table, opts CompactOptions) (*Compaction, error) {
+	opts.TargetSize = cmp.Or(opts.TargetSize, t.TargetFileSize())
+	opts.MinSize, opts.MaxSize = cmp.Or(opts.MinSize, opts.TargetSize/4*3), cmp.Or(opts.MaxSize, opts.TargetSize/5*9)
+	opts.MinFiles, opts.MinDeleteFiles = cmp.Or(opts.MinFiles, 2), cmp.Or(opts.MinDeleteFiles, 1)
+	plan, err := t.Plan(ctx, t.Head(), opts.Filter)
+	if err != nil {
+		return nil, err
+	}
+	c := &Compaction{base: t}
+	for _, group := range groupsToRewrite(t, plan.Tasks, opts) {
+		files, err := rewrite(ctx, conn, t, group, opts)
+		if err != nil {
+			return nil, err
+		}
+		c.Old, c.New = append(c.Old, group...), append(c.New, files...)
+	}
+	return c, nil
+}
+
+func groupsToRewrite(t *lake.Table, tasks []lake.Task, opts CompactOptions) (groups [][]lake.Task) {
+	must := func(task lake.Task) bool {
+		return opts.All || opts.Order != nil || !t.CurrentlyPartitioned(task.File) || task.File.Bytes() > opts.MaxSize ||
+			len(task.PositionDeletes)+len(task.EqualityDeletes) >= opts.MinDeleteFiles
+	}
+	index := map[string]int{}
+	for _, task := range tasks {
+		if strings.HasPrefix(task.File.Name(), tableio.ProvisionalPrefix) || !must(task) && task.File.Bytes() >= opts.MinSize {
+			continue
+		}
+		// Files of earlier partitionings go together, since the write splits them anew.
+		key := ""
+		if t.CurrentlyPartitioned(task.File) {
+			key = task.File.Partition()
+		}
+		if _, ok := index[key]; !ok {
+			index[key], groups = len(groups), append(groups, nil)
+		}
+		groups[index[key]] = append(groups[index[key]], task)
+	}
+	return slices.DeleteFunc(groups, func(group []lake.Task) bool { return len(group) < opts.MinFiles && !slices.ContainsFunc(group, must) })
+}
+
+func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, group []lake.Task, opts CompactOptions) ([]lake.DataFile, error) {
+	rows, err := tableio.Read(ctx, conn, t, group, tableio.ScanOptions{})
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	files, err := tableio.Write(ctx, conn, t, rows.SQL, tableio.WriteOptions{FileSize: opts.TargetSize, Order: opts.Order})
+	if err != nil {
+		return nil, err
+	}
+	// The old files will expire, so a loss here would be for good.
+	want, err := tableio.CountRows(ctx, conn, t, group)
+	if got := tableio.RowsIn(files); err == nil && got != want {
+		err = fmt.Errorf("compact table %s: the files beside %s hold %d rows, but its manifests say %d; nothing was changed", t.Ident(), group[0].File.Path(), got, want)
+	}
+	return files, err
+}
+
+// Commit makes one attempt to put the new files in place in t, which may be a later
+// version than the one compacted. stale means that someone has since changed rows
+// in the old files, so that only a new Compact can go on.
+func (c *Compaction) Commit(ctx context.Context, t *lake.Table, summary map[string]string) (after *lake.Table, stale bool, err error) {
+	if len(c.Old) == 0 {
+		return t, false, nil
+	}
+	plan, err := t.Plan(ctx, t.Head(), lake.Filter{})
+	if err != nil {
+		return nil, false, err
+	}
+	live := map[string]bool{}
+	for _, task := range plan.Tasks {
+		live[task.Key()] = true
+	}
+	if !t.KeepsFilesWrittenFor(c.base) || slices.ContainsFunc(c.Old, func(task lake.Task) bool { return !live[task.Key()] }) {
+		return nil, true, fmt.Errorf("compact table %s: %w", t.Ident(), lake.ErrConflict)
+	}
+	after, err = t.Land(ctx, lake.Change{Add: c.New, Remove: lake.FilesOf(c.Old), Summary: summary, Rewrite: true})
+	return after, false, err
+}

@@ -1,0 +1,173 @@
+// Package tablesql runs the statements of `serac sql` on Iceberg tables: queries,
+// definitions, writes, history and maintenance. Each statement sees one version of
+// each table and makes at most one commit. It must not know jobs, flags or terminals.
+package tablesql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"serac/internal/base/render"
+	"serac/internal/session"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/sqltree"
+	"serac/internal/sql/syntax"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
+)
+
+// Output is where a Runner prints.
+type Output struct {
+	Rows   io.Writer // results
+	Notes  io.Writer // what a statement did
+	Format render.Format
+	// Terminal says that Rows is a terminal.
+	Terminal bool
+}
+
+// Engine runs statements elsewhere, in its own dialect.
+type Engine interface {
+	Parse(*syntax.File) ([]syntax.Statement, error)
+	Run(context.Context, syntax.Statement, Output) error
+}
+
+// Runner runs statements one at a time, and remembers their views.
+type Runner struct {
+	// Output may be changed between statements.
+	Output Output
+	// Engine, if set, takes every statement.
+	Engine Engine
+
+	session *session.Session
+	conn    *duck.Conn
+	views   map[string]view // by lower-case name
+	// scratch holds the names of the temporary objects in DuckDB that stand for tables now.
+	scratch    map[string]bool
+	explaining bool
+}
+
+// New returns a Runner that uses the session's connection.
+func New(s *session.Session, out Output) *Runner {
+	return &Runner{Output: out, session: s, conn: s.Duck(), views: map[string]view{}, scratch: map[string]bool{}}
+}
+
+// Parse reads statements in the dialect that Run takes.
+func (r *Runner) Parse(file *syntax.File) ([]syntax.Statement, error) {
+	if r.Engine != nil {
+		return r.Engine.Parse(file)
+	}
+	return syntax.Parse(file)
+}
+
+// Run runs one statement. A statement that could never run gives a *syntax.Error.
+// After any error the Runner can go on with another.
+func (r *Runner) Run(ctx context.Context, statement syntax.Statement) error {
+	if r.Engine != nil {
+		return r.Engine.Run(ctx, statement, r.Output)
+	}
+	return ExplainMemory(r.run(ctx, statement))
+}
+
+// ExplainMemory says of a statement that ran out of memory that it had no effect.
+func ExplainMemory(err error) error {
+	if failure, ok := errors.AsType[*duck.Error](err); ok && failure.Kind == "Out of Memory" {
+		return fmt.Errorf("%w. Nothing was changed", failure)
+	}
+	return err
+}
+
+func (r *Runner) run(ctx context.Context, statement syntax.Statement) error {
+	for _, hint := range statement.Hints() {
+		warnings, err := hint.Unapplied()
+		if err != nil {
+			return err
+		}
+		for _, warning := range warnings {
+			r.note("warning: %s", warning)
+		}
+	}
+	if handled, err := r.session.Apply(ctx, statement); handled {
+		return err
+	}
+	switch st := statement.(type) {
+	case *syntax.Select:
+		return r.query(ctx, st.Query)
+	case *syntax.Explain:
+		return r.explain(ctx, st)
+	case *syntax.Describe:
+		return r.describe(ctx, st)
+	case *syntax.Show:
+		return r.show(ctx, st)
+	case *syntax.CreateView:
+		return r.createView(ctx, st)
+	case *syntax.CreateNamespace:
+		return r.createNamespace(ctx, st)
+	case *syntax.CreateTable:
+		return r.createTable(ctx, st)
+	case *syntax.AlterTable:
+		return r.alterTable(ctx, st)
+	case *syntax.Drop:
+		return r.drop(ctx, st)
+	case *syntax.Insert:
+		return r.insert(ctx, st)
+	case *syntax.Delete:
+		return r.delete(ctx, st)
+	case *syntax.Update:
+		return r.update(ctx, st)
+	case *syntax.Merge:
+		return r.merge(ctx, st)
+	case *syntax.Call:
+		return r.call(ctx, st)
+	}
+	return syntax.Errorf(statement.Position(), "this statement belongs in a job file; run it with serac run")
+}
+
+// note tells the user what a statement did. That is done, so a closed stream is no failure.
+func (r *Runner) note(format string, args ...any) {
+	_, _ = fmt.Fprintln(r.Output.Notes, render.Safe(fmt.Sprintf(format, args...)))
+}
+
+func (r *Runner) warn(warnings []string) {
+	for _, warning := range warnings {
+		r.note("warning: %s", warning)
+	}
+}
+
+var ownColumns = regexp.MustCompile(`, "_serac_\w+"|"_serac_\w+"(, )?`)
+
+// blame is sqltree.Blame, without our own columns among DuckDB's suggestions.
+func blame(err error, text syntax.Text) error {
+	if failure, ok := errors.AsType[*duck.Error](err); ok {
+		failure.Message = strings.TrimSuffix(ownColumns.ReplaceAllString(failure.Message, ""), "\nCandidate bindings: ")
+	}
+	return sqltree.Blame(err, text)
+}
+
+// invalid places an error of the statement's own making.
+func invalid(at syntax.Pos, err error) error {
+	if err == nil {
+		return nil
+	}
+	return syntax.Errorf(at, "%s", err)
+}
+
+// sqlName spells a table's name so that it can be pasted into a statement.
+func sqlName(id lake.Ident) string {
+	var parts []string
+	for _, part := range append(id.Namespace[:len(id.Namespace):len(id.Namespace)], id.Name) {
+		parts = append(parts, tableio.QuoteIfNeeded(part))
+	}
+	return strings.Join(parts, ".")
+}
+
+// fullName is sqlName with the catalog, unless that is the default one.
+func fullName(t *lake.Table) string {
+	if t.Catalog().Name() == lake.DefaultCatalog {
+		return sqlName(t.Ident())
+	}
+	return tableio.QuoteIfNeeded(t.Catalog().Name()) + "." + sqlName(t.Ident())
+}
