@@ -21,19 +21,15 @@ const (
 	longestPause = 15 * time.Second
 	// boundedAttempts is how often a job that ends by itself tries. Its next run loses nothing.
 	boundedAttempts = 6
-	conflictLimit   = 200
 )
 
 // retry runs a step on storage or a catalog until it succeeds, fails for good, or
 // ctx ends. The step must be safe to repeat. It is not interrupted itself, so
 // that a stop still finishes its commit.
 func (j *Job) retry(ctx context.Context, what string, step func(context.Context) error) error {
-	attempts, conflicts, pause := 0, 0, firstPause
+	attempts, pause := 0, firstPause
 	for {
-		err := step(context.WithoutCancel(ctx))
-		if errors.Is(err, fs.ErrNotExist) { // a newer instance may have erased or expired the file
-			err = j.unlessOvertaken(context.WithoutCancel(ctx), err)
-		}
+		err := j.attempt(context.WithoutCancel(ctx), step)
 		switch {
 		case err == nil:
 			if attempts > 0 {
@@ -45,10 +41,6 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 			return fmt.Errorf("cannot %s: the disk is full. Nothing is lost: free some space and run the job again (%w)", what, err)
 		case permanent(err):
 			return err
-		case errors.Is(err, lake.ErrConflict) && conflicts < conflictLimit:
-			conflicts++
-			time.Sleep(jitter(time.Duration(conflicts) * time.Millisecond))
-			continue
 		}
 		if attempts++; attempts == j.opts.Attempts || j.opts.Attempts == 0 && !j.patient && attempts == boundedAttempts {
 			return fmt.Errorf("cannot %s: %w", what, err)
@@ -65,6 +57,22 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 			return fmt.Errorf("stopped while unable to %s; the next run goes on from the last checkpoint: %w", what, err)
 		}
 	}
+}
+
+// attempt runs a step until it ends in something other than a lost race. It returns the
+// step's own last error, since lake.Retry's advice is for someone who typed a statement.
+func (j *Job) attempt(ctx context.Context, step func(context.Context) error) (err error) {
+	_ = lake.Retry(ctx, func() error {
+		err = step(ctx)
+		if errors.Is(err, fs.ErrNotExist) { // a newer instance may have erased or expired the file
+			err = j.unlessOvertaken(ctx, err)
+		}
+		if permanent(err) {
+			return nil
+		}
+		return err
+	})
+	return err
 }
 
 func (j *Job) waiting(what string) {
