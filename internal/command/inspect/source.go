@@ -73,10 +73,8 @@ func readSource(ctx context.Context, s *session.Session, c *checkpoint.Checkpoin
 
 // column quotes the present name of a column, which the job knows by its id.
 func column(t *lake.Table, id int) (string, error) {
-	for _, f := range t.Schema().Fields() {
-		if lake.FieldID(f) == id {
-			return duck.Ident(f.Name), nil
-		}
+	if f, ok := t.Column(id); ok {
+		return duck.Ident(f.Name), nil
 	}
 	return "", fmt.Errorf("%s has lost a column that the job wrote", t.Ident())
 }

@@ -121,7 +121,7 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 	if len(files) == len(rows.Files) || rows.Optional {
 		return files, nil
 	}
-	if _, ok := fieldByID(table, rows.Field); !ok {
+	if _, ok := table.Column(rows.Field); !ok {
 		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, and they cannot be told from the rest (the table has other writers, or no window_end column)")
 	}
 	return nil, nil
@@ -166,7 +166,7 @@ func (p Publisher) removal(ctx context.Context, c *Checkpoint, table *lake.Table
 
 // Condition spells the rows' ranges over a table's present columns.
 func Condition(table *lake.Table, rows Rows) (string, error) {
-	field, ok := fieldByID(table, rows.Field)
+	field, ok := table.Column(rows.Field)
 	if !ok {
 		return "", Broken(table.Ident().String(), "has lost the column with its windows' bounds")
 	}
@@ -177,18 +177,9 @@ func Condition(table *lake.Table, rows Rows) (string, error) {
 	return macros.Within(duck.Ident(field.Name), t.Name, rows.Ranges), nil
 }
 
-func fieldByID(table *lake.Table, id int) (arrow.Field, bool) {
-	for _, field := range table.Schema().Fields() {
-		if id != 0 && lake.FieldID(field) == id {
-			return field, true
-		}
-	}
-	return arrow.Field{}, false
-}
-
 // Lenient names rows so that removing them cannot fail, for a table whose files are not the job's any more.
 func Lenient(table *lake.Table, rows Rows) Rows {
-	if field, ok := fieldByID(table, rows.Field); ok && field.Type.ID() == arrow.TIMESTAMP {
+	if field, ok := table.Column(rows.Field); ok && field.Type.ID() == arrow.TIMESTAMP {
 		return Rows{Field: rows.Field, Ranges: rows.Ranges}
 	}
 	return Rows{Files: rows.Files, Optional: true}

@@ -104,10 +104,11 @@ func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
 // What wrote the table decides, since any other may have columns of those names.
 func (s *sink) rejectedColumns() (raw, reason string, rejected bool) {
 	column := func(name string, id int) string {
-		for _, field := range s.table.Schema().Fields() {
-			if lake.FieldID(field) == id || id == 0 && field.Name == name {
-				return duck.Ident(field.Name)
-			}
+		if field, ok := s.table.Column(id); ok {
+			return duck.Ident(field.Name)
+		}
+		if id == 0 && s.table.Schema().HasField(name) {
+			return duck.Ident(name)
 		}
 		return "NULL::VARCHAR"
 	}

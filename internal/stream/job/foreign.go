@@ -29,7 +29,7 @@ func (j *Job) noteForeign(ctx context.Context, s *sink, state *checkpoint.Sink) 
 	}
 	w := s.writers[0]
 	id, fields := state.Fields[w.id][w.columnKey(w.query.Bound())], s.table.Schema().Fields()
-	at := slices.IndexFunc(fields, func(f arrow.Field) bool { return lake.FieldID(f) == id })
+	at := lake.FieldIndex(fields, id)
 	if at < 0 || fields[at].Type.ID() != arrow.TIMESTAMP {
 		return nil
 	}

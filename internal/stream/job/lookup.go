@@ -90,7 +90,7 @@ func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
 	current, items := table.Schema().Fields(), make([]string, l.schema.NumFields())
 	for i, planned := range l.schema.Fields() {
 		items[i] = planned.Name
-		if at := slices.IndexFunc(current, func(f arrow.Field) bool { return lake.FieldID(f) == lake.FieldID(planned) }); at >= 0 && table.UUID() == l.uuid {
+		if at := lake.FieldIndex(current, lake.FieldID(planned)); at >= 0 && table.UUID() == l.uuid {
 			items[i] = current[at].Name
 		}
 	}

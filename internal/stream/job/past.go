@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
@@ -46,7 +44,7 @@ func (w *writer) stored(table *lake.Table, scan string) (string, error) {
 	fields, items := table.Schema().Fields(), make([]string, len(w.columns))
 	for i, column := range w.columns {
 		value := "NULL" // a column that the job has not written yet
-		if at := slices.IndexFunc(fields, func(f arrow.Field) bool { return lake.FieldID(f) == w.field(i) }); at >= 0 {
+		if at := lake.FieldIndex(fields, w.field(i)); at >= 0 {
 			value = duck.Ident(fields[at].Name)
 		} else if _, written := w.sink.state.Fields[w.id][w.columnKey(i)]; written {
 			return "", refuse("%s no longer has the column %s, so it does not hold the rows as they were read", w.sink, column.Name)

@@ -17,7 +17,6 @@ import (
 	"serac/internal/input/source"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
-	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
 
@@ -92,10 +91,8 @@ func (j *Job) withRecords(ctx context.Context, plan replayPlan, use func(sql, ea
 		defer relation.Close()
 		var items []string
 		for _, column := range slices.Sorted(maps.Keys(fields)) {
-			for _, field := range table.Schema().Fields() {
-				if lake.FieldID(field) == fields[column] {
-					items = append(items, duck.Ident(field.Name)+" AS "+duck.Ident(cmp.Or(names[column], column)))
-				}
+			if field, ok := table.Column(fields[column]); ok {
+				items = append(items, duck.Ident(field.Name)+" AS "+duck.Ident(cmp.Or(names[column], column)))
 			}
 		}
 		parts = append(parts, "SELECT "+strings.Join(items, ", ")+" FROM ("+relation.SQL+")")

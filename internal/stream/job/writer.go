@@ -147,7 +147,7 @@ func (w *writer) match(schema *arrow.Schema, stored map[string]int) ([]int, erro
 	}
 	for i := range w.columns {
 		if id, ok := stored[w.columnKey(i)]; ok {
-			places[i] = slices.IndexFunc(fields, func(f arrow.Field) bool { return lake.FieldID(f) == id })
+			places[i] = lake.FieldIndex(fields, id)
 		}
 	}
 	for i, column := range w.columns {

@@ -93,7 +93,7 @@ func match(fields []arrow.Field, mapping []iceberg.MappedField, columns []arrow.
 				mapping[at].Names = append(mapping[at].Names, f.Name)
 			}
 			named := slices.IndexFunc(columns, func(c arrow.Field) bool { return strings.EqualFold(c.Name, f.Name) })
-			c := slices.IndexFunc(columns, func(c arrow.Field) bool { return FieldID(c) == *mapping[at].FieldID })
+			c := FieldIndex(columns, *mapping[at].FieldID)
 			m.Dropped = c < 0
 			m.Namesake = named >= 0 && (m.Dropped || !strings.EqualFold(columns[c].Name, f.Name))
 			if !m.Dropped {

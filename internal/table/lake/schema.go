@@ -35,6 +35,25 @@ func FieldID(f arrow.Field) int {
 	return id
 }
 
+// FieldIndex returns the place among fields of the one with an id, or -1. No field has the id 0.
+func FieldIndex(fields []arrow.Field, id int) int {
+	for i, f := range fields {
+		if id != 0 && FieldID(f) == id {
+			return i
+		}
+	}
+	return -1
+}
+
+// Column returns the top-level column that has an id now, whatever its name has become.
+func (t *Table) Column(id int) (arrow.Field, bool) {
+	fields := t.Schema().Fields()
+	if at := FieldIndex(fields, id); at >= 0 {
+		return fields[at], true
+	}
+	return arrow.Field{}, false
+}
+
 // Children returns the fields inside a type: a struct's members, a list's element, a map's key and value.
 func Children(t arrow.DataType) []arrow.Field {
 	switch t := t.(type) {
