@@ -11,8 +11,8 @@ import (
 )
 
 // Postgres starts PostgreSQL and returns its HOST:PORT. The database and the
-// user are both named postgres, and the password is Secret.
-func Postgres(t testing.TB) string {
+// user are both named postgres, and the password is Secret. Flags go to the server.
+func Postgres(t testing.TB, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "password"), []byte(Secret), 0o600))
@@ -29,7 +29,8 @@ func Postgres(t testing.TB) string {
 	out, err := command("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale", "--encoding=UTF8").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	port := FreePort(t)
-	p := Start(t, command("postgres", "-D", "data", "-h", Loopback, "-p", port, "-k", "", "-c", "fsync=off"))
+	flags = append([]string{"-D", "data", "-h", Loopback, "-p", port, "-k", "", "-c", "fsync=off"}, flags...)
+	p := Start(t, command("postgres", flags...))
 	t.Cleanup(func() { // its children are in groups of their own, and only a shutdown frees its shared memory
 		p.Signal(syscall.SIGQUIT)
 		p.Wait()

@@ -1,79 +1,59 @@
 package lake
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"os"
-	"regexp"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/lib/pq"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"serac/internal/storage/dial"
 )
 
-// postgresScheme accepts libpq's, JDBC's and SQLAlchemy's spellings.
-var postgresScheme = regexp.MustCompile(`^(jdbc:)?postgres(ql)?(\+\w+)?://`)
-
-// postgresConnector never quotes the address in an error, since it may hold a password.
-func postgresConnector(properties map[string]string) (*pq.Connector, error) {
-	u, err := url.Parse(postgresScheme.ReplaceAllString(properties["uri"], "postgres://"))
+func postgresConnector(properties map[string]string) (driver.Connector, error) {
+	config, err := postgresConfig(properties)
 	if err != nil {
-		return nil, errors.New("'uri' is not an address like 'postgresql://user@host:5432/database'; " +
-			"a password with punctuation goes in 'jdbc.password'")
-	}
-	query := u.Query()
-	password, _ := u.User.Password()
-	for key, value := range map[string]string{
-		"user":        cmp.Or(properties["jdbc.user"], query.Get("user"), u.User.Username()),
-		"password":    cmp.Or(properties["jdbc.password"], query.Get("password"), password),
-		"search_path": query.Get("currentSchema"),
-	} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	switch {
-	case query.Has("sslmode"):
-	case query.Get("ssl") == "true":
-		query.Set("sslmode", "verify-full")
-	case os.Getenv("PGSSLMODE") == "":
-		query.Set("sslmode", "prefer") // as in libpq and JDBC
-	}
-	query.Del("ssl")
-	query.Del("currentSchema")
-	u.User, u.RawQuery = nil, query.Encode()
-	connector, err := pq.NewConnector(u.String())
-	if err != nil {
-		return nil, fmt.Errorf("'uri': %s", withoutSecrets(err.Error(), u.String(), query.Get("password")))
+		return nil, err
 	}
 	dialer, err := dial.FromProperties(properties)
-	connector.Dialer(postgresDialer{dialer})
-	return connector, err
+	config.DialFunc = dialer.DialContext
+	// pgx repeats no statement that it has sent, so a connection that broke in the pool must be found before it is used.
+	always := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })
+	return briefConnector{stdlib.GetConnector(*config, always)}, err
 }
 
-type postgresDialer struct{ dial.Dialer }
+// briefConnector fails in one line, where pgx gives one for each host, with TLS and without.
+type briefConnector struct{ driver.Connector }
 
-func (d postgresDialer) Dial(network, address string) (net.Conn, error) {
-	return d.DialContext(context.Background(), network, address)
+func (c briefConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if failure, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return nil, connectError{failure.Unwrap()}
+	}
+	return conn, err
 }
 
-func (d postgresDialer) DialTimeout(network, address string, _ time.Duration) (net.Conn, error) {
-	return d.Dial(network, address)
+type connectError struct{ error }
+
+func (e connectError) Unwrap() error { return e.error }
+
+func (e connectError) Error() string {
+	return strings.Join(slices.Compact(strings.Split(e.error.Error(), "\n")), "; ")
 }
 
-func connectPostgres(ctx context.Context, connector *pq.Connector, create bool) (*sql.DB, error) {
+func connectPostgres(ctx context.Context, connector driver.Connector, create bool) (*sql.DB, error) {
 	db := sql.OpenDB(connector)
 	db.SetMaxOpenConns(4)
 	_, err := catalogColumns(ctx, db)
 	if isMissingTable(err) {
-		if err = nil; create {
+		err = nil
+		if create {
 			// Two sessions that run CREATE TABLE IF NOT EXISTS at once can both try to create it.
 			_, err = db.ExecContext(ctx, "SELECT pg_advisory_xact_lock(hashtext('iceberg_tables'));"+strings.Join(sqlCatalogTables, ";"))
 		}
@@ -81,7 +61,7 @@ func connectPostgres(ctx context.Context, connector *pq.Connector, create bool) 
 	if err == nil {
 		return db, nil
 	}
-	if failure, ok := errors.AsType[*pq.Error](err); ok && (strings.HasPrefix(failure.SQLState(), "28") || failure.SQLState() == "3D000") {
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && (strings.HasPrefix(failure.Code, "28") || failure.Code == "3D000") {
 		err = refusal{failure.Message + "; check 'uri', 'jdbc.user' and 'jdbc.password'"}
 	}
 	return nil, errors.Join(fmt.Errorf("connect to PostgreSQL: %w", err), db.Close())

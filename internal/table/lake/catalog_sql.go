@@ -143,11 +143,7 @@ func (db *sqlConnection) strings(ctx context.Context, query string, args ...any)
 
 // change runs a statement, and returns otherwise if it touched no row.
 func (db *sqlConnection) change(ctx context.Context, otherwise error, statement string, args ...any) error {
-	// The pool would repeat a statement whose connection broke, and a commit that
-	// had landed would then look like a conflict. So the pool only gets to repeat a ping.
-	if err := db.PingContext(ctx); err != nil {
-		return err
-	}
+	// On one connection, since a commit that landed and was repeated by the pool would look like a conflict.
 	conn, err := db.Conn(ctx)
 	if err != nil {
 		return err
