@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"serac/internal/sql/duck"
 )
@@ -62,6 +63,7 @@ func init() {
 		return b.atTwoSizes(29, func(days int) (line, error) { return b.foldScattered(sessions, days, 3500*days, 70*days) })
 	}})
 	register(workload{"job_endless_session", func(b *bench) ([]line, error) { return b.atTwoSizes(200_000, b.endlessSession) }})
+	register(workload{"job_small_files", func(b *bench) ([]line, error) { return b.atTwoSizes(1000, b.smallFiles) }})
 }
 
 // endlessSession gives one key a row in every gap, and reports what its open session keeps.
@@ -82,4 +84,33 @@ CREATE TABLE bench.counts AS SELECT window_start, window_end, count(*) AS n FROM
 		err = fmt.Errorf("the session counts %d of %d events", counted, rows)
 	}
 	return line{rows: rows, step: "run", usage: run, note: "a checkpoint of " + grouped(stored) + " bytes"}, errors.Join(err, os.Remove(input))
+}
+
+// smallFiles runs a job with a history on files of ten rows.
+func (b *bench) smallFiles(files int) (line, error) {
+	folder := filepath.Join(b.out, "small")
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o777)); err != nil {
+		return line{}, err
+	}
+	for file := range files {
+		var text []byte
+		for row := range 10 {
+			text = fmt.Appendf(text, `{"ts":%d,"k":"k%d"}`+"\n", 1600000000+10*file+row, row)
+		}
+		if err := os.WriteFile(filepath.Join(folder, fmt.Sprintf("%06d.jsonl", file)), text, 0o666); err != nil {
+			return line{}, err
+		}
+	}
+	run, err := b.jobCommand("run", `CREATE TABLE s (ts TIMESTAMP, k STRING, WATERMARK FOR ts AS ts)
+WITH ('connector' = 'filesystem', 'timestamp.format' = 'epoch_s', 'history.table' = 'bench.history', 'path' = `+duck.Literal(folder)+`);
+CREATE TABLE bench.counts AS SELECT window_start, k, count(*) AS n FROM TUMBLE(TABLE s, DESCRIPTOR(ts), INTERVAL '1' HOUR) GROUP BY ALL`)
+	if err != nil {
+		return line{}, err
+	}
+	var counted, named int
+	err = b.numbers("SELECT sum(n), (SELECT count(DISTINCT _partition) FROM bench.history) FROM bench.counts", &counted, &named)
+	if err == nil && (counted != 10*files || named != files) {
+		err = fmt.Errorf("%d events are counted, from %d of %d files", counted, named, files)
+	}
+	return line{rows: 10 * files, step: "run", usage: run, note: grouped(files) + " files"}, errors.Join(err, os.RemoveAll(folder))
 }

@@ -211,6 +211,9 @@ func (j *Job) commit(ctx context.Context, provisional bool) error {
 // commitWith calls provisional, if there is one, once the final rows are in files.
 func (j *Job) commitWith(ctx context.Context, provisional func(context.Context) error) error {
 	work := context.WithoutCancel(ctx)
+	if err := j.deliverGathered(work, j.streams...); err != nil {
+		return err
+	}
 	for _, q := range j.queries {
 		if err := q.advance(work); err != nil {
 			return err

@@ -23,6 +23,7 @@ import (
 type judged struct {
 	verdicts []eventtime.Verdict
 	missed   []int64 // for a late row, the watermark that it missed
+	origins  []int32 // which of a delivery's origins it has
 }
 
 func timestampType(instants bool) arrow.DataType {
@@ -37,6 +38,7 @@ func judgedFields(instants bool) []arrow.Field {
 		{Name: "serac_verdict", Type: arrow.PrimitiveTypes.Int8},
 		{Name: "serac_missed", Type: timestampType(instants)},
 		{Name: "serac_offset", Type: arrow.PrimitiveTypes.Int64},
+		{Name: "serac_origin", Type: arrow.PrimitiveTypes.Int32},
 	}
 }
 
@@ -84,10 +86,9 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
 
 		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
-			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.offsets))
+			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.offsets),
+			duck.Wrap(arrow.PrimitiveTypes.Int32, s.judged.origins))
 		judged = array.NewRecordBatch(s.schema, columns, int64(rows))
-		s.batch.Set(judged)
-		defer s.batch.Set()
 	}
 	slices.SortFunc(rejected, func(a, b rejection) int { return cmp.Compare(a.Offset, b.Offset) })
 	counts.Rejected = int64(len(rejected))
@@ -96,7 +97,7 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 	}
 	s.state.Counts = s.state.Plus(counts)
 	if counts.OnTime+counts.Late > 0 {
-		if err := j.deliver(ctx, s, b, judged, counts); err != nil {
+		if err := j.deliverOrGather(ctx, s, delivery{judged, []string{b.origin}, counts}); err != nil {
 			return nil, err
 		}
 	}
@@ -121,7 +122,7 @@ func (j *Job) judge(s *stream, b input, columns []arrow.Array, faults *array.Str
 	rows := int(b.rows.NumRows())
 	verdicts := slices.Grow(s.judged.verdicts[:0], rows)[:rows]
 	clear(verdicts)
-	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows]}
+	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows], slices.Grow(s.judged.origins[:0], rows)[:rows]}
 	refused := 0
 	for i := 0; faults != nil && i < rows; i++ {
 		if faults.IsValid(i) {
@@ -186,38 +187,12 @@ func (s *stream) formatTime(t int64) string {
 	return time.UnixMicro(t).UTC().Format(eventtime.WallClockLayout)
 }
 
-// deliver gives the batch's rows to the queries, and the history and late tables.
-func (j *Job) deliver(ctx context.Context, s *stream, b input, judged arrow.RecordBatch, counts checkpoint.Counts) error {
-	place := ", " + duck.Literal(b.origin) + ", serac_offset"
-	width := rowWidth(b.rows)
-	if s.history != nil {
-		sql := s.batchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
-		if err := s.history.stageBatch(ctx, sql, width); err != nil {
-			return err
-		}
+// rowWidth is about how many bytes a row of some columns takes.
+func rowWidth(columns ...arrow.Array) (width int64) {
+	for _, column := range columns {
+		width += int64(column.Data().SizeInBytes())/int64(column.Len()) + 16
 	}
-	if counts.Late > 0 {
-		if err := s.late.stageBatch(ctx, s.batchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
-			return err
-		}
-	}
-	for _, q := range j.readers(s) {
-		if q.width = width; q.retains {
-			q.writer.retain(judged, counts.OnTime+counts.Late, width)
-		} else if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
-			return q.failed(err)
-		}
-	}
-	return nil
-}
-
-// rowWidth is about how many bytes a row of a batch takes.
-func rowWidth(batch arrow.RecordBatch) int64 {
-	var size uint64
-	for _, column := range batch.Columns() {
-		size += column.Data().SizeInBytes()
-	}
-	return int64(size)/batch.NumRows() + 16*batch.NumCols()
+	return width
 }
 
 var rejectedSchema = arrow.NewSchema([]arrow.Field{
@@ -244,5 +219,5 @@ func (j *Job) reject(ctx context.Context, s *stream, rejected []rejection) error
 	defer batch.Release()
 	relation := j.conn.DB().Register(rejectedSchema, batch)
 	defer relation.Close()
-	return s.rejected.stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch))
+	return s.rejected.stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch.Columns()...))
 }

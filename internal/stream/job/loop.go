@@ -162,6 +162,9 @@ func (r *run) takeIn(ctx context.Context, s *stream, in input) ([]rejection, err
 		if !q.Grown(cmp.Or(r.opts.StateRows, max(r.stateRows(), stateBytes/max(q.width, 1)))) {
 			continue
 		}
+		if err := r.deliverGathered(work, q.streams...); err != nil {
+			return nil, err
+		}
 		if err := q.advance(work); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,4 +40,20 @@ func TestAComputedColumnStaysWithItsRow(t *testing.T) {
 	w.run(attempt{Options: job.Options{BatchBytes: 50_000}})
 	right := "nm IS NOT DISTINCT FROM CASE WHEN id < 30000 THEN 'name' || id END"
 	require.Equal(t, []string{"6000,6000"}, w.rows("db.sink", "count(*), count(*) FILTER ("+right+")"))
+}
+
+func TestRowsOfSmallFilesKeepTheirOrigins(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, strings.NewReplacer("'in.jsonl'", "'in'", "v INT", "v INT, l ARRAY<STRUCT<a: STRING>>").Replace(simpleSource)+tumbling)
+	var history, late []string
+	for file := range 300 {
+		name := fmt.Sprintf("%03d'.jsonl", file)
+		w.append("in/"+name, fmt.Sprintf(`{"t":%d,"v":1,"l":[{"a":"%d"},null]}`, 10+file, file), "broken", ones(0)[0])
+		history, late = append(history, fmt.Sprint(name, ",1,", file), name+",3,"), append(late, name)
+	}
+	w.run(attempt{Options: job.Options{BatchBytes: 20_000, StateRows: 2}})
+	require.Equal(t, history, w.rows("db.history", "_partition, _offset, l[1].a"))
+	require.Equal(t, late, w.rows("job_test.s_late", "_partition"))
+	require.Equal(t, late, w.rows("job_test.s_rejected", "_partition"))
+	require.Equal(t, []string{"30,10,10"}, w.rows("db.sink", "count(*), min(total), max(total)"))
 }

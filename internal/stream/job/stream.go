@@ -40,9 +40,10 @@ type stream struct {
 	idleTimeout time.Duration
 
 	// batch has the physical columns, the computed ones, then those of judged.
-	batch  *duck.Relation
-	schema *arrow.Schema
-	judged judged
+	batch    *duck.Relation
+	schema   *arrow.Schema
+	judged   judged
+	gathered gathered
 
 	history, late, rejected *writer
 
