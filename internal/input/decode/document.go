@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 )
 
@@ -89,16 +90,20 @@ func (p *Document) Next(text []byte) (start, end int) {
 
 // passRecord returns the length of the record that text starts with, or 0 if it has not ended.
 func (p *Document) passRecord(text []byte) int {
-	depth, indent, lineStart, last := 0, p.Indent, 0, byte(0)
+	open, indent, lineStart, last := make([]byte, 0, 16), p.Indent, 0, byte(0)
+	next := 0 // the first line that looks like the start of another record
 	for i := 0; i < len(text); i++ {
 		char := text[i]
 		switch {
-		case i > 0 && depth == 0 && (char == ',' || char == '\n' || char == ']'):
+		case i > 0 && len(open) == 0 && (char == ',' || char == '\n' || char == ']'):
 			return i
-		case char == '{' && depth == 1 && text[0] == '{' && last != ':' && !p.InLine && p.Indent <= indent:
-			// No value can stand here, so this is the next record, and the one before has lost its end.
-			p.Indent = 0
-			return lineStart
+		case char == '{' && len(open) > 0 && !p.InLine && p.Indent <= indent:
+			next = cmp.Or(next, lineStart)
+			if last != ':' && (open[len(open)-1] == '{' || last != '[' && last != ',') {
+				// No value can stand here, so this record has lost its end.
+				p.Indent = 0
+				return next
+			}
 		}
 		p.pass(char)
 		switch char {
@@ -107,11 +112,12 @@ func (p *Document) passRecord(text []byte) int {
 		case '"':
 			i = stringEnd(text, i+1) - 1
 		case '{', '[':
-			depth++
+			open = append(open, char)
 		case '}', ']':
-			if depth--; depth <= 0 {
+			if len(open) <= 1 {
 				return i + 1
 			}
+			open = open[:len(open)-1]
 		}
 		if char > ' ' {
 			last = char
