@@ -26,7 +26,7 @@ const (
 var (
 	// optionsStart ends where a list's first key may begin, or has that key as its group.
 	optionsStart = regexp.MustCompile(`(?i)\b(?:WITH|OPTIONS|\w*PROPERTIES)\s*\(|\b(?:SET|WITH)\s*(')|` +
-		`[(,]\s*('` + bareKey + `'\s*=)|('\w+\.` + bareKey + `'\s*=)`)
+		`[(,]\s*('` + bareKey + `'\s*=)|('\w+\.` + bareKey + `'\s*[=:'])`)
 	optionKey    = regexp.MustCompile(`^` + comments + `(?:(\))|` + anyKey + `\s*=\s*)?`)
 	optionValue  = regexp.MustCompile(`^` + anyValue + comments + `(,|\)(?:[\s;*]|$)|;|$)`)
 	statementEnd = regexp.MustCompile(`;[ \t]*(\r?\n|$)|$`)
@@ -38,8 +38,9 @@ var (
 	// These have the secret as their group, and hold anywhere, in a comment too.
 	anywhere = []*regexp.Regexp{
 		regexp.MustCompile(`://([^\s']*)@`),
+		regexp.MustCompile(`'\w+:([^\s'/]*)@`),
 		regexp.MustCompile(`://[^\s'?]*\?([^\s']*)`),
-		regexp.MustCompile(`(?i)(?:` + secretWords + `)[\w.-]*['"’”]?\s*[=:]\s*('(?:[^'\n]|'')*'?|"[^"\n]*"?|[^\s'"]+)`),
+		regexp.MustCompile(`(?i)(?:` + secretWords + `)[\w.-]*(?:['"’”]?\s*[=:]\s*|'\s+)('(?:[^'\n]|'')*'?|"[^"\n]*"?|[^\s'"]+)`),
 	}
 )
 

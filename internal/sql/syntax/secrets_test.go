@@ -35,6 +35,16 @@ func TestNoSlipShowsASecret(t *testing.T) {
 	}
 }
 
+func TestASecretIsMaskedOutsideAListToo(t *testing.T) {
+	for _, text := range []string{
+		"CREATE CATALOG c ('header.X-Api-Key' : 'ZZZZ');",
+		"CREATE CATALOG c WITH ('type' = 'rest'); 'token' 'ZZZZ');",
+		"CREATE CATALOG c WITH ('uri' = 'u:ZZZZ@127.0.0.1/db');",
+	} {
+		require.NotContains(t, maskSecrets(text), "ZZZZ", text)
+	}
+}
+
 func TestWhatIsHarmlessIsShown(t *testing.T) {
 	for text, want := range map[string]string{
 		"WITH ('connector' = 'kafka', 'token' = '${T}', 'x' = 'ab') AS SELECT 'c'": "WITH ('connector' = 'kafka', 'token' = '${T}', 'x' = '**') AS SELECT 'c'",
