@@ -51,7 +51,10 @@ func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewindi
 				}
 			}
 		}
-		if state.Previous, state.Pending = marker, pending; state.Provisional != nil {
+		state.Previous, state.Pending = marker, pending
+		if j.ahead.epochs[key] > 0 { // the windows that were open then have been written since, and stay
+			state.Provisional = nil
+		} else if state.Provisional != nil {
 			*state.Provisional = checkpoint.Lenient(s.table, *state.Provisional)
 		}
 	}

@@ -2,16 +2,18 @@ package job
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"serac/internal/input/source"
+	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
 )
 
 // When an older copy of the checkpoint table is restored, the other tables are ahead
@@ -143,10 +145,10 @@ func (j *Job) numberAfterAhead(ctx context.Context, r *rewinding, tables map[str
 }
 
 // checkLostFiles stands in for the list of files that the lost checkpoints had: the
-// source must still give as many rows as its history would lose.
+// source must still give every row that its history would lose.
 func (j *Job) checkLostFiles(ctx context.Context, r *rewinding, s *stream, tables map[string]*sink) error {
-	r.plan = append(r.plan, "  source "+s.name+": the list of the files read since is lost too; make sure that all of them are still there")
 	if s.history == nil {
+		r.plan = append(r.plan, "  source "+s.name+": the list of the files read since is lost too; make sure that all of them are still there")
 		return nil
 	}
 	key := s.history.sink.key()
@@ -155,27 +157,59 @@ func (j *Job) checkLostFiles(ctx context.Context, r *rewinding, s *stream, table
 		return nil
 	}
 	table := tables[key].table
-	now, _ := strconv.ParseInt(totalRows(table.Head()), 10, 64) // 0 if another engine left it out
-	then, _ := strconv.ParseInt(totalRows(table.Snapshot(*back.Pending.Reset.Snapshot)), 10, 64)
+	var columns []string
+	for _, field := range s.config.Columns.Fields() {
+		if s.config.Metadata[field.Name] == "" && table.Schema().HasField(field.Name) {
+			columns = append(columns, field.Name)
+		}
+	}
+	digests := "SELECT hash(0, " + duck.Idents(columns) + ") FROM "
+	if err := j.conn.Exec(ctx, "CREATE OR REPLACE TABLE serac_kept (digest UBIGINT)"); err != nil {
+		return err
+	}
+	if err := j.readAgain(ctx, s, r.next.Sources[s.key()].Position, "INSERT INTO serac_kept "+digests); err != nil {
+		return refuse("the job cannot go back, since it could not read its records again: %v", err)
+	}
+	sql := ""
+	for _, snapshot := range []*lake.Snapshot{table.Head(), table.Snapshot(*back.Pending.Reset.Snapshot)} {
+		if snapshot == nil {
+			continue
+		}
+		rows, err := tableio.Scan(ctx, j.conn, table, tableio.ScanOptions{Snapshot: snapshot})
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		sql += digests + "(" + rows.SQL + ") EXCEPT ALL "
+	}
+	lost, err := j.conn.Int(ctx, "SELECT count(*) FROM ("+sql+"FROM serac_kept)")
+	if err == nil && lost > 0 {
+		err = refuse("the job cannot go back, since it could not read its records again: %d rows of %s are no longer in the files of %s; "+
+			"put those back, or go on with --accept", lost, s.history.sink, s.name)
+	}
+	return err
+}
+
+// readAgain runs a statement, which ends in FROM, on each batch that a source's files give after a position.
+func (j *Job) readAgain(ctx context.Context, s *stream, position json.RawMessage, statement string) error {
 	config := s.config
 	config.Options = maps.Clone(config.Options)
 	delete(config.Options, "source.monitor-interval")
-	reader, err := j.opts.Open(ctx, config, r.next.Sources[s.key()].Position)
+	reader, err := j.opts.Open(ctx, config, position)
 	if err != nil {
-		return refuse("the job cannot go back, since it could not read its records again: %v", err)
+		return err
 	}
 	defer func() { _ = reader.Close() }() // nothing was written through it
-	found := int64(0)
+	rows := j.conn.DB().Register(config.Columns)
+	defer rows.Close()
 	for b := range reader.Batches() {
-		found += b.Rows.NumRows()
-		b.Done()
-		if found >= now-then {
-			break
+		for part := range b.Parts() {
+			rows.Set(part.Rows)
+			if _, err := j.conn.Repeat(ctx, statement+rows.SQL()); err != nil {
+				return err
+			}
 		}
+		b.Done()
 	}
-	if found < now-then {
-		return refuse("the job cannot go back, since it could not read its records again: %s would lose %d rows, and the source %s has only %d; "+
-			"put its files back, or go on with --accept", s.history.sink, now-then, s.name, found)
-	}
-	return nil
+	return reader.Err()
 }

@@ -66,7 +66,8 @@ func TestRewindTakesTheTablesBackToARestoredCheckpoint(t *testing.T) {
 func TestAcceptWarnsOfDoubledRowsWhenNoRewindCanHelp(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
 		"could not read its records again": func(w *world) {
-			require.NoError(t, os.Remove(filepath.Join(w.dir, "in.jsonl")))
+			require.NoError(t, os.Remove(filepath.Join(w.dir, "in/2.jsonl")))
+			w.append("in/3.jsonl", ones(22, 23, 24)...)
 		},
 		"Rows were erased": func(w *world) {
 			_, err := w.erase(attempt{}, "epoch(t) = 12")
@@ -75,10 +76,12 @@ func TestAcceptWarnsOfDoubledRowsWhenNoRewindCanHelp(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, simpleSource+tumbling)
-			w.feed(1, 2, 11)
+			w := newWorld(t, strings.Replace(simpleSource, "'in.jsonl'", "'in'", 1)+tumbling)
+			w.append("in/1.jsonl", ones(1, 2, 11)...)
+			w.run(attempt{})
 			restore := w.backUpCheckpoints()
-			w.feed(12, 21)
+			w.append("in/2.jsonl", ones(12, 21)...)
+			w.run(attempt{})
 			spoil(w)
 			restore()
 
@@ -88,7 +91,10 @@ func TestAcceptWarnsOfDoubledRowsWhenNoRewindCanHelp(t *testing.T) {
 				require.Regexp(t, "db.history stays as it is; .* DOUBLED", strings.Join(plan, "\n"))
 				return err
 			}))
-			require.Empty(t, w.status().Problem)
+			kept := w.rows("db.sink", totals)
+			w.append("in/4.jsonl", ones(41)...)
+			w.run(attempt{})
+			require.Subset(t, w.rows("db.sink", totals), append(kept, "40,50,1"))
 		})
 	}
 }

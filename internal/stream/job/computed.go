@@ -38,6 +38,7 @@ type computedColumn struct {
 	name, sql, written string
 	inputs             []string // SQL for each column or field that it reads
 	utc                bool     // its time counts from the epoch
+	untried            bool     // TRY refuses it, so its failure stops the job
 }
 
 // resolveColumns finds the type of every column.
@@ -107,6 +108,8 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	}
 	stored, err := duck.TypeOf(schema.Field(0).Type)
 	column.sql = "CAST(" + column.sql + " AS " + stored.SQL() + ")"
+	_, refused := conn.Describe(ctx, "SELECT TRY("+column.sql+") FROM ("+c.layers(false)+")")
+	column.untried = refused != nil
 	c.columns = append(c.columns, column)
 	return schema.Field(0), err
 }
@@ -139,7 +142,7 @@ func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (ut
 func (c *computer) layers(try bool) string {
 	sql := "SELECT *, NULL::VARCHAR AS serac_fault FROM " + c.input.SQL()
 	for _, column := range c.columns {
-		if !try {
+		if !try || column.untried {
 			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.name), sql)
 			continue
 		}
@@ -202,7 +205,7 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	if err := conn.Exec(ctx, "RESET disabled_optimizers"); err != nil {
 		return nil, nil, err
 	}
-	if retryErr != nil { // TRY does not take every function
+	if retryErr != nil {
 		return nil, nil, fmt.Errorf("a computed column failed: %w", err)
 	}
 	return columns[:len(c.columns)], columns[len(c.columns)].(*array.String), nil

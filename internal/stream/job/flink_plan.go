@@ -64,7 +64,7 @@ func (j *Job) script(ctx context.Context, record *checkpoint.Flink, settings []s
 	}
 	for i, q := range j.queries {
 		windows := j.state.Queries[i].Windows
-		plan.Queries = append(plan.Queries, flink.Query{Text: q.text, Target: *targets[q.writer], Closed: windows.Closed, After: windows.After})
+		plan.Queries = append(plan.Queries, flink.Query{Text: q.plain, Target: *targets[q.writer], Closed: windows.Closed, After: windows.After})
 	}
 	return flink.Translate(ctx, j.conn, plan, flink.Options{Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings})
 }

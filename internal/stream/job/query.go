@@ -31,6 +31,8 @@ type query struct {
 // resolved is a query whose table names have been replaced by DuckDB views of ours.
 type resolved struct {
 	text syntax.Text
+	// plain is text before sqltree.Plannable: what Flink gets, and what the first release planned.
+	plain syntax.Text
 	// canonical is what the user wrote, with the views that it reads. It tells
 	// whether a job file still has the query that a checkpoint's state belongs to.
 	canonical string
@@ -66,7 +68,8 @@ func (j *Job) addView(ctx context.Context, st *syntax.CreateView) error {
 		return err
 	}
 	if len(st.Columns) > 0 {
-		view.text = view.text.Wrap("SELECT * FROM (", ") AS v("+duck.Idents(st.Columns)+")")
+		before, after := "SELECT * FROM (", ") AS v("+duck.Idents(st.Columns)+")"
+		view.text, view.plain = view.text.Wrap(before, after), view.plain.Wrap(before, after)
 		view.canonical = syntax.Canonical(duck.Idents(st.Columns)) + " as " + view.canonical
 	}
 	if _, err := j.conn.Describe(ctx, view.text.String()); err != nil {
@@ -96,7 +99,7 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 		case table.Node.Child("at_clause") != nil:
 			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
 		case isView:
-			item, views = view.text.Wrap("(", ")"), append(views, "view "+key+" "+view.canonical)
+			item, views = view.plain.Wrap("(", ")"), append(views, "view "+key+" "+view.canonical)
 		case j.findStream(key) != nil:
 			if err := j.checkHints(j.findStream(key), name); err != nil {
 				return resolved{}, err
@@ -113,8 +116,9 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 	}
 	slices.Sort(views)
 	canonical := append([]string{syntax.Canonical(text.Written())}, slices.Compact(views)...)
-	text, err = sqltree.Plannable(ctx, j.conn, text.Replace(edits...))
-	return resolved{text, strings.Join(canonical, " ; ")}, err
+	plain := text.Replace(edits...)
+	text, err = sqltree.Plannable(ctx, j.conn, plain)
+	return resolved{text, plain, strings.Join(canonical, " ; ")}, err
 }
 
 func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *query, err error) {
@@ -122,7 +126,7 @@ func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *
 	if q.resolved, err = j.resolve(ctx, text); err != nil {
 		return nil, err
 	}
-	if q.Query, err = j.compiler.Compile(ctx, q.text); err != nil {
+	if q.Query, err = j.compiler.Compile(ctx, q.text, q.plain); err != nil {
 		return nil, err
 	}
 	j.warnings = append(j.warnings, q.Warnings...)

@@ -148,7 +148,12 @@ func (s *stream) difference(old *checkpoint.Source) string {
 	for _, key := range identityOptions {
 		before, had := old.Identity[key]
 		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") {
-			return fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
+			what := fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
+			hinted, _ := s.statement.Option(key)
+			if declared, _ := s.declared.Option(key); hinted != declared {
+				what += " by the hint at " + hinted.KeyPos.String()
+			}
+			return what
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(old.Columns)) {

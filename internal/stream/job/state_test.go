@@ -27,7 +27,7 @@ func TestAnEndlessSessionKeepsLittle(t *testing.T) {
 
 func TestAComputedColumnStaysWithItsRow(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, `CREATE TABLE s (id INT, nm AS (SELECT max(n) FROM read_csv('names.csv') WHERE i = id))
+	w := newWorld(t, `CREATE TABLE s (id INT, nm AS (SELECT max(n) FROM read_csv('names.csv') WHERE i = id), small AS id::SMALLINT)
 		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl'); CREATE TABLE db.sink AS FROM s`)
 	names, rows := []string{"i,n"}, []string(nil)
 	for i := range 30_000 {
@@ -38,8 +38,9 @@ func TestAComputedColumnStaysWithItsRow(t *testing.T) {
 	w.append("names.csv", names...)
 	w.append("in.jsonl", rows...)
 	w.run(attempt{Options: job.Options{BatchBytes: 50_000}})
+	require.Equal(t, []string{"2723"}, w.rows("job_test.s_rejected", "count(*)"), "the ids past 32,767")
 	right := "nm IS NOT DISTINCT FROM CASE WHEN id < 30000 THEN 'name' || id END"
-	require.Equal(t, []string{"6000,6000"}, w.rows("db.sink", "count(*), count(*) FILTER ("+right+")"))
+	require.Equal(t, []string{"3277,3277"}, w.rows("db.sink", "count(*), count(*) FILTER ("+right+")"))
 }
 
 func TestRowsOfSmallFilesKeepTheirOrigins(t *testing.T) {

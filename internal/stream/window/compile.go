@@ -49,8 +49,9 @@ type Compiler struct {
 }
 
 // Compile checks and plans a query whose table names are all keys of Tables. It
-// creates the query's empty state. A refusal is a *syntax.Error.
-func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error) {
+// creates the query's empty state. A refusal is a *syntax.Error. Stored state may
+// also belong to one of the spellings, which have the same meaning.
+func (c *Compiler) Compile(ctx context.Context, text syntax.Text, spellings ...syntax.Text) (*Query, error) {
 	tree, err := sqltree.Parse(ctx, c.Conn, text)
 	if err != nil {
 		return nil, err
@@ -79,10 +80,13 @@ func (c *Compiler) Compile(ctx context.Context, text syntax.Text) (*Query, error
 		q.OnlyPicks = !c.General && c.onlyPicks(tree)
 		return q, nil
 	}
-	q.general = func(ctx context.Context) (*Query, error) {
+	q.otherPlans = append(q.otherPlans, func(ctx context.Context) (*Query, error) {
 		defer func(general bool) { c.General = general }(c.General)
-		c.General = true
+		c.General = true // rows serve any query
 		return c.Compile(ctx, text)
+	})
+	for _, other := range spellings {
+		q.otherPlans = append(q.otherPlans, func(ctx context.Context) (*Query, error) { return c.Compile(ctx, other) })
 	}
 	q.findBounds(output)
 	keys := map[int]bool{0: true}

@@ -40,8 +40,8 @@ type Query struct {
 	slots          []*slot
 	startOf, endOf eventtime.Window
 	outputsKeys    bool // of its sessions
-	// general plans the query again, to keep rows.
-	general func(context.Context) (*Query, error)
+	// otherPlans are those under which an earlier release may have stored its state.
+	otherPlans []func(context.Context) (*Query, error)
 }
 
 // Emit receives a SELECT that gives result rows. It is valid only during the call.

@@ -113,16 +113,16 @@ func (s *slot) attached(ctx context.Context, path, options, sql string) error {
 // Restore loads a saved state, whose files are in dir, into a query that was just compiled.
 func (q *Query) Restore(ctx context.Context, state State, dir string) error {
 	empty := !slices.ContainsFunc(state.Slots, func(saved SlotState) bool { return saved.Rows > 0 })
-	if !empty && !q.fits(state) { // rows serve any query, and an earlier release may have kept them
-		general, err := q.general(ctx)
-		if err != nil {
-			return err
-		}
-		if !general.fits(state) {
+	for others := q.otherPlans; !empty && !q.fits(state); others = others[1:] {
+		if len(others) == 0 {
 			return errors.New("its open windows were stored as partial aggregates that cannot give this query's right answer, " +
 				"so the rows that it has written may be wrong too")
 		}
-		*q = *general
+		other, err := others[0](ctx)
+		if err != nil {
+			return err
+		}
+		*q = *other
 	}
 	q.Closed, q.After, q.stale = state.Closed, state.After, state.Stale
 	if empty {
