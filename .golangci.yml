@@ -85,10 +85,31 @@ linters:
           files: ["$all", "!**/internal/sql/duck/**"]
           deny:
             - pkg: github.com/duckdb
-        only-lake-imports-iceberg:
-          files: ["$all", "!**/internal/table/lake/**"]
+        only-the-table-format-imports-iceberg:
+          files: ["$all", "!**/internal/table/lake/**", "!**/internal/table/catalog/**", "!**/internal/table/filestore/**"]
           deny:
             - pkg: github.com/apache/iceberg-go
+            - pkg: serac/internal/table/catalog
+              desc: its types are iceberg-go's; go through lake
+        filestore:
+          files: ["**/internal/table/filestore/**"]
+          list-mode: lax
+          allow: [github.com/apache/iceberg-go/io]
+          deny:
+            - pkg: github.com/apache/iceberg-go
+            - pkg: serac/internal/sql
+            - pkg: serac/internal/table
+        catalog:
+          files: ["**/internal/table/catalog/**"]
+          list-mode: lax
+          allow: [serac/internal/table/filestore, serac/internal/table/catalog$, serac/internal/table/catalog/internal]
+          deny:
+            - pkg: serac/internal/sql
+            - pkg: serac/internal/table
+        lake:
+          files: ["**/internal/table/lake/**"]
+          deny:
+            - pkg: serac/internal/sql
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -18,6 +18,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
 	"serac/internal/sql/syntax"
+	"serac/internal/table/filestore"
 	"serac/internal/table/lake"
 )
 
@@ -67,7 +68,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 		}
 		s.fixed[name] = true
 	}
-	paths, err := lake.ParsePathMap(opts.MapPaths)
+	paths, err := filestore.ParsePathMap(opts.MapPaths)
 	if err != nil {
 		return nil, OptionError{err}
 	}

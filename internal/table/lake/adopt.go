@@ -9,6 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/table/catalog"
 )
 
 // Match is a column of someone else's file, and what the table knows of it.
@@ -138,7 +140,7 @@ func (t *Table) GuardAdopted(folder string) map[string]string {
 	if _, chosen := t.meta.Properties()[gcKey]; !chosen {
 		properties[gcKey], properties[gcOwnFilesKey] = "false", "true"
 	}
-	if folders := t.adoptedFolders(); !slices.ContainsFunc(folders, func(known string) bool { return known == folder || t.files.inside(known, folder) }) {
+	if folders := t.adoptedFolders(); !slices.ContainsFunc(folders, func(known string) bool { return known == folder || t.files.Inside(known, folder) }) {
 		properties[adoptedFromKey] = strings.Join(append(folders, folder), "\n")
 	}
 	return properties
@@ -154,11 +156,11 @@ func (c *Catalog) Draft(id Ident, d Definition) (*Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create table %s: %w", id, err)
 	}
-	meta, err := table.NewMetadata(b.schema, &b.spec, b.order, "draft://", b.properties)
+	meta, err := table.NewMetadata(b.Schema, &b.Spec, b.Order, "draft://", b.Properties)
 	if err != nil {
 		return nil, err
 	}
-	return newTable(c, id, version{meta: meta}), nil
+	return newTable(c, id, catalog.Version{Meta: meta}), nil
 }
 
 // Stage returns the table with the alteration, which its next Commit puts in force together with its change of files.

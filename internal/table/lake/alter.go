@@ -212,7 +212,7 @@ func (t *Table) StageReplacement(d Definition) (*Table, error) {
 	if err := d.Validate(); err != nil {
 		return nil, fmt.Errorf("replace table %s: %w", t.id, err)
 	}
-	if d.Location != "" && t.files.paths.key(d.Location) != t.files.paths.key(t.Location()) {
+	if d.Location != "" && t.files.Key(d.Location) != t.files.Key(t.Location()) {
 		return nil, fmt.Errorf("table %s is at %s and cannot move; drop it first, or leave out LOCATION", t.id, t.Location())
 	}
 	updates, err := t.Alter().replace(d)

@@ -203,15 +203,15 @@ func TestAMissOrACreateTakesFewRequestsAmongManyNamespaces(t *testing.T) {
 	s.on("POST /v1/main/namespaces", answer(200, "{}"))
 	s.on("POST /v1/main/namespaces/fresh/tables", s.table("{}"))
 	c := s.open(nil)
-	table, err := c.Load(t.Context(), Ident{[]string{"DB"}, "Parts"})
+	table, err := c.Load(t.Context(), Ident{Namespace: []string{"DB"}, Name: "Parts"})
 	require.NoError(t, err)
 	require.Equal(t, partsID, table.Ident())
-	_, err = c.Load(t.Context(), Ident{[]string{"db"}, "prats"})
+	_, err = c.Load(t.Context(), Ident{Namespace: []string{"db"}, Name: "prats"})
 	require.ErrorIs(t, err, ErrNoTable)
 	near, all := c.TablesNear(t.Context(), []string{"dbb"})
 	require.Equal(t, []Ident{partsID}, near)
 	require.False(t, all)
-	_, err = c.Create(t.Context(), Ident{[]string{"fresh"}, "t"}, Definition{Schema: partsSchema})
+	_, err = c.Create(t.Context(), Ident{Namespace: []string{"fresh"}, Name: "t"}, Definition{Schema: partsSchema})
 	require.NoError(t, err)
 	require.Less(t, s.count(""), 20)
 }
@@ -286,17 +286,6 @@ func TestRESTExpiryYieldsToAnyChangeSinceItsLoad(t *testing.T) {
 	_, err := table.RemoveSnapshots(t.Context(), []int64{*table.Head().Parent}, nil)
 	require.ErrorIs(t, err, ErrConflict)
 	require.Zero(t, s.count("POST"))
-}
-
-func TestACatalogGivesKeysButNeverOurOwnRole(t *testing.T) {
-	c := &restCatalog{restClient: &restClient{properties: map[string]string{"s3.access-key-id": "mine", "s3.session-token": "mine"}}}
-	var answer restVersion
-	require.NoError(t, json.Unmarshal([]byte(`{"config": {"client.instance-credentials": "true", "s3.profile-name": "admin"},
-		"storage-credentials": [{"prefix": "s3://b/t/data", "config": {"s3.access-key-id": "data"}},
-		{"prefix": "s3://b/t", "config": {"s3.access-key-id": "table"}}]}`), &answer))
-	properties, vended := c.storageProperties(nil, answer, "s3://b/t/data/1.parquet")
-	require.True(t, vended)
-	require.Equal(t, map[string]string{"s3.access-key-id": "data"}, properties)
 }
 
 func TestAGlueCommitOutlastsThrottlingAndKeepsColumnComments(t *testing.T) {

@@ -1,16 +1,15 @@
 package lake
 
 import (
-	"errors"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/stretchr/testify/require"
+
+	"serac/internal/table/catalog/hadoop"
+	"serac/internal/table/filestore"
 )
 
 // These tests set up what real servers do only by chance. The suite on real ones is in interop/.
@@ -42,7 +41,7 @@ func TestAWarehouseOfFoldersIsRecognisedAndACopyIsNotChanged(t *testing.T) {
 	createParts(t, openCatalog(t, map[string]string{"type": "hadoop", "warehouse": dir}))
 	table, err := openWarehouse(t, dir, nil).Load(t.Context(), partsID)
 	require.NoError(t, err)
-	require.Equal(t, "v2.metadata.json", baseName(commit(t, table, Change{}).MetadataLocation()))
+	require.Equal(t, "v2.metadata.json", filestore.Base(commit(t, table, Change{}).MetadataLocation()))
 	require.NoFileExists(t, filepath.Join(dir, "catalog.db"))
 
 	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
@@ -61,8 +60,8 @@ func TestAStalledHadoopWriterLearnsWhetherItsCommitLanded(t *testing.T) {
 		properties := map[string]string{"type": "hadoop", "warehouse": t.TempDir()}
 		stalled, other := openCatalog(t, properties), openCatalog(t, properties)
 		table := createParts(t, stalled)
-		stalled.backend.(*hadoopCatalog).files.hook = func(op, target string, call func() error) (err error) {
-			if op != "write" || baseName(target) != "v2.metadata.json" {
+		stall := func(op, target string, call func() error) (err error) {
+			if op != "write" || filestore.Base(target) != "v2.metadata.json" {
 				return call()
 			}
 			if c.landsFirst {
@@ -78,7 +77,10 @@ func TestAStalledHadoopWriterLearnsWhetherItsCommitLanded(t *testing.T) {
 			}
 			return err
 		}
-		_, err := table.Commit(t.Context(), Change{})
+		var err error
+		stalled.backend, err = hadoop.Type.Open("test", properties, stalled.files.WithHook(stall))
+		require.NoError(t, err)
+		_, err = table.Commit(t.Context(), Change{})
 		now, loadErr := table.Reload(t.Context())
 		require.NoError(t, loadErr)
 		if c.landsFirst {
@@ -99,34 +101,4 @@ func TestIntColumnsAreStoredWithoutAnAnnotation(t *testing.T) {
 	require.EqualValues(t, 1, f.NumRows())
 	require.Equal(t, f.MetaData().GetSourceFileSize(), written.file.FileSizeBytes())
 	require.NoError(t, f.Close())
-}
-
-// tape is a connection that reads one text and keeps what is written.
-type tape struct {
-	net.Conn
-	in  io.Reader
-	out strings.Builder
-}
-
-func (t *tape) Read(p []byte) (int, error)  { return t.in.Read(p) }
-func (t *tape) Write(p []byte) (int, error) { return t.out.Write(p) }
-
-func FuzzThriftRecordsKeepWhatTheyRead(f *testing.F) {
-	encode := func(t testing.TB, r record) string {
-		written := &tape{}
-		conn := newThriftConn(written)
-		require.NoError(t, errors.Join(conn.write(t.Context(), r), conn.wire.Flush(t.Context())))
-		return written.out.String()
-	}
-	f.Add(encode(f, record{1: "a", 2: int64(7), 3: listOf(record{1: true, 2: 1.5}), 40: fromStringMap(map[string]string{"k": "v"})}))
-	f.Fuzz(func(t *testing.T, text string) {
-		first, err := newThriftConn(&tape{in: strings.NewReader(text)}).readRecord(t.Context(), 0)
-		if err != nil {
-			return
-		}
-		again, err := newThriftConn(&tape{in: strings.NewReader(encode(t, first))}).readRecord(t.Context(), 0)
-		require.NoError(t, err)
-		require.Len(t, again, len(first))
-		require.Equal(t, encode(t, first), encode(t, again))
-	})
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/table/catalog"
 )
 
 // A column's path leads through struct members, a list's "element", and a map's "key" or "value".
@@ -65,7 +67,7 @@ func (a *Alteration) editMember(path []string, edit func(fields siblings, i int)
 		}
 		i := indexOfName(fields, path[len(path)-1])
 		if i < 0 {
-			return nil, noColumn(fields, dotted(path))
+			return nil, noColumn(fields, catalog.Dotted(path))
 		}
 		return edit(fields, i)
 	})
@@ -75,7 +77,7 @@ func (a *Alteration) editField(path []string, edit func(*iceberg.NestedField) er
 	return a.edit(path[:len(path)-1], func(fields siblings, _ bool) (siblings, error) {
 		i := indexOfName(fields, path[len(path)-1])
 		if i < 0 {
-			return nil, noColumn(fields, dotted(path))
+			return nil, noColumn(fields, catalog.Dotted(path))
 		}
 		return fields, edit(&fields[i])
 	})
@@ -119,7 +121,7 @@ func (a *Alteration) checkNameFree(fields siblings, parent []string, name string
 func (a *Alteration) DropColumn(path []string) error {
 	return a.editMember(path, func(fields siblings, i int) (siblings, error) {
 		if len(fields) == 1 {
-			return nil, fmt.Errorf("%s is the only column there, so it cannot be dropped", dotted(path))
+			return nil, fmt.Errorf("%s is the only column there, so it cannot be dropped", catalog.Dotted(path))
 		}
 		column := fields[i]
 		a.dropped = append(a.dropped, column)
@@ -161,7 +163,7 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 		p := iceberg.PrimitiveTypes
 		wider, err := toPrimitive(to)
 		if err != nil {
-			return fmt.Errorf("column %s cannot change to a nested type; alter its fields one by one", dotted(path))
+			return fmt.Errorf("column %s cannot change to a nested type; alter its fields one by one", catalog.Dotted(path))
 		}
 		from, wasDecimal := f.Type.(iceberg.DecimalType)
 		decimal, isDecimal := wider.(iceberg.DecimalType)
@@ -172,7 +174,7 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 			return nil
 		}
 		return fmt.Errorf("column %s cannot change from %s to %s: only INT to BIGINT, FLOAT to DOUBLE and more digits of a DECIMAL need no rewrite; add a new column and UPDATE it",
-			dotted(path), typeName(f.Type), typeName(wider))
+			catalog.Dotted(path), typeName(f.Type), typeName(wider))
 	})
 }
 
@@ -180,7 +182,7 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 func (a *Alteration) AllowNulls(path []string) error {
 	return a.editField(path, func(f *iceberg.NestedField) error {
 		if slices.Contains(a.identifiers, f.ID) {
-			return fmt.Errorf("column %s identifies the table's rows, so it must stay NOT NULL", dotted(path))
+			return fmt.Errorf("column %s identifies the table's rows, so it must stay NOT NULL", catalog.Dotted(path))
 		}
 		f.Required = false
 		return nil

@@ -91,7 +91,7 @@ func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *tabl
 	}
 	return t.apply(ctx, []table.Requirement{
 		table.AssertRefSnapshotID(branch, head),
-		table.AssertCurrentSchemaID(t.loaded.meta.CurrentSchema().ID),
+		table.AssertCurrentSchemaID(t.loaded.Meta.CurrentSchema().ID),
 	}, updates)
 }
 
@@ -99,7 +99,7 @@ func (t *Table) newSnapshot(parent *table.Snapshot) *table.Snapshot {
 	s := &table.Snapshot{
 		SnapshotID: rand.Int64N(math.MaxInt64) + 1,
 		// Time travel needs times that rise, whatever the writers' clocks say.
-		TimestampMs: max(time.Now().UnixMilli(), t.loaded.meta.LastUpdatedMillis()+1),
+		TimestampMs: max(time.Now().UnixMilli(), t.loaded.Meta.LastUpdatedMillis()+1),
 		SchemaID:    new(t.meta.CurrentSchema().ID),
 	}
 	if t.meta.Version() > 1 {

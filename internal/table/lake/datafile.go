@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"serac/internal/table/filestore"
 )
 
 // DataFile describes one file of a table: rows, or deletes of rows in other files.
@@ -20,7 +22,7 @@ type DataFile struct {
 func (f DataFile) Path() string { return f.file.FilePath() }
 
 // Name returns the last element of Path.
-func (f DataFile) Name() string { return baseName(f.Path()) }
+func (f DataFile) Name() string { return filestore.Base(f.Path()) }
 
 // Rows returns how many rows the file holds, deleted ones included.
 func (f DataFile) Rows() int64 { return f.file.Count() }

@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/table/catalog"
 )
 
 // Definition describes a table to create.
@@ -55,7 +57,7 @@ func (d Definition) Validate() error {
 	return err
 }
 
-func (d Definition) blueprint() (b blueprint, err error) {
+func (d Definition) blueprint() (b catalog.Blueprint, err error) {
 	if d.Schema == nil || d.Schema.NumFields() == 0 {
 		return b, errors.New("a table needs at least one column")
 	}
@@ -66,23 +68,23 @@ func (d Definition) blueprint() (b blueprint, err error) {
 	if err != nil {
 		return b, err
 	}
-	b.schema, b.location = iceberg.NewSchema(0, fields...), d.Location
+	b.Schema, b.Location = iceberg.NewSchema(0, fields...), d.Location
 	var partitions []iceberg.PartitionField
 	for i, p := range d.Partitions {
-		field, err := p.bind(b.schema, partitions)
+		field, err := p.bind(b.Schema, partitions)
 		if err != nil {
 			return b, err
 		}
 		field.FieldID = iceberg.PartitionDataIDStart + i
 		partitions = append(partitions, field)
 	}
-	b.spec = iceberg.NewPartitionSpec(partitions...)
-	if b.order, err = bindOrder(b.schema, d.Order); err != nil {
+	b.Spec = iceberg.NewPartitionSpec(partitions...)
+	if b.Order, err = bindOrder(b.Schema, d.Order); err != nil {
 		return b, err
 	}
-	b.properties = maps.Clone(defaultProperties)
-	maps.Copy(b.properties, d.Properties)
-	_, err = table.NewMetadata(b.schema, &b.spec, b.order, "/", b.properties)
+	b.Properties = maps.Clone(defaultProperties)
+	maps.Copy(b.Properties, d.Properties)
+	_, err = table.NewMetadata(b.Schema, &b.Spec, b.Order, "/", b.Properties)
 	return b, err
 }
 

@@ -43,7 +43,7 @@ type Footer struct {
 // ReadFooter reads a Parquet file's footer, and none of its rows.
 func (c *Catalog) ReadFooter(ctx context.Context, f FolderFile) (footer *Footer, err error) {
 	var faults readFaults
-	err = c.readParts(ctx, f, func(in *io.SectionReader) (err error) {
+	err = c.files.ReadParts(ctx, f, func(in *io.SectionReader) (err error) {
 		faults.SectionReader = in
 		defer func() {
 			if r := recover(); r != nil { // arrow-go panics on some damaged footers

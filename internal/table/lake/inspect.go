@@ -3,7 +3,9 @@ package lake
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -37,7 +39,7 @@ func (t *Table) WriteMetadataTable(ctx context.Context, name string, at *Snapsho
 			return err
 		}
 	}
-	files := manifestReader{reader{ctx, t.files}, map[string]iceberg.ManifestFile{}}
+	files := manifestReader{t.files.Reader(ctx), map[string]iceberg.ManifestFile{}}
 	if !slices.Contains([]string{"snapshots", "history", "refs", "metadata_log_entries"}, name) {
 		manifests, err := t.manifests(ctx, meta.CurrentSnapshot())
 		if err != nil {
@@ -47,7 +49,7 @@ func (t *Table) WriteMetadataTable(ctx context.Context, name string, at *Snapsho
 			files.known[m.FilePath()] = m
 		}
 	}
-	inspected := table.New([]string{t.id.Name}, meta, t.loaded.location, func(context.Context) (iceio.IO, error) { return files, nil }, nil)
+	inspected := table.New([]string{t.id.Name}, meta, t.loaded.Location, func(context.Context) (iceio.IO, error) { return files, nil }, nil)
 	records, err := metadataTables[name](inspected.Inspect(), ctx)
 	if err == nil {
 		defer records.Release()
@@ -112,17 +114,21 @@ func selectFields(data arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
 
 // manifestReader hands iceberg-go the known manifests with their headers mended.
 type manifestReader struct {
-	reader
+	iceio.IO
 	known map[string]iceberg.ManifestFile
 }
 
 func (r manifestReader) Open(name string) (iceio.File, error) {
 	m, ok := r.known[name]
 	if !ok {
-		return r.reader.Open(name)
+		return r.IO.Open(name)
 	}
-	data, err := r.files.read(r.ctx, name)
-	return memoryFile{bytes.NewReader(withContentHeader(m, data))}, err
+	f, err := r.IO.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(f)
+	return memoryFile{bytes.NewReader(withContentHeader(m, data))}, errors.Join(err, f.Close())
 }
 
 type memoryFile struct{ *bytes.Reader }

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	partsID     = Ident{[]string{"db"}, "parts"}
+	partsID     = Ident{Namespace: []string{"db"}, Name: "parts"}
 	partsSchema = arrow.NewSchema([]arrow.Field{
 		{Name: "n", Type: arrow.PrimitiveTypes.Int32},
 		{Name: "name", Type: arrow.BinaryTypes.String, Nullable: true},
@@ -89,13 +89,13 @@ func TestOnlyAnAbsentTableIsErrNoTable(t *testing.T) {
 func TestNamesMatchWithoutRegardToCase(t *testing.T) {
 	c := openWarehouse(t, t.TempDir(), nil)
 	createParts(t, c)
-	shouted := Ident{[]string{"DB"}, "PARTS"}
+	shouted := Ident{Namespace: []string{"DB"}, Name: "PARTS"}
 	table, err := c.Load(t.Context(), shouted)
 	require.NoError(t, err)
 	require.Equal(t, partsID, table.Ident())
 	_, err = c.Create(t.Context(), shouted, Definition{Schema: partsSchema})
 	require.ErrorIs(t, err, ErrTableExists)
-	other, err := c.Create(t.Context(), Ident{[]string{"DB"}, "Other"}, Definition{Schema: partsSchema})
+	other, err := c.Create(t.Context(), Ident{Namespace: []string{"DB"}, Name: "Other"}, Definition{Schema: partsSchema})
 	require.NoError(t, err)
 	require.Equal(t, "db.Other", other.Ident().String())
 }
@@ -104,7 +104,7 @@ func TestNamesMatchWithoutRegardToCase(t *testing.T) {
 // reads, and other engines do neither.
 func TestPathsAreBareAbsoluteAndInsideTheWarehouse(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my data%20 100%?#")
-	table, err := openWarehouse(t, dir, nil).Create(t.Context(), Ident{[]string{".."}, "../a b"}, Definition{Schema: partsSchema})
+	table, err := openWarehouse(t, dir, nil).Create(t.Context(), Ident{Namespace: []string{".."}, Name: "../a b"}, Definition{Schema: partsSchema})
 	require.NoError(t, err)
 	files := writeParts(t, table, `[{"n": 1}]`)
 	table = commit(t, table, Change{Add: files})

@@ -36,7 +36,7 @@ func (t *Table) Layouts(ctx context.Context, files []DataFile, dir func() (strin
 	if err != nil {
 		return nil, err
 	}
-	fetched, err := t.files.fetchAll(ctx, files, dir)
+	fetched, err := t.fetchAll(ctx, files, dir)
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
@@ -146,4 +146,16 @@ func (t *Table) RootColumn(id int) (arrow.Field, bool) {
 		}
 	}
 	return arrow.Field{}, false
+}
+
+// fetchAll returns a local path for each file, if Serac can read them all.
+func (t *Table) fetchAll(ctx context.Context, files []DataFile, dir func() (string, error)) ([]string, error) {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		if err := f.readable(); err != nil {
+			return nil, err
+		}
+		paths[i] = f.Path()
+	}
+	return t.files.FetchAll(ctx, paths, dir)
 }

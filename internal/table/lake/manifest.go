@@ -10,6 +10,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // manifests returns a snapshot's manifests, or none for a nil snapshot.
@@ -17,13 +20,13 @@ func (t *Table) manifests(ctx context.Context, s *table.Snapshot) ([]iceberg.Man
 	if s == nil {
 		return nil, nil
 	}
-	if t.loaded.barred != nil {
-		return nil, fmt.Errorf("read table %s: %w", t.id, t.loaded.barred)
+	if t.loaded.Barred != nil {
+		return nil, fmt.Errorf("read table %s: %w", t.id, t.loaded.Barred)
 	}
 	if s.ManifestList == "" {
-		return s.Manifests(reader{ctx, t.files}) // format 1 may list them in the metadata
+		return s.Manifests(t.files.Reader(ctx)) // format 1 may list them in the metadata
 	}
-	data, err := t.files.read(ctx, s.ManifestList)
+	data, err := t.files.Read(ctx, s.ManifestList)
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
@@ -53,7 +56,7 @@ func (t *Table) entries(ctx context.Context, m iceberg.ManifestFile) ([]iceberg.
 	if !hasLiveFiles(m) {
 		return nil, nil
 	}
-	data, err := t.files.read(ctx, m.FilePath())
+	data, err := t.files.Read(ctx, m.FilePath())
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
@@ -168,7 +171,7 @@ func (t *Table) writeManifest(ctx context.Context, snapshotID int64, p *partitio
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path := joinPath(metadataFolder(t.meta), uuid.NewString()+"-m0.avro")
+	path := filestore.Join(catalog.MetadataFolder(t.meta), uuid.NewString()+"-m0.avro")
 	m, err := w.ToManifestFile(path, int64(data.Len()))
 	if err != nil {
 		return nil, err
@@ -177,7 +180,7 @@ func (t *Table) writeManifest(ctx context.Context, snapshotID int64, p *partitio
 	if err != nil {
 		return nil, err
 	}
-	return withSummaries(m, summaries), t.files.write(ctx, path, data.Bytes())
+	return withSummaries(m, summaries), t.files.Write(ctx, path, data.Bytes())
 }
 
 // writeManifestList stores the list and completes s with its path and, in format 3, its row ids.
@@ -206,6 +209,6 @@ func (t *Table) writeManifestList(ctx context.Context, s *table.Snapshot, manife
 	if next := w.NextRowID(); next != nil {
 		s.FirstRowID, s.AddedRows = &firstRow, new(*next-firstRow)
 	}
-	s.ManifestList = joinPath(metadataFolder(t.meta), fmt.Sprintf("snap-%d-1-%s.avro", s.SnapshotID, uuid.NewString()))
-	return t.files.write(ctx, s.ManifestList, data.Bytes())
+	s.ManifestList = filestore.Join(catalog.MetadataFolder(t.meta), fmt.Sprintf("snap-%d-1-%s.avro", s.SnapshotID, uuid.NewString()))
+	return t.files.Write(ctx, s.ManifestList, data.Bytes())
 }

@@ -9,28 +9,20 @@ import (
 	"strings"
 
 	"serac/internal/base/suggest"
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
-// scope says which namespaces a listing must look into, since some catalogs take a request for each.
-type scope struct {
-	near []string // this one and those above it, in any letter case
-	upTo int      // and any other, until more than this many are known
-}
-
-func (s scope) enters(namespace []string, known int) bool {
-	return known <= s.upTo || strings.HasPrefix(strings.ToLower(dotted(s.near))+".", strings.ToLower(dotted(namespace))+".")
-}
-
 // closed reports whether the catalog does not let us make a listing. A name must then be spelled as it is stored.
-func closed(err error) bool { return errors.As(err, new(refusal)) }
+func closed(err error) bool { return catalog.Refused(err) }
 
 // Namespaces lists the catalog's namespaces in order.
 func (c *Catalog) Namespaces(ctx context.Context) ([][]string, error) {
-	return c.namespaces(ctx, scope{upTo: math.MaxInt})
+	return c.namespaces(ctx, catalog.Scope{UpTo: math.MaxInt})
 }
 
-func (c *Catalog) namespaces(ctx context.Context, s scope) ([][]string, error) {
-	all, err := hooked(c.files.hook, "list", c.name, func() ([][]string, error) { return c.backend.namespaces(ctx, s) })
+func (c *Catalog) namespaces(ctx context.Context, s catalog.Scope) ([][]string, error) {
+	all, err := filestore.Hooked(c.hook, "list", c.name, func() ([][]string, error) { return c.backend.Namespaces(ctx, s) })
 	if err != nil {
 		return nil, fmt.Errorf("list the namespaces of catalog %s: %w", c.name, err)
 	}
@@ -51,14 +43,14 @@ func (c *Catalog) AllTables(ctx context.Context) ([]Ident, error) {
 // have meant. all says that the catalog has no others. What it cannot list it leaves out.
 func (c *Catalog) TablesNear(ctx context.Context, namespace []string) (tables []Ident, all bool) {
 	const few = 16
-	namespaces, err := c.namespaces(ctx, scope{namespace, few})
+	namespaces, err := c.namespaces(ctx, catalog.Scope{Near: namespace, UpTo: few})
 	all = err == nil && len(namespaces) <= few
 	if !all {
 		names := make([]string, len(namespaces))
 		for i, other := range namespaces {
-			names[i] = dotted(other)
+			names[i] = catalog.Dotted(other)
 		}
-		if i := slices.Index(names, suggest.Nearest(dotted(namespace), names)); i >= 0 && !slices.Contains(names, dotted(namespace)) {
+		if i := slices.Index(names, suggest.Nearest(catalog.Dotted(namespace), names)); i >= 0 && !slices.Contains(names, catalog.Dotted(namespace)) {
 			namespace = namespaces[i]
 		}
 		namespaces = [][]string{namespace}
@@ -87,18 +79,18 @@ func (c *Catalog) Tables(ctx context.Context, namespace []string) ([]Ident, erro
 	case err != nil:
 		return nil, err
 	}
-	return nil, fmt.Errorf("namespace %s %w", dotted(namespace), ErrNoNamespace)
+	return nil, fmt.Errorf("namespace %s %w", catalog.Dotted(namespace), ErrNoNamespace)
 }
 
 func (c *Catalog) tablesIn(ctx context.Context, namespace []string) ([]Ident, error) {
-	names, err := hooked(c.files.hook, "list", dotted(namespace), func() ([]string, error) { return c.backend.tables(ctx, namespace) })
+	names, err := filestore.Hooked(c.hook, "list", catalog.Dotted(namespace), func() ([]string, error) { return c.backend.Tables(ctx, namespace) })
 	if err != nil {
-		return nil, fmt.Errorf("list the tables of %s: %w", dotted(namespace), err)
+		return nil, fmt.Errorf("list the tables of %s: %w", catalog.Dotted(namespace), err)
 	}
 	slices.Sort(names)
 	ids := make([]Ident, len(names))
 	for i, name := range names {
-		ids[i] = Ident{namespace, name}
+		ids[i] = Ident{Namespace: namespace, Name: name}
 	}
 	return ids, nil
 }
@@ -113,13 +105,13 @@ func (c *Catalog) CreateNamespace(ctx context.Context, namespace []string, prope
 		return err
 	}
 	if !found {
-		err = c.files.hook.run("create", dotted(namespace), func() error { return c.backend.createNamespace(ctx, namespace, properties) })
+		err = c.hook.Run("create", catalog.Dotted(namespace), func() error { return c.backend.CreateNamespace(ctx, namespace, properties) })
 	}
 	if found || errors.Is(err, ErrNamespaceExists) {
-		return fmt.Errorf("namespace %s %w", dotted(namespace), ErrNamespaceExists)
+		return fmt.Errorf("namespace %s %w", catalog.Dotted(namespace), ErrNamespaceExists)
 	}
 	if err != nil {
-		return fmt.Errorf("create namespace %s: %w", dotted(namespace), err)
+		return fmt.Errorf("create namespace %s: %w", catalog.Dotted(namespace), err)
 	}
 	return nil
 }
@@ -131,25 +123,25 @@ func (c *Catalog) DropNamespace(ctx context.Context, namespace []string) error {
 		return err
 	}
 	if len(tables) > 0 {
-		return fmt.Errorf("namespace %s still holds table %s; drop its tables first, or add CASCADE", dotted(namespace), tables[0].Name)
+		return fmt.Errorf("namespace %s still holds table %s; drop its tables first, or add CASCADE", catalog.Dotted(namespace), tables[0].Name)
 	}
 	stored, _, err := c.namespaceSpelling(ctx, namespace)
 	if err != nil && !closed(err) {
 		return err
 	}
-	if err := c.files.hook.run("drop", dotted(stored), func() error { return c.backend.dropNamespace(ctx, stored) }); err != nil {
-		return fmt.Errorf("drop namespace %s: %w", dotted(stored), err)
+	if err := c.hook.Run("drop", catalog.Dotted(stored), func() error { return c.backend.DropNamespace(ctx, stored) }); err != nil {
+		return fmt.Errorf("drop namespace %s: %w", catalog.Dotted(stored), err)
 	}
 	return nil
 }
 
 // namespaceSpelling finds how the catalog spells a namespace.
 func (c *Catalog) namespaceSpelling(ctx context.Context, namespace []string) (stored []string, found bool, err error) {
-	all, err := c.namespaces(ctx, scope{near: namespace})
+	all, err := c.namespaces(ctx, catalog.Scope{Near: namespace})
 	if err != nil {
 		return namespace, false, err
 	}
-	stored, found, err = matchName(all, dotted, dotted(namespace))
+	stored, found, err = matchName(all, catalog.Dotted, catalog.Dotted(namespace))
 	if !found {
 		stored = namespace
 	}
@@ -222,5 +214,3 @@ func (c *Catalog) claim(ctx context.Context, id Ident) (Ident, error) {
 	}
 	return id, err
 }
-
-func dotted(parts []string) string { return strings.Join(parts, ".") }

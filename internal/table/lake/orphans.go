@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 const stagingPrefix = "staging-"
@@ -31,12 +34,12 @@ func (t *Table) Unreferenced(ctx context.Context) ([]StoredFile, error) {
 	// Not write.data.path or write.metadata.path, which tables may share.
 	listed := fileSet{}
 	for _, folder := range []string{"data", "metadata"} {
-		files, err := t.files.list(ctx, joinPath(t.Location(), folder))
+		files, err := t.files.List(ctx, filestore.Join(t.Location(), folder))
 		if err != nil {
 			return nil, fmt.Errorf("list the files of table %s: %w", t.id, err)
 		}
 		for _, f := range files {
-			listed[t.files.paths.key(f.path)] = StoredFile{Path: f.path, Modified: f.modified}
+			listed[t.files.Key(f.Path)] = StoredFile{Path: f.Path, Modified: f.Modified}
 		}
 	}
 	// After the listing, so that a file committed in the meantime is known.
@@ -54,7 +57,7 @@ func (t *Table) Unreferenced(ctx context.Context) ([]StoredFile, error) {
 	elsewhere := map[string]string{} // by name, the table's files that the listing lacks
 	for key, f := range reachable {
 		if _, ok := listed[key]; !ok {
-			elsewhere[baseName(f.Path)] = f.Path
+			elsewhere[filestore.Base(f.Path)] = f.Path
 		}
 	}
 	var orphans []StoredFile
@@ -62,7 +65,7 @@ func (t *Table) Unreferenced(ctx context.Context) ([]StoredFile, error) {
 		if _, ok := reachable[key]; ok || !looksLikeTableFile(f.Path) {
 			continue
 		}
-		if recorded, ok := elsewhere[baseName(f.Path)]; ok && !IsStaged(f.Path) {
+		if recorded, ok := elsewhere[filestore.Base(f.Path)]; ok && !IsStaged(f.Path) {
 			return nil, fmt.Errorf("table %s refers to %s, which may be the same file as %s, so orphans cannot be told apart; if it is, give --map-path", t.id, recorded, f.Path)
 		}
 		if err := t.checkOwnMetadata(ctx, f.Path); err != nil {
@@ -79,17 +82,17 @@ func looksLikeTableFile(name string) bool {
 	if IsStaged(name) {
 		return true
 	}
-	hidden := strings.HasPrefix(baseName(name), ".") || strings.HasPrefix(baseName(name), "_")
-	return !hidden && (isMetadataFile(name) || slices.Contains([]string{".parquet", ".avro", ".orc", ".puffin", ".stats"}, path.Ext(name)))
+	hidden := strings.HasPrefix(filestore.Base(name), ".") || strings.HasPrefix(filestore.Base(name), "_")
+	return !hidden && (catalog.IsMetadataFile(name) || slices.Contains([]string{".parquet", ".avro", ".orc", ".puffin", ".stats"}, path.Ext(name)))
 }
 
 // checkOwnMetadata stops at the sign that another table lives in the same folder.
 func (t *Table) checkOwnMetadata(ctx context.Context, path string) error {
-	if !isMetadataFile(path) {
+	if !catalog.IsMetadataFile(path) {
 		return nil
 	}
 	// One that cannot be read was cut off by a crash, or deleted just now.
-	if meta, err := t.files.readMetadata(ctx, path); err == nil && meta.TableUUID() != t.meta.TableUUID() {
+	if meta, err := catalog.ReadMetadata(ctx, t.files, path); err == nil && meta.TableUUID() != t.meta.TableUUID() {
 		return fmt.Errorf("%s describes another table in the folder of %s, whose files would all look like orphans; if that table is gone, delete this file", path, t.id)
 	}
 	return ctx.Err()

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // partitioning is one partition spec with its types resolved.
@@ -55,8 +58,8 @@ func (p *partitioning) checkDecimals(id Ident) error {
 	})
 	for _, f := range decimals {
 		if !f.result.Equals(decimals[0].result) {
-			return refusal{fmt.Sprintf("table %s is partitioned by decimals of two types, %s and %s, which Serac cannot write; "+
-				"run ALTER TABLE %[1]s DROP PARTITION FIELD %[3]s, or replace that field with a bucket", id, decimals[0].Name, f.Name)}
+			return catalog.Refusal(fmt.Sprintf("table %s is partitioned by decimals of two types, %s and %s, which Serac cannot write; "+
+				"run ALTER TABLE %[1]s DROP PARTITION FIELD %[3]s, or replace that field with a bucket", id, decimals[0].Name, f.Name))
 		}
 	}
 	return nil
@@ -118,7 +121,7 @@ func (p *partitioning) folders(values []Value) []string {
 	native := p.native(values)
 	names := make([]string, len(p.fields))
 	for i, f := range p.fields {
-		names[i] = shorten(url.QueryEscape(f.Name) + "=" + url.QueryEscape(f.Transform.ToHumanStrType(f.result, native[f.FieldID])))
+		names[i] = filestore.Shorten(url.QueryEscape(f.Name) + "=" + url.QueryEscape(f.Transform.ToHumanStrType(f.result, native[f.FieldID])))
 	}
 	return names
 }

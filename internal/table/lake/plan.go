@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"serac/internal/table/filestore"
 )
 
 // Task is one data file with the delete files that apply to it.
@@ -108,17 +110,17 @@ func (t *Table) plan(ctx context.Context, manifests []iceberg.ManifestFile, filt
 
 // deleteIndex finds the delete files of a data file.
 type deleteIndex struct {
-	paths       PathMap
+	files       filestore.Storage
 	byPath      map[string][]DataFile // position deletes that name one data file
 	byPartition map[string][]DataFile
 	global      []DataFile // equality deletes written without partitioning
 }
 
 func (t *Table) indexDeletes(deletes []DataFile) deleteIndex {
-	index := deleteIndex{paths: t.files.paths, byPath: map[string][]DataFile{}, byPartition: map[string][]DataFile{}}
+	index := deleteIndex{files: t.files, byPath: map[string][]DataFile{}, byPartition: map[string][]DataFile{}}
 	for _, d := range deletes {
 		if path := d.target(); path != "" {
-			key := index.paths.key(path)
+			key := index.files.Key(path)
 			index.byPath[key] = append(index.byPath[key], d)
 		} else if d.file.ContentType() == iceberg.EntryContentEqDeletes && t.Unpartitioned(d) {
 			index.global = append(index.global, d)
@@ -163,7 +165,7 @@ func (f DataFile) target() string {
 
 func (index deleteIndex) attach(task *Task) {
 	f := task.File
-	for _, d := range slices.Concat(index.byPath[index.paths.key(f.Path())], index.byPartition[f.Partition()], index.global) {
+	for _, d := range slices.Concat(index.byPath[index.files.Key(f.Path())], index.byPartition[f.Partition()], index.global) {
 		switch equality := d.file.ContentType() == iceberg.EntryContentEqDeletes; {
 		case equality && d.sequence > f.sequence:
 			task.EqualityDeletes = append(task.EqualityDeletes, d)

@@ -12,9 +12,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table/dv"
 	"github.com/google/uuid"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // Positions is a set of row numbers within one data file. The zero value is empty.
@@ -69,7 +71,7 @@ func (t *Table) Deleted(ctx context.Context, tasks []Task) ([]Positions, error) 
 	for i, task := range tasks {
 		for _, d := range task.PositionDeletes {
 			if d.isDeletionVector() {
-				bitmap, err := dv.ReadDV(reader{ctx, t.files}, d.file)
+				bitmap, err := dv.ReadDV(t.files.Reader(ctx), d.file)
 				if err != nil {
 					return nil, fmt.Errorf("read table %s: deletion vector %s: %w", t.id, d.Path(), err)
 				}
@@ -79,7 +81,7 @@ func (t *Table) Deleted(ctx context.Context, tasks []Task) ([]Positions, error) 
 			if targets[d.Path()] == nil {
 				files, targets[d.Path()] = append(files, d), map[string]*Positions{}
 			}
-			targets[d.Path()][t.files.paths.key(task.File.Path())] = &deleted[i]
+			targets[d.Path()][t.files.Key(task.File.Path())] = &deleted[i]
 		}
 	}
 	for _, d := range files {
@@ -121,7 +123,7 @@ func (t *Table) readPositionDeletes(ctx context.Context, d DataFile, targets map
 		for i, position := range positions.Int64Values() {
 			if next := paths.ValueString(i); next != path {
 				path = string([]byte(next)) // next points into the batch
-				target = targets[t.files.paths.key(path)]
+				target = targets[t.files.Key(path)]
 			}
 			if target != nil && position >= 0 {
 				target.Add(position)
@@ -201,25 +203,14 @@ func (s *Staging) storePositionDeletes(ctx context.Context, data DataFile, p *pa
 func (s *Staging) storeDeletionVector(ctx context.Context, data DataFile, p *partitioning, deleted Positions) (DataFile, error) {
 	t := s.table
 	name := uuid.NewString() + "-deletes.puffin"
-	staged := redirected{path: filepath.Join(s.Dir, name)}
-	w := dv.NewDVWriter(staged, func(int32) *iceberg.PartitionSpec { return &p.spec })
+	staged := filepath.Join(s.Dir, name)
+	w := dv.NewDVWriter(filestore.Redirected(staged), func(int32) *iceberg.PartitionSpec { return &p.spec })
 	values := p.valuesOf(data)
 	w.Load(data.Path(), deleted.bitmap, data.file.SpecID(), p.native(values))
-	path := joinPath(dataFolder(t.meta), append(p.folders(values), name)...)
+	path := filestore.Join(catalog.DataFolder(t.meta), append(p.folders(values), name)...)
 	files, err := w.Flush(ctx, path)
 	if err != nil {
 		return DataFile{}, err
 	}
-	return DataFile{file: files[0]}, t.files.move(ctx, staged.path, path)
-}
-
-// redirected writes to one local path, whatever name it is given.
-type redirected struct {
-	localDisk
-	path string
-}
-
-func (r redirected) Create(string) (iceio.FileWriter, error) { return r.localDisk.Create(r.path) }
-func (r redirected) WriteFile(_ string, data []byte) error {
-	return r.localDisk.WriteFile(r.path, data)
+	return DataFile{file: files[0]}, t.files.Move(ctx, staged, path)
 }

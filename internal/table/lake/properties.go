@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"serac/internal/base/suggest"
+	"serac/internal/table/catalog"
 )
 
 // MarkerPrefix starts the name of the property in which a job records how far it
@@ -100,12 +101,12 @@ func checkNotMarker(key string) error {
 
 // CheckWritable reports why Serac must not add files or snapshots to the table, if it must not.
 func (t *Table) CheckWritable() error {
-	if t.loaded.barred != nil {
-		return fmt.Errorf("write to table %s: %w", t.id, t.loaded.barred)
+	if t.loaded.Barred != nil {
+		return fmt.Errorf("write to table %s: %w", t.id, t.loaded.Barred)
 	}
 	if _, encrypted := t.meta.Properties()[encryptionKey]; encrypted {
-		return refusal{fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; write it with an engine that encrypts or, "+
-			"if none of its files is encrypted and none need be, run ALTER TABLE %[1]s UNSET TBLPROPERTIES ('%[2]s')", t.id, encryptionKey)}
+		return catalog.Refusal(fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; write it with an engine that encrypts or, "+
+			"if none of its files is encrypted and none need be, run ALTER TABLE %[1]s UNSET TBLPROPERTIES ('%[2]s')", t.id, encryptionKey))
 	}
 	p, err := t.partitioning(t.meta.DefaultPartitionSpec())
 	if err != nil {

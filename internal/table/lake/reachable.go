@@ -14,6 +14,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/table/catalog"
 )
 
 // FileKind is the part that a file plays in a table.
@@ -42,7 +44,7 @@ type fileSet map[string]StoredFile
 
 func (t *Table) note(set fileSet, path string, kind FileKind) {
 	if path != "" {
-		set[t.files.paths.key(path)] = StoredFile{Path: path, Kind: kind}
+		set[t.files.Key(path)] = StoredFile{Path: path, Kind: kind}
 	}
 }
 
@@ -94,7 +96,7 @@ func (t *Table) contentOf(ctx context.Context, manifests map[string]iceberg.Mani
 // reachable returns every file that this version refers to.
 func (t *Table) reachable(ctx context.Context) (fileSet, error) {
 	set := fileSet{}
-	t.note(set, t.loaded.location, KindMetadata)
+	t.note(set, t.loaded.Location, KindMetadata)
 	for old := range t.meta.PreviousFiles() {
 		t.note(set, old.MetadataFile, KindMetadata)
 	}
@@ -110,16 +112,11 @@ func (t *Table) reachable(ctx context.Context) (fileSet, error) {
 func (t *Table) Owns(path string) bool { return t.ownership()(path) }
 
 func (t *Table) ownership() func(path string) bool {
-	own, adopted := []string{dataFolder(t.meta), metadataFolder(t.meta)}, t.adoptedFolders()
+	own, adopted := []string{catalog.DataFolder(t.meta), catalog.MetadataFolder(t.meta)}, t.adoptedFolders()
 	return func(path string) bool {
-		holds := func(folder string) bool { return t.files.inside(folder, path) }
+		holds := func(folder string) bool { return t.files.Inside(folder, path) }
 		return slices.ContainsFunc(own, holds) && !slices.ContainsFunc(adopted, holds)
 	}
-}
-
-func (s storage) inside(folder, path string) bool {
-	// A key leaves out the bucket.
-	return strings.HasPrefix(s.paths.key(path), s.paths.key(folder)+"/") && s.host(path) == s.host(folder)
 }
 
 // owned keeps the files that the table Owns, in order of path.
@@ -131,16 +128,6 @@ func (t *Table) owned(set fileSet) (files []StoredFile) {
 		}
 	}
 	return files
-}
-
-func (s storage) host(path string) string {
-	path, _ = s.paths.apply(path)
-	if _, local := localPath(path); local {
-		return ""
-	}
-	_, rest, _ := strings.Cut(path, "://")
-	host, _, _ := strings.Cut(rest, "/")
-	return host
 }
 
 // CheckDeletable refuses a table whose files are shared with another.
@@ -157,11 +144,11 @@ func (t *Table) DeleteFiles(ctx context.Context, files []StoredFile) error {
 		return err
 	}
 	for _, f := range files {
-		if err := t.files.remove(ctx, f.Path); err != nil {
+		if err := t.files.Remove(ctx, f.Path); err != nil {
 			return fmt.Errorf("delete a file of table %s: %w", t.id, err)
 		}
 		// Only a staging folder is sure to get no new file in the meantime.
-		if local, ok := t.files.local(f.Path); ok {
+		if local, ok := t.files.Local(f.Path); ok {
 			for dir := filepath.Dir(local); IsStaged(dir+"/") && os.Remove(dir) == nil; {
 				dir = filepath.Dir(dir)
 			}
@@ -186,7 +173,7 @@ func (t *Table) Purge(ctx context.Context) (deleted int, err error) {
 	if err := t.DeleteFiles(ctx, files); err != nil {
 		return 0, err
 	}
-	if root, ok := t.files.local(t.Location()); ok {
+	if root, ok := t.files.Local(t.Location()); ok {
 		t.RemoveEmptyFolders()
 		_ = os.Remove(root) // unless something else is in it
 	}
@@ -195,7 +182,7 @@ func (t *Table) Purge(ctx context.Context) (deleted int, err error) {
 
 // RemoveEmptyFolders clears a local table of folders with no file, whose names can hold partition values.
 func (t *Table) RemoveEmptyFolders() {
-	if root, ok := t.files.local(t.Location()); ok {
+	if root, ok := t.files.Local(t.Location()); ok {
 		removeEmptyFolders(filepath.Join(root, "data"))
 		removeEmptyFolders(filepath.Join(root, "metadata"))
 	}

@@ -113,7 +113,7 @@ func (t *Table) openParquet(ctx context.Context, f DataFile) (*file.Reader, erro
 	if err := f.readable(); err != nil {
 		return nil, err
 	}
-	in, err := t.files.open(ctx, f.Path())
+	in, err := t.files.Open(ctx, f.Path())
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"time"
+
+	"serac/internal/table/catalog"
 )
 
 // Retry runs attempt again for as long as it ends in ErrConflict, within reason.
@@ -54,8 +56,8 @@ func (t *Table) Land(ctx context.Context, c Change) (*Table, error) {
 		return nil, fmt.Errorf("commit table %s: %w", t.id, ErrConflict) // and the head that it built on has expired
 	case proposed == nil, errors.Is(err, ErrConflict), errors.Is(err, ErrTableExists):
 		return nil, err
-	case errors.Is(err, errNotApplied):
-		return nil, fmt.Errorf("%w; %v", err, errNotApplied)
+	case errors.Is(err, catalog.ErrNotApplied):
+		return nil, fmt.Errorf("%w; %v", err, catalog.ErrNotApplied)
 	}
 	return nil, fmt.Errorf("%w; %w", err, mayLand{proposed.ID, t.id})
 }
@@ -69,14 +71,3 @@ type mayLand struct {
 func (e mayLand) Error() string {
 	return fmt.Sprintf("the change may still land, so look for snapshot %d in %s.snapshots before repeating it", e.snapshot, e.table)
 }
-
-// notApplied marks the error of a call that surely had no effect.
-type notApplied struct{ error }
-
-func (e notApplied) Unwrap() []error { return []error{e.error, errNotApplied} }
-
-// refusal is an answer that trying again will not change.
-type refusal struct{ message string }
-
-func (r refusal) Error() string      { return r.message }
-func (refusal) Is(target error) bool { return target == fs.ErrPermission || target == errNotApplied }

@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go"
+
+	"serac/internal/table/catalog"
 )
 
 // Keys of the metadata on a column's arrow.Field.
@@ -101,7 +103,7 @@ func toArrowField(f iceberg.NestedField) arrow.Field {
 func defaultText(v any) string {
 	switch v := v.(type) {
 	case string:
-		return strings.TrimPrefix(v, longDefaultTag)
+		return catalog.DefaultText(v)
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	}

@@ -10,6 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // Staging is a local folder in which a writer makes Parquet files for a table.
@@ -25,12 +28,12 @@ func (t *Table) NewStaging() (*Staging, error) {
 	if err := t.CheckWritable(); err != nil {
 		return nil, err
 	}
-	parent, local := t.files.local(dataFolder(t.meta))
+	parent, local := t.files.Local(catalog.DataFolder(t.meta))
 	if !local {
 		parent = os.TempDir()
 	}
 	s := &Staging{Dir: filepath.Join(parent, stagingPrefix+uuid.NewString()), table: t}
-	err := makeFolder(parent)
+	err := filestore.MakeFolder(parent)
 	if err == nil {
 		err = os.Mkdir(s.Dir, 0o777)
 	}
@@ -86,11 +89,11 @@ func (s *Staging) store(ctx context.Context, staged, name string, r fileRecord, 
 		return nil, err
 	}
 	r.Bytes, r.Spec = info.Size(), p.spec.ID()
-	r.Path = joinPath(dataFolder(t.meta), append(p.folders(values), name+".parquet")...)
+	r.Path = filestore.Join(catalog.DataFolder(t.meta), append(p.folders(values), name+".parquet")...)
 	if r.Partition, err = p.encode(values); err != nil {
 		return nil, err
 	}
-	if err := t.files.move(ctx, staged, r.Path); err != nil {
+	if err := t.files.Move(ctx, staged, r.Path); err != nil {
 		return nil, fmt.Errorf("write to table %s: %w", t.id, err)
 	}
 	return t.buildFile(r, content)
@@ -121,8 +124,8 @@ func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, valu
 		}
 		var ok bool
 		if values[i], ok = transformValue(field.Transform, field.source, source); !ok {
-			return r, nil, refusal{fmt.Sprintf("partition field %s cannot be computed for %s; correct the value, or partition by another transform",
-				field.Name, iceberg.IdentityTransform{}.ToHumanStrType(field.source, source))}
+			return r, nil, catalog.Refusal(fmt.Sprintf("partition field %s cannot be computed for %s; correct the value, or partition by another transform",
+				field.Name, iceberg.IdentityTransform{}.ToHumanStrType(field.source, source)))
 		}
 	}
 	return r, values, nil

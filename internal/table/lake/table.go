@@ -11,6 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // MainBranch is the branch that readers see unless they name another.
@@ -20,8 +23,8 @@ const MainBranch = table.MainBranch
 type Table struct {
 	catalog *Catalog // nil for a table read from a metadata file
 	id      Ident
-	files   storage
-	loaded  version
+	files   filestore.Storage
+	loaded  catalog.Version
 	// meta is loaded.meta, plus the staged updates of a replacement or, if evolving, an alteration.
 	meta     table.Metadata
 	staged   []table.Update
@@ -31,10 +34,10 @@ type Table struct {
 	schema    *arrow.Schema
 }
 
-func newTable(c *Catalog, id Ident, v version) *Table {
-	t := &Table{catalog: c, id: id, files: c.files, loaded: v, meta: v.meta, schema: toArrowSchema(v.meta.CurrentSchema())}
-	if v.remote != nil {
-		t.files.remote = v.remote
+func newTable(c *Catalog, id Ident, v catalog.Version) *Table {
+	t := &Table{catalog: c, id: id, files: c.files, loaded: v, meta: v.Meta, schema: toArrowSchema(v.Meta.CurrentSchema())}
+	if v.Remote != nil {
+		t.files = t.files.WithRemote(v.Remote)
 	}
 	return t
 }
@@ -75,7 +78,7 @@ func (t *Table) FormatVersion() int { return t.meta.Version() }
 func (t *Table) Location() string { return t.meta.Location() }
 
 // MetadataLocation returns this version's metadata file, which no other version has.
-func (t *Table) MetadataLocation() string { return t.loaded.location }
+func (t *Table) MetadataLocation() string { return t.loaded.Location }
 
 // Schema returns the current columns, each with its field id.
 func (t *Table) Schema() *arrow.Schema { return t.schema }
@@ -145,7 +148,7 @@ func (t *Table) Reload(ctx context.Context) (*Table, error) {
 
 // FileExists reports whether the table's storage holds a file.
 func (t *Table) FileExists(ctx context.Context, path string) (bool, error) {
-	return t.files.exists(ctx, path)
+	return t.files.Exists(ctx, path)
 }
 
 // field finds a column by id in the newest schema that has it, so dropped columns are found too.
@@ -169,26 +172,26 @@ func (t *Table) apply(ctx context.Context, requirements []table.Requirement, upd
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	p := proposal{base: t.loaded, updates: slices.Concat(t.staged, updates)}
+	p := catalog.Proposal{Base: t.loaded, Updates: slices.Concat(t.staged, updates)}
 	op := "commit"
-	if p.base.location == "" {
-		op, p.requirements = "create", []table.Requirement{table.AssertCreate()}
+	if p.Base.Location == "" {
+		op, p.Requirements = "create", []table.Requirement{table.AssertCreate()}
 	} else {
-		p.requirements = append(requirements, table.AssertTableUUID(t.meta.TableUUID()))
+		p.Requirements = append(requirements, table.AssertTableUUID(t.meta.TableUUID()))
 	}
 	var err error
-	if p.next, err = table.UpdateTableMetadata(p.base.meta, p.updates, p.base.location); err != nil {
+	if p.Next, err = table.UpdateTableMetadata(p.Base.Meta, p.Updates, p.Base.Location); err != nil {
 		return nil, fmt.Errorf("change table %s: %w", t.id, err)
 	}
 	// Cancelling half-way would only leave the outcome unknown.
 	ctx = context.WithoutCancel(ctx)
-	v, err := hooked(t.files.hook, op, t.id.String(), func() (version, error) { return t.catalog.backend.commit(ctx, t.id, p) })
+	v, err := filestore.Hooked(t.catalog.hook, op, t.id.String(), func() (catalog.Version, error) { return t.catalog.backend.Commit(ctx, t.id, p) })
 	if errors.Is(err, ErrTableExists) {
 		return nil, fmt.Errorf("table %s %w", t.id, ErrTableExists)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s table %s: %w", op, t.id, err)
 	}
-	v.grant = t.loaded.grant
+	v.Grant = t.loaded.Grant
 	return newTable(t.catalog, t.id, v), nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/sql/duck"
+	"serac/internal/table/filestore"
 	"serac/internal/table/lake"
 )
 
@@ -25,7 +26,7 @@ func newFixture(t *testing.T, paths ...string) fixture {
 	conn, err := db.Connect()
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	mapped, err := lake.ParsePathMap(paths)
+	mapped, err := filestore.ParsePathMap(paths)
 	require.NoError(t, err)
 	// Each of these characters means something to a URL or to a glob.
 	catalog, err := lake.OpenWarehouse(filepath.Join(t.TempDir(), "a b%20[1]*?'倉=x"), lake.Options{Paths: mapped})

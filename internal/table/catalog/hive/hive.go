@@ -1,4 +1,5 @@
-package lake
+// Package hive is the catalog in a Hive metastore.
+package hive
 
 import (
 	"cmp"
@@ -14,6 +15,9 @@ import (
 	"time"
 
 	"serac/internal/storage/dial"
+	"serac/internal/table/catalog"
+	"serac/internal/table/catalog/internal/metastore"
+	"serac/internal/table/filestore"
 )
 
 // hiveStore is a Hive metastore over plain Thrift. Each operation has a connection
@@ -21,7 +25,7 @@ import (
 type hiveStore struct {
 	addresses []string
 	dialer    dial.Dialer
-	files     storage
+	files     filestore.Storage
 	lock      bool // unless a table says otherwise
 }
 
@@ -40,7 +44,10 @@ const (
 	hiveDatabaseName, hiveDatabaseLocation, hiveDatabaseParameters = 1, 3, 4
 )
 
-func openHive(_ string, properties map[string]string, files storage) (_ backend, err error) {
+// Type opens such a catalog.
+var Type = catalog.Type{Open: open, Properties: []string{"uri", hiveLockProperty}}
+
+func open(_ string, properties map[string]string, files filestore.Storage) (_ catalog.Backend, err error) {
 	h := &hiveStore{files: files, lock: !strings.EqualFold(properties[hiveLockProperty], "false")}
 	for uri := range strings.SplitSeq(properties["uri"], ",") {
 		u, err := url.Parse(strings.TrimSpace(uri))
@@ -52,7 +59,7 @@ func openHive(_ string, properties map[string]string, files storage) (_ backend,
 	if h.dialer, err = dial.FromProperties(properties); err != nil {
 		return nil, err
 	}
-	return newMetastoreCatalog(h, properties, files)
+	return metastore.Open(h, properties, files)
 }
 
 type hiveConn struct{ thriftConn }
@@ -98,8 +105,8 @@ func (h *hiveStore) ask(ctx context.Context, method string, outcomes hiveOutcome
 	return c.ask(ctx, method, outcomes, arguments...)
 }
 
-func (h *hiveStore) parameters(ctx context.Context, database, name string) (map[string]string, error) {
-	t, err := h.ask(ctx, "get_table_req", hiveOutcomes{2: ErrNoTable}, record{1: database, 2: name})
+func (h *hiveStore) Parameters(ctx context.Context, database, name string) (map[string]string, error) {
+	t, err := h.ask(ctx, "get_table_req", hiveOutcomes{2: catalog.ErrNoTable}, record{1: database, 2: name})
 	return toStringMap(hiveTableOf(t)[hiveTableParameters]), err
 }
 
@@ -110,58 +117,58 @@ func hiveTableOf(result any) record {
 }
 
 // pointHiveTable edits a table in place.
-func pointHiveTable(t record, v version) record {
+func pointHiveTable(t record, v catalog.Version) record {
 	descriptor := field[record](t, hiveTableStorage)
 	comments := map[string]string{}
 	for _, column := range itemsOf[record](descriptor[hiveStorageColumns]) {
 		comments[strings.ToLower(field[string](column, 1))] = field[string](column, 3)
 	}
 	var columns []record
-	for _, f := range v.meta.CurrentSchema().Fields() {
-		columns = append(columns, record{1: f.Name, 2: hiveType(f.Type), 3: commentOf(v.meta, f, comments[strings.ToLower(f.Name)])})
+	for _, f := range v.Meta.CurrentSchema().Fields() {
+		columns = append(columns, record{1: f.Name, 2: metastore.HiveType(f.Type), 3: metastore.CommentOf(v.Meta, f, comments[strings.ToLower(f.Name)])})
 	}
 	if descriptor == nil {
 		descriptor = record{hiveStorageInput: "org.apache.hadoop.mapred.FileInputFormat", hiveStorageOutput: "org.apache.hadoop.mapred.FileOutputFormat",
 			hiveStorageSerde: record{2: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", 3: fromStringMap(nil)}}
 	}
-	descriptor[hiveStorageColumns], descriptor[hiveStorageLocation] = listOf(columns...), v.meta.Location()
-	t[hiveTableStorage], t[hiveTableParameters] = descriptor, fromStringMap(pointParameters(toStringMap(t[hiveTableParameters]), v))
+	descriptor[hiveStorageColumns], descriptor[hiveStorageLocation] = listOf(columns...), v.Meta.Location()
+	t[hiveTableStorage], t[hiveTableParameters] = descriptor, fromStringMap(metastore.PointParameters(toStringMap(t[hiveTableParameters]), v))
 	return t
 }
 
 func hiveUser() string { return cmp.Or(os.Getenv("HADOOP_USER_NAME"), os.Getenv("USER"), "serac") }
 
-func (h *hiveStore) create(ctx context.Context, database, name string, v version) error {
+func (h *hiveStore) Create(ctx context.Context, database, name string, v catalog.Version) error {
 	t := record{hiveTableName: name, hiveTableDatabase: database, hiveTableOwner: hiveUser(), hiveTableCreated: int32(time.Now().Unix()),
 		hiveTablePartitions: listOf[record](), hiveTableType: "EXTERNAL_TABLE",
 		hiveTableParameters: fromStringMap(map[string]string{"EXTERNAL": "TRUE", "DO_NOT_UPDATE_STATS": "true"})}
-	_, err := h.ask(ctx, "create_table", hiveOutcomes{1: ErrTableExists}, pointHiveTable(t, v))
-	if err != nil && !errors.Is(err, ErrTableExists) {
+	_, err := h.ask(ctx, "create_table", hiveOutcomes{1: catalog.ErrTableExists}, pointHiveTable(t, v))
+	if err != nil && !errors.Is(err, catalog.ErrTableExists) {
 		// The loser of a close race gets the error of the metastore's database.
-		if now, lookErr := h.parameters(ctx, database, name); lookErr == nil && isIceberg(now) {
-			if meta, lookErr := h.files.readMetadata(ctx, now[pointerParameter]); lookErr == nil && meta.TableUUID() != v.meta.TableUUID() {
-				return ErrTableExists
+		if now, lookErr := h.Parameters(ctx, database, name); lookErr == nil && metastore.IsIceberg(now) {
+			if meta, lookErr := catalog.ReadMetadata(ctx, h.files, now[metastore.PointerParameter]); lookErr == nil && meta.TableUUID() != v.Meta.TableUUID() {
+				return catalog.ErrTableExists
 			}
 		}
 	}
 	return err
 }
 
-func (h *hiveStore) swap(ctx context.Context, database, name, from string, to version) error {
+func (h *hiveStore) Swap(ctx context.Context, database, name, from string, to catalog.Version) error {
 	lock := h.lock
-	if text, set := to.meta.Properties()[hiveLockProperty]; set {
+	if text, set := to.Meta.Properties()[hiveLockProperty]; set {
 		lock = !strings.EqualFold(text, "false")
 	}
 	return h.alter(ctx, database, name, lock, func(t record) error {
-		if toStringMap(t[hiveTableParameters])[pointerParameter] != from {
-			return ErrConflict
+		if toStringMap(t[hiveTableParameters])[metastore.PointerParameter] != from {
+			return catalog.ErrConflict
 		}
 		pointHiveTable(t, to)
 		return nil
 	})
 }
 
-func (h *hiveStore) rename(ctx context.Context, database, name, newDatabase, newName string) error {
+func (h *hiveStore) Rename(ctx context.Context, database, name, newDatabase, newName string) error {
 	return h.alter(ctx, database, name, h.lock, func(t record) error {
 		t[hiveTableDatabase], t[hiveTableName] = newDatabase, newName
 		return nil
@@ -187,17 +194,17 @@ func (h *hiveStore) alter(ctx context.Context, database, name string, lock bool,
 			return err
 		}
 		stillLocked = func() error {
-			_, err := c.ask(ctx, "heartbeat", hiveOutcomes{1: ErrConflict}, record{1: id})
+			_, err := c.ask(ctx, "heartbeat", hiveOutcomes{1: catalog.ErrConflict}, record{1: id})
 			return err
 		}
 	}
-	result, err := c.ask(ctx, "get_table_req", hiveOutcomes{2: ErrConflict}, record{1: database, 2: name})
+	result, err := c.ask(ctx, "get_table_req", hiveOutcomes{2: catalog.ErrConflict}, record{1: database, 2: name})
 	if err != nil {
 		return err
 	}
 	t := hiveTableOf(result)
 	expected := map[string]string{"DO_NOT_UPDATE_STATS": "true",
-		"expected_parameter_key": pointerParameter, "expected_parameter_value": toStringMap(t[hiveTableParameters])[pointerParameter]}
+		"expected_parameter_key": metastore.PointerParameter, "expected_parameter_value": toStringMap(t[hiveTableParameters])[metastore.PointerParameter]}
 	if t == nil {
 		return errors.New("the metastore sends no table")
 	}
@@ -209,7 +216,7 @@ func (h *hiveStore) alter(ctx context.Context, database, name string, lock bool,
 	}
 	_, err = c.ask(ctx, "alter_table_with_environment_context", nil, database, name, t, record{1: fromStringMap(expected)})
 	if err != nil && strings.Contains(err.Error(), "The table has been modified") { // it has no exception of its own
-		return ErrConflict
+		return catalog.ErrConflict
 	}
 	return err
 }
@@ -236,13 +243,13 @@ func (h *hiveStore) acquire(ctx context.Context, c hiveConn, database, name stri
 	return id, err
 }
 
-func (h *hiveStore) drop(ctx context.Context, database, name string) error {
+func (h *hiveStore) Drop(ctx context.Context, database, name string) error {
 	const deleteData = false
-	_, err := h.ask(ctx, "drop_table", hiveOutcomes{1: ErrNoTable}, database, name, deleteData)
+	_, err := h.ask(ctx, "drop_table", hiveOutcomes{1: catalog.ErrNoTable}, database, name, deleteData)
 	return err
 }
 
-func (h *hiveStore) icebergTables(ctx context.Context, database string) (names []string, err error) {
+func (h *hiveStore) IcebergTables(ctx context.Context, database string) (names []string, err error) {
 	all, err := h.ask(ctx, "get_all_tables", nil, database)
 	if err != nil {
 		return nil, err
@@ -254,7 +261,7 @@ func (h *hiveStore) icebergTables(ctx context.Context, database string) (names [
 		}
 		tables, _ := result.(record)
 		for _, t := range itemsOf[record](tables[1]) {
-			if isIceberg(toStringMap(t[hiveTableParameters])) {
+			if metastore.IsIceberg(toStringMap(t[hiveTableParameters])) {
 				names = append(names, field[string](t, hiveTableName))
 			}
 		}
@@ -262,40 +269,40 @@ func (h *hiveStore) icebergTables(ctx context.Context, database string) (names [
 	return names, nil
 }
 
-func (h *hiveStore) databases(ctx context.Context) ([]string, error) {
+func (h *hiveStore) Databases(ctx context.Context) ([]string, error) {
 	all, err := h.ask(ctx, "get_all_databases", nil)
 	return itemsOf[string](all), err
 }
 
-func (h *hiveStore) databaseLocation(ctx context.Context, database string) (string, error) {
-	result, err := h.ask(ctx, "get_database", hiveOutcomes{1: ErrNoNamespace}, database)
+func (h *hiveStore) DatabaseLocation(ctx context.Context, database string) (string, error) {
+	result, err := h.ask(ctx, "get_database", hiveOutcomes{1: catalog.ErrNoNamespace}, database)
 	found, _ := result.(record)
 	return field[string](found, hiveDatabaseLocation), err
 }
 
-func (h *hiveStore) createDatabase(ctx context.Context, database, location string, properties map[string]string) error {
+func (h *hiveStore) CreateDatabase(ctx context.Context, database, location string, properties map[string]string) error {
 	in := record{hiveDatabaseName: database, hiveDatabaseParameters: fromStringMap(properties)}
 	if location != "" {
 		in[hiveDatabaseLocation] = location
-	} else if root, err := h.databaseLocation(ctx, "default"); err == nil {
-		location = joinPath(root, database+".db") // where the metastore will put it
+	} else if root, err := h.DatabaseLocation(ctx, "default"); err == nil {
+		location = filestore.Join(root, database+".db") // where the metastore will put it
 	}
 	// When the metastore made the folder and then loses a race to create the database, it
 	// deletes the folder with the winner's tables in it. One that was there already, it leaves.
 	if location != "" {
-		_ = h.files.keepFolder(ctx, location) // its store may be one that only the metastore reaches
+		_ = h.files.KeepFolder(ctx, location) // its store may be one that only the metastore reaches
 	}
-	_, err := h.ask(ctx, "create_database", hiveOutcomes{1: ErrNamespaceExists}, in)
+	_, err := h.ask(ctx, "create_database", hiveOutcomes{1: catalog.ErrNamespaceExists}, in)
 	if err != nil {
-		if _, lookErr := h.databaseLocation(ctx, database); lookErr == nil {
-			return ErrNamespaceExists
+		if _, lookErr := h.DatabaseLocation(ctx, database); lookErr == nil {
+			return catalog.ErrNamespaceExists
 		}
 	}
 	return err
 }
 
-func (h *hiveStore) dropDatabase(ctx context.Context, database string) error {
+func (h *hiveStore) DropDatabase(ctx context.Context, database string) error {
 	const deleteData, cascade = false, false
-	_, err := h.ask(ctx, "drop_database", hiveOutcomes{1: ErrNoNamespace}, database, deleteData, cascade)
+	_, err := h.ask(ctx, "drop_database", hiveOutcomes{1: catalog.ErrNoNamespace}, database, deleteData, cascade)
 	return err
 }

@@ -1,4 +1,4 @@
-package lake
+package catalog
 
 import (
 	"bytes"
@@ -16,22 +16,40 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
+
+	"serac/internal/table/filestore"
 )
 
-func (s storage) readMetadata(ctx context.Context, location string) (table.Metadata, error) {
-	data, err := s.read(ctx, location)
+// ReadMetadata reads a metadata file, compressed or not.
+func ReadMetadata(ctx context.Context, files filestore.Storage, location string) (table.Metadata, error) {
+	data, err := files.Read(ctx, location)
 	if err != nil {
 		return nil, err
 	}
 	var meta table.Metadata
-	if data, err = decompress(data); err == nil {
-		meta, err = table.ParseMetadataBytes(quoteLongDefaults(data))
+	data, err = decompress(data)
+	if err == nil {
+		meta, err = ParseMetadata(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not Iceberg table metadata that Serac can read: %w", location, err)
 	}
 	return meta, nil
 }
+
+// ParseMetadata decodes table metadata, with every digit of its defaults.
+func ParseMetadata(data []byte) (table.Metadata, error) {
+	return table.ParseMetadataBytes(quoteLongDefaults(data))
+}
+
+// Marshal encodes anything that may hold a schema from ParseMetadata.
+func Marshal(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	return unquoteLongDefaults(data), err
+}
+
+// DefaultText returns a default that ParseMetadata gave as a string, as the table has it.
+func DefaultText(value string) string { return strings.TrimPrefix(value, longDefaultTag) }
 
 func decompress(data []byte) ([]byte, error) {
 	switch {
@@ -52,17 +70,18 @@ func decompress(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-func (s storage) writeMetadata(ctx context.Context, location string, meta table.Metadata) error {
-	data, err := encodeMetadata(location, meta)
+func writeMetadata(ctx context.Context, files filestore.Storage, location string, meta table.Metadata) error {
+	data, err := EncodeMetadata(location, meta)
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, location, data)
+	return files.Write(ctx, location, data)
 }
 
-func encodeMetadata(location string, meta table.Metadata) ([]byte, error) {
-	data, err := json.Marshal(meta)
-	if data = unquoteLongDefaults(data); err != nil || !strings.HasSuffix(location, ".gz.metadata.json") {
+// EncodeMetadata returns the bytes of a metadata file, compressed if its name says so.
+func EncodeMetadata(location string, meta table.Metadata) ([]byte, error) {
+	data, err := Marshal(meta)
+	if err != nil || !strings.HasSuffix(location, ".gz.metadata.json") {
 		return data, err
 	}
 	var packed bytes.Buffer
@@ -95,17 +114,19 @@ func unquoteLongDefaults(data []byte) []byte {
 	return quotedDefault.ReplaceAll(data, []byte(`$1$2`))
 }
 
-func metadataFolder(meta table.Metadata) string {
-	return meta.Properties().Get(table.WriteMetadataPathKey, joinPath(meta.Location(), "metadata"))
+// MetadataFolder is where a table keeps its metadata and manifests.
+func MetadataFolder(meta table.Metadata) string {
+	return meta.Properties().Get(table.WriteMetadataPathKey, filestore.Join(meta.Location(), "metadata"))
 }
 
-func dataFolder(meta table.Metadata) string {
-	return meta.Properties().Get(table.WriteDataPathKey, joinPath(meta.Location(), "data"))
+// DataFolder is where a table keeps its rows.
+func DataFolder(meta table.Metadata) string {
+	return meta.Properties().Get(table.WriteDataPathKey, filestore.Join(meta.Location(), "data"))
 }
 
 func nextMetadataLocation(meta table.Metadata, previous string) string {
 	number := 0
-	name := strings.TrimPrefix(baseName(previous), "v")
+	name := strings.TrimPrefix(filestore.Base(previous), "v")
 	if end := strings.IndexAny(name, "-."); end > 0 {
 		if n, err := strconv.Atoi(name[:end]); err == nil {
 			number = n + 1
@@ -115,36 +136,37 @@ func nextMetadataLocation(meta table.Metadata, previous string) string {
 	if strings.EqualFold(meta.Properties()[table.MetadataCompressionKey], "gzip") {
 		suffix = ".gz" + suffix
 	}
-	return joinPath(metadataFolder(meta), fmt.Sprintf("%05d-%s%s", number, uuid.NewString(), suffix))
+	return filestore.Join(MetadataFolder(meta), fmt.Sprintf("%05d-%s%s", number, uuid.NewString(), suffix))
 }
 
-func isMetadataFile(path string) bool {
+// IsMetadataFile goes by the name alone.
+func IsMetadataFile(path string) bool {
 	return strings.HasSuffix(path, ".metadata.json") || strings.HasSuffix(path, ".metadata.json.gz")
 }
 
-// removeOldMetadata deletes the metadata files that a commit pushed out of the
+// RemoveOldMetadata deletes the metadata files that a commit pushed out of the
 // log. The commit has landed, so a failure here only leaves an orphan.
-func (s storage) removeOldMetadata(ctx context.Context, before, after table.Metadata) {
+func RemoveOldMetadata(ctx context.Context, files filestore.Storage, before, after table.Metadata) {
 	if !after.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
 		return
 	}
 	kept := slices.Collect(after.PreviousFiles())
 	for old := range before.PreviousFiles() {
 		if !slices.Contains(kept, old) {
-			_ = s.remove(ctx, old.MetadataFile)
+			_ = files.Remove(ctx, old.MetadataFile)
 		}
 	}
 }
 
-// freeLocation returns the preferred folder for a new table, or one beside it
+// FreeLocation returns the preferred folder for a new table, or one beside it
 // when a dropped or renamed table still has its files there. Two tables in one
 // folder would each take the other's files for orphans.
-func (s storage) freeLocation(ctx context.Context, preferred string) (string, error) {
-	files, err := s.list(ctx, joinPath(preferred, "metadata"))
+func FreeLocation(ctx context.Context, files filestore.Storage, preferred string) (string, error) {
+	listed, err := files.List(ctx, filestore.Join(preferred, "metadata"))
 	if err != nil {
 		return "", err
 	}
-	if slices.ContainsFunc(files, func(f listedFile) bool { return isMetadataFile(f.path) }) {
+	if slices.ContainsFunc(listed, func(f filestore.File) bool { return IsMetadataFile(f.Path) }) {
 		return preferred + "-" + uuid.NewString()[:8], nil
 	}
 	return preferred, nil

@@ -1,4 +1,4 @@
-package lake
+package hadoop
 
 import (
 	"context"
@@ -7,6 +7,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // contents sorts the folders in a namespace into tables and namespaces.
@@ -15,12 +18,12 @@ func (c *hadoopCatalog) contents(ctx context.Context, namespace []string) (table
 	if err != nil {
 		return nil, nil, err
 	}
-	_, names, err := c.files.children(ctx, folder)
+	_, names, err := c.files.Children(ctx, folder)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, name := range names {
-		versions, err := c.versions(ctx, joinPath(folder, name))
+		versions, err := c.versions(ctx, filestore.Join(folder, name))
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -33,9 +36,9 @@ func (c *hadoopCatalog) contents(ctx context.Context, namespace []string) (table
 	return tables, namespaces, nil
 }
 
-func (c *hadoopCatalog) tables(ctx context.Context, namespace []string) ([]string, error) {
+func (c *hadoopCatalog) Tables(ctx context.Context, namespace []string) ([]string, error) {
 	tables, _, err := c.contents(ctx, namespace)
-	if err != nil || dotted(namespace) != hadoopRootNamespace {
+	if err != nil || catalog.Dotted(namespace) != hadoopRootNamespace {
 		return tables, err
 	}
 	more, _, err := c.contents(ctx, nil)
@@ -44,13 +47,13 @@ func (c *hadoopCatalog) tables(ctx context.Context, namespace []string) ([]strin
 	return slices.Compact(tables), err
 }
 
-func (c *hadoopCatalog) namespaces(ctx context.Context, s scope) ([][]string, error) {
-	_, names, err := c.files.children(ctx, c.root)
+func (c *hadoopCatalog) Namespaces(ctx context.Context, s catalog.Scope) ([][]string, error) {
+	_, names, err := c.files.Children(ctx, c.root)
 	if err != nil {
 		return nil, err
 	}
 	// Telling the tables among them from the namespaces takes a listing of each.
-	if s.enters([]string{hadoopRootNamespace}, len(names)) {
+	if s.Enters([]string{hadoopRootNamespace}, len(names)) {
 		var tables []string
 		if tables, names, err = c.contents(ctx, nil); err != nil {
 			return nil, err
@@ -62,10 +65,10 @@ func (c *hadoopCatalog) namespaces(ctx context.Context, s scope) ([][]string, er
 	return c.namespacesIn(ctx, s, nil, names)
 }
 
-func (c *hadoopCatalog) namespacesIn(ctx context.Context, s scope, parent, names []string) (all [][]string, err error) {
+func (c *hadoopCatalog) namespacesIn(ctx context.Context, s catalog.Scope, parent, names []string) (all [][]string, err error) {
 	for _, name := range names {
 		namespace := append(slices.Clone(parent), name)
-		if !s.enters(namespace, len(names)) {
+		if !s.Enters(namespace, len(names)) {
 			all = append(all, namespace)
 			continue
 		}
@@ -75,7 +78,7 @@ func (c *hadoopCatalog) namespacesIn(ctx context.Context, s scope, parent, names
 		}
 		// Neither a table nor what a dropped or unfinished one leaves is a namespace.
 		if len(parent) == 0 && slices.Contains(inner, "metadata") {
-			versions, err := c.versions(ctx, joinPath(c.root, name))
+			versions, err := c.versions(ctx, filestore.Join(c.root, name))
 			if err != nil {
 				return nil, err
 			}
@@ -91,9 +94,9 @@ func (c *hadoopCatalog) namespacesIn(ctx context.Context, s scope, parent, names
 			return nil, err
 		}
 		// Some stores go on listing a folder for a while after its last object is gone.
-		folder := joinPath(c.root, namespace...)
-		if _, local := c.files.local(folder); !local && len(tables)+len(below) == 0 && name != hadoopRootNamespace {
-			marked, err := c.files.exists(ctx, joinPath(folder, folderMarker))
+		folder := filestore.Join(c.root, namespace...)
+		if _, local := c.files.Local(folder); !local && len(tables)+len(below) == 0 && name != hadoopRootNamespace {
+			marked, err := c.files.Exists(ctx, filestore.Join(folder, filestore.FolderMarker))
 			if err != nil {
 				return nil, err
 			}
@@ -106,7 +109,7 @@ func (c *hadoopCatalog) namespacesIn(ctx context.Context, s scope, parent, names
 	return all, nil
 }
 
-func (c *hadoopCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
+func (c *hadoopCatalog) CreateNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
 	if len(properties) > 0 {
 		return errors.New("a Hadoop catalog has nowhere to keep a namespace's properties; leave them out")
 	}
@@ -114,33 +117,33 @@ func (c *hadoopCatalog) createNamespace(ctx context.Context, namespace []string,
 	if err != nil {
 		return err
 	}
-	return c.files.keepFolder(ctx, folder)
+	return c.files.KeepFolder(ctx, folder)
 }
 
-func (c *hadoopCatalog) dropNamespace(ctx context.Context, namespace []string) error {
+func (c *hadoopCatalog) DropNamespace(ctx context.Context, namespace []string) error {
 	folder, err := c.folder(namespace...)
 	if err != nil {
 		return err
 	}
-	files, err := c.files.list(ctx, folder)
+	files, err := c.files.List(ctx, folder)
 	if err != nil {
 		return err
 	}
 	for _, f := range files {
-		if !isHadoopBookkeeping(baseName(f.path)) {
-			return fmt.Errorf("its folder still holds files, such as %s; delete %s if none of them is needed", f.path, folder)
+		if !isHadoopBookkeeping(filestore.Base(f.Path)) {
+			return fmt.Errorf("its folder still holds files, such as %s; delete %s if none of them is needed", f.Path, folder)
 		}
 	}
-	if local, ok := c.files.local(folder); ok {
+	if local, ok := c.files.Local(folder); ok {
 		return os.RemoveAll(local)
 	}
 	for _, f := range files {
-		err = errors.Join(err, c.files.remove(ctx, f.path))
+		err = errors.Join(err, c.files.Remove(ctx, f.Path))
 	}
 	return err
 }
 
 func isHadoopBookkeeping(name string) bool {
-	return name == folderMarker || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc") ||
+	return name == filestore.FolderMarker || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc") ||
 		strings.HasPrefix(name, hadoopDropped) && strings.HasSuffix(name, ".json")
 }

@@ -1,4 +1,4 @@
-package lake
+package rest
 
 import (
 	"context"
@@ -10,15 +10,17 @@ import (
 	"time"
 
 	"serac/internal/storage/s3"
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // vendedStorage reaches a table's files with the settings and keys that the catalog
 // gave with it. It asks again before the keys expire, since a job or a compaction
 // can hold one version for longer than they last.
-func (c *restCatalog) vendedStorage(id Ident, settings map[string]string, answer restVersion) remoteIO {
+func (c *restCatalog) vendedStorage(id catalog.Ident, settings map[string]string, answer restVersion) filestore.Remote {
 	var mu sync.Mutex
 	received := time.Now()
-	return func(ctx context.Context, path string) (store, error) {
+	return func(ctx context.Context, path string) (*s3.Store, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		properties, vended := c.storageProperties(settings, answer, path)
@@ -78,10 +80,10 @@ type storeCache struct {
 
 type cachedStore struct {
 	properties map[string]string
-	remote     remoteIO
+	remote     filestore.Remote
 }
 
-func (c *storeCache) get(properties map[string]string) (remoteIO, error) {
+func (c *storeCache) get(properties map[string]string) (filestore.Remote, error) {
 	const limit = 32
 	known := s3.Properties()
 	maps.DeleteFunc(properties, func(key, _ string) bool { return !slices.Contains(known, key) })
@@ -92,7 +94,7 @@ func (c *storeCache) get(properties map[string]string) (remoteIO, error) {
 			return cached.remote, nil
 		}
 	}
-	remote, err := remoteFromProperties(properties)
+	remote, err := filestore.NewRemote(properties)
 	if err == nil {
 		c.recent = append(c.recent[max(0, len(c.recent)-limit+1):], cachedStore{properties, remote})
 	}

@@ -1,4 +1,4 @@
-package lake
+package sqldb
 
 import (
 	"context"
@@ -13,33 +13,9 @@ import (
 	"time"
 
 	"github.com/mattn/go-sqlite3"
+
+	"serac/internal/table/filestore"
 )
-
-// DefaultCatalog is the name of the catalog inside a warehouse folder.
-const DefaultCatalog = "local"
-
-// OpenWarehouse returns the default catalog of a warehouse folder. The folder
-// and its catalog.db appear with the first write, unless Spark keeps a Hadoop
-// warehouse there, which is then the catalog.
-func OpenWarehouse(dir string, opts Options) (*Catalog, error) {
-	local, ok := localPath(dir)
-	if !ok {
-		return nil, fmt.Errorf("warehouse %s is not a local folder, which catalog.db needs; reach it with CREATE CATALOG", dir)
-	}
-	dir, err := filepath.Abs(local)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("warehouse %s is a file; name a folder", dir)
-	}
-	if _, err := os.Stat(filepath.Join(dir, "catalog.db")); errors.Is(err, fs.ErrNotExist) && holdsHadoopTables(dir) {
-		return Open(DefaultCatalog, map[string]string{"type": "hadoop", "warehouse": dir}, opts)
-	}
-	return Open(DefaultCatalog, map[string]string{
-		"type": "sql", "uri": "sqlite:" + filepath.Join(dir, "catalog.db"), "warehouse": dir,
-	}, opts)
-}
 
 // sqlitePath accepts JDBC's spelling (jdbc:sqlite:/abs) and SQLAlchemy's
 // (sqlite:///relative, sqlite:////abs).
@@ -65,7 +41,7 @@ func connectSQLite(ctx context.Context, path string, create bool) (*sql.DB, erro
 	case fresh && !create:
 		return nil, nil
 	case fresh:
-		err = makeFolder(filepath.Dir(path))
+		err = filestore.MakeFolder(filepath.Dir(path))
 	}
 	if err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-package lake
+// Package glue is the catalog in AWS Glue.
+package glue
 
 import (
 	"bytes"
@@ -18,6 +19,10 @@ import (
 
 	"serac/internal/storage/awsauth"
 	"serac/internal/storage/dial"
+	"serac/internal/table/catalog"
+	"serac/internal/table/catalog/internal/metastore"
+	"serac/internal/table/catalog/internal/paced"
+	"serac/internal/table/filestore"
 )
 
 // glueStore speaks Glue's JSON protocol. Only a throttled call is repeated, so a refusal
@@ -25,12 +30,15 @@ import (
 type glueStore struct {
 	properties map[string]string
 	config     func() (aws.Config, error)
-	client     *pacedClient
+	client     *paced.Client
 }
 
 type jsonObject = map[string]any
 
-func openGlue(_ string, properties map[string]string, files storage) (backend, error) {
+// Type opens such a catalog.
+var Type = catalog.Type{Open: open, Properties: append(awsauth.Properties("glue"), "glue.id", "glue.endpoint", "glue.skip-archive")}
+
+func open(_ string, properties map[string]string, files filestore.Storage) (catalog.Backend, error) {
 	if err := awsauth.Check(properties, "glue"); err != nil {
 		return nil, err
 	}
@@ -39,7 +47,7 @@ func openGlue(_ string, properties map[string]string, files storage) (backend, e
 		return nil, err
 	}
 	config := sync.OnceValues(func() (aws.Config, error) { return awsauth.Load(context.Background(), properties, "glue") })
-	return newMetastoreCatalog(&glueStore{properties, config, newPacedClient(dialer)}, properties, files)
+	return metastore.Open(&glueStore{properties, config, paced.New(dialer)}, properties, files)
 }
 
 // glueOutcomes gives the meaning that an exception has for one call.
@@ -67,7 +75,7 @@ func (g *glueStore) call(ctx context.Context, action string, in jsonObject, out 
 	if strings.HasPrefix(cfg.Region, "cn-") {
 		endpoint += ".cn"
 	}
-	response, answer, err := g.client.exchange(ctx, func() (*http.Request, error) {
+	response, answer, err := g.client.Exchange(ctx, func() (*http.Request, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost,
 			cmp.Or(g.properties["glue.endpoint"], aws.ToString(cfg.BaseEndpoint), endpoint), bytes.NewReader(body))
 		if err != nil {
@@ -81,7 +89,7 @@ func (g *glueStore) call(ctx context.Context, action string, in jsonObject, out 
 		return err
 	}
 	if response.StatusCode == http.StatusOK {
-		return decodeAnswer(answer, out)
+		return paced.Decode(answer, out)
 	}
 	var failure struct {
 		Type    string `json:"__type"`
@@ -94,13 +102,13 @@ func (g *glueStore) call(ctx context.Context, action string, in jsonObject, out 
 	}
 	switch kind {
 	case "InvalidSignatureException", "UnrecognizedClientException": // their text repeats the request's headers
-		return refusal{"Glue does not accept the keys (" + kind + "); check them, the region and the clock"}
+		return catalog.Refusal("Glue does not accept the keys (" + kind + "); check them, the region and the clock")
 	case "AccessDeniedException", "InvalidInputException":
-		return refusal{"Glue answers " + kind + ": " + failure.Message}
+		return catalog.Refusal("Glue answers " + kind + ": " + failure.Message)
 	}
 	err = fmt.Errorf("the Glue catalog answers %s %s: %s", response.Status, kind, failure.Message)
-	if throttled(response, answer) {
-		return notApplied{err}
+	if paced.Throttled(response, answer) {
+		return catalog.NotApplied(err)
 	}
 	return err
 }
@@ -143,10 +151,10 @@ func (t glueTable) listedColumns() map[string]jsonObject {
 }
 
 // pointedTo keeps the comments and parameters that people gave the columns in Glue.
-func (t glueTable) pointedTo(v version) glueTable {
+func (t glueTable) pointedTo(v catalog.Version) glueTable {
 	var columns []jsonObject
 	listed := t.listedColumns()
-	for _, f := range v.meta.CurrentSchema().Fields() {
+	for _, f := range v.Meta.CurrentSchema().Fields() {
 		old, ok := listed[strconv.Itoa(f.ID)]
 		if !ok {
 			old = listed["name "+strings.ToLower(f.Name)]
@@ -157,57 +165,57 @@ func (t glueTable) pointedTo(v version) glueTable {
 		maps.Copy(parameters, given)
 		maps.Copy(parameters, jsonObject{glueFieldID: strconv.Itoa(f.ID),
 			"iceberg.field.optional": strconv.FormatBool(!f.Required), "iceberg.field.current": "true"})
-		columns = append(columns, jsonObject{"Name": f.Name, "Type": hiveType(f.Type),
-			"Comment": commentOf(v.meta, f, comment), "Parameters": parameters})
+		columns = append(columns, jsonObject{"Name": f.Name, "Type": metastore.HiveType(f.Type),
+			"Comment": metastore.CommentOf(v.Meta, f, comment), "Parameters": parameters})
 	}
 	descriptor := jsonObject{}
 	maps.Copy(descriptor, t.StorageDescriptor)
-	descriptor["Location"], descriptor["Columns"] = v.meta.Location(), columns
-	t.StorageDescriptor, t.Parameters = descriptor, pointParameters(t.Parameters, v)
+	descriptor["Location"], descriptor["Columns"] = v.Meta.Location(), columns
+	t.StorageDescriptor, t.Parameters = descriptor, metastore.PointParameters(t.Parameters, v)
 	return t
 }
 
-func (g *glueStore) parameters(ctx context.Context, database, name string) (map[string]string, error) {
-	t, _, err := g.get(ctx, database, name, ErrNoTable)
+func (g *glueStore) Parameters(ctx context.Context, database, name string) (map[string]string, error) {
+	t, _, err := g.get(ctx, database, name, catalog.ErrNoTable)
 	return t.Parameters, err
 }
 
-func (g *glueStore) create(ctx context.Context, database, name string, v version) error {
+func (g *glueStore) Create(ctx context.Context, database, name string, v catalog.Version) error {
 	return g.insert(ctx, database, glueTable{Name: name, TableType: "EXTERNAL_TABLE", Parameters: map[string]string{}}.pointedTo(v))
 }
 
 func (g *glueStore) insert(ctx context.Context, database string, t glueTable) error {
-	return g.call(ctx, "CreateTable", jsonObject{"DatabaseName": database, "TableInput": t}, nil, glueOutcomes{glueExists: ErrTableExists})
+	return g.call(ctx, "CreateTable", jsonObject{"DatabaseName": database, "TableInput": t}, nil, glueOutcomes{glueExists: catalog.ErrTableExists})
 }
 
 func (g *glueStore) update(ctx context.Context, database string, t glueTable, versionID string) error {
 	if versionID == "" {
-		return refusal{"Glue gives the table no VersionId, without which two writers could both commit"}
+		return catalog.Refusal("Glue gives the table no VersionId, without which two writers could both commit")
 	}
 	return g.call(ctx, "UpdateTable", jsonObject{"DatabaseName": database, "TableInput": t, "VersionId": versionID,
 		"SkipArchive": !strings.EqualFold(g.properties["glue.skip-archive"], "false")},
-		nil, glueOutcomes{glueConflict: ErrConflict, glueNotFound: ErrConflict})
+		nil, glueOutcomes{glueConflict: catalog.ErrConflict, glueNotFound: catalog.ErrConflict})
 }
 
-func (g *glueStore) swap(ctx context.Context, database, name, from string, to version) error {
-	t, versionID, err := g.get(ctx, database, name, ErrConflict)
+func (g *glueStore) Swap(ctx context.Context, database, name, from string, to catalog.Version) error {
+	t, versionID, err := g.get(ctx, database, name, catalog.ErrConflict)
 	if err != nil {
-		return notApplied{err}
+		return catalog.NotApplied(err)
 	}
-	if t.Parameters[pointerParameter] != from || !isIceberg(t.Parameters) {
-		return ErrConflict
+	if t.Parameters[metastore.PointerParameter] != from || !metastore.IsIceberg(t.Parameters) {
+		return catalog.ErrConflict
 	}
 	return g.update(ctx, database, t.pointedTo(to), versionID)
 }
 
-func (g *glueStore) drop(ctx context.Context, database, name string) error {
-	return g.call(ctx, "DeleteTable", jsonObject{"DatabaseName": database, "Name": name}, nil, glueOutcomes{glueNotFound: ErrNoTable})
+func (g *glueStore) Drop(ctx context.Context, database, name string) error {
+	return g.call(ctx, "DeleteTable", jsonObject{"DatabaseName": database, "Name": name}, nil, glueOutcomes{glueNotFound: catalog.ErrNoTable})
 }
 
-// rename copies, since Glue has no such call. It shuts writers out of the old
+// Rename copies, since Glue has no such call. It shuts writers out of the old
 // entry before deleting it, or their commits would be deleted with it.
-func (g *glueStore) rename(ctx context.Context, database, name, newDatabase, newName string) error {
-	old, versionID, err := g.get(ctx, database, name, ErrNoTable)
+func (g *glueStore) Rename(ctx context.Context, database, name, newDatabase, newName string) error {
+	old, versionID, err := g.get(ctx, database, name, catalog.ErrNoTable)
 	if err != nil {
 		return err
 	}
@@ -217,11 +225,11 @@ func (g *glueStore) rename(ctx context.Context, database, name, newDatabase, new
 		return err
 	}
 	old.Parameters = map[string]string{"renamed_to": newDatabase + "." + newName}
-	if err = g.update(ctx, database, old, versionID); errors.Is(err, ErrConflict) {
-		return errors.Join(err, g.drop(ctx, newDatabase, newName))
+	if err = g.update(ctx, database, old, versionID); errors.Is(err, catalog.ErrConflict) {
+		return errors.Join(err, g.Drop(ctx, newDatabase, newName))
 	}
 	if err == nil {
-		err = g.drop(ctx, database, name)
+		err = g.Drop(ctx, database, name)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; Glue may now list both names, so remove one of them there", err)
@@ -246,17 +254,17 @@ func (g *glueStore) list(ctx context.Context, action string, in jsonObject) (all
 	}
 }
 
-func (g *glueStore) icebergTables(ctx context.Context, database string) (names []string, err error) {
+func (g *glueStore) IcebergTables(ctx context.Context, database string) (names []string, err error) {
 	all, err := g.list(ctx, "GetTables", jsonObject{"DatabaseName": database})
 	for _, t := range all {
-		if isIceberg(t.Parameters) {
+		if metastore.IsIceberg(t.Parameters) {
 			names = append(names, t.Name)
 		}
 	}
 	return names, err
 }
 
-func (g *glueStore) databases(ctx context.Context) (names []string, err error) {
+func (g *glueStore) Databases(ctx context.Context) (names []string, err error) {
 	all, err := g.list(ctx, "GetDatabases", jsonObject{})
 	for _, database := range all {
 		names = append(names, database.Name)
@@ -264,22 +272,22 @@ func (g *glueStore) databases(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-func (g *glueStore) databaseLocation(ctx context.Context, database string) (string, error) {
+func (g *glueStore) DatabaseLocation(ctx context.Context, database string) (string, error) {
 	var out struct{ Database struct{ LocationURI string } }
 	err := g.call(ctx, "GetDatabase", jsonObject{"Name": database}, &out, nil)
 	return out.Database.LocationURI, err
 }
 
-func (g *glueStore) createDatabase(ctx context.Context, database, location string, properties map[string]string) error {
+func (g *glueStore) CreateDatabase(ctx context.Context, database, location string, properties map[string]string) error {
 	in := jsonObject{"Name": database, "Parameters": properties}
 	if location != "" {
 		in["LocationUri"] = location
 	}
-	return g.call(ctx, "CreateDatabase", jsonObject{"DatabaseInput": in}, nil, glueOutcomes{glueExists: ErrNamespaceExists})
+	return g.call(ctx, "CreateDatabase", jsonObject{"DatabaseInput": in}, nil, glueOutcomes{glueExists: catalog.ErrNamespaceExists})
 }
 
-// dropDatabase looks first, since Glue deletes the tables in it, of any format.
-func (g *glueStore) dropDatabase(ctx context.Context, database string) error {
+// DropDatabase looks first, since Glue deletes the tables in it, of any format.
+func (g *glueStore) DropDatabase(ctx context.Context, database string) error {
 	others, err := g.list(ctx, "GetTables", jsonObject{"DatabaseName": database})
 	if err != nil {
 		return err
@@ -287,5 +295,5 @@ func (g *glueStore) dropDatabase(ctx context.Context, database string) error {
 	if len(others) > 0 {
 		return fmt.Errorf("it still holds %s, which is not an Iceberg table", others[0].Name)
 	}
-	return g.call(ctx, "DeleteDatabase", jsonObject{"Name": database}, nil, glueOutcomes{glueNotFound: ErrNoNamespace})
+	return g.call(ctx, "DeleteDatabase", jsonObject{"Name": database}, nil, glueOutcomes{glueNotFound: catalog.ErrNoNamespace})
 }

@@ -1,4 +1,4 @@
-package lake
+package filestore
 
 import (
 	"bytes"
@@ -57,7 +57,7 @@ func (d localDisk) putNew(name string, data []byte) error {
 
 func (localDisk) remove(name string) error { return os.Remove(name) }
 
-func (localDisk) list(folder string) (files []listedFile, err error) {
+func (localDisk) list(folder string) (files []File, err error) {
 	// With the separator, a folder that is a symbolic link is followed.
 	err = filepath.WalkDir(folder+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
@@ -71,7 +71,7 @@ func (localDisk) list(folder string) (files []listedFile, err error) {
 			return err
 		}
 		relative, err := filepath.Rel(folder, path)
-		files = append(files, listedFile{filepath.ToSlash(relative), info.ModTime()})
+		files = append(files, File{filepath.ToSlash(relative), info.ModTime()})
 		return err
 	})
 	return files, err
@@ -104,7 +104,7 @@ func (d localDisk) Open(name string) (iceio.File, error) { return d.open(name) }
 func (d localDisk) Remove(name string) error { return d.remove(name) }
 
 func (localDisk) Create(name string) (iceio.FileWriter, error) {
-	if err := makeFolder(filepath.Dir(name)); err != nil {
+	if err := MakeFolder(filepath.Dir(name)); err != nil {
 		return nil, err
 	}
 	f, err := os.Create(name)
@@ -135,13 +135,13 @@ func syncPath(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// makeFolder is os.MkdirAll that also makes each new entry durable in its parent.
-func makeFolder(dir string) error {
+// MakeFolder is os.MkdirAll that also makes each new entry durable in its parent.
+func MakeFolder(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	parent := filepath.Dir(dir)
-	if err := makeFolder(parent); err != nil {
+	if err := MakeFolder(parent); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -151,7 +151,7 @@ func makeFolder(dir string) error {
 }
 
 func moveDurably(from, to string) error {
-	if err := errors.Join(syncPath(from), makeFolder(filepath.Dir(to))); err != nil {
+	if err := errors.Join(syncPath(from), MakeFolder(filepath.Dir(to))); err != nil {
 		return err
 	}
 	if err := os.Rename(from, to); err != nil {
@@ -159,3 +159,17 @@ func moveDurably(from, to string) error {
 	}
 	return syncPath(filepath.Dir(to))
 }
+
+// redirected writes to one local path, whatever name it is given.
+type redirected struct {
+	localDisk
+	path string
+}
+
+func (r redirected) Create(string) (iceio.FileWriter, error) { return r.localDisk.Create(r.path) }
+func (r redirected) WriteFile(_ string, data []byte) error {
+	return r.localDisk.WriteFile(r.path, data)
+}
+
+// Redirected lets one of iceberg-go's writers write durably to a local path, whatever name it asks for.
+func Redirected(path string) iceio.WriteFileIO { return redirected{path: path} }

@@ -1,4 +1,4 @@
-package lake
+package filestore
 
 import (
 	"fmt"
@@ -20,10 +20,10 @@ func ParsePathMap(pairs []string) (PathMap, error) {
 		if from == "" || to == "" {
 			return nil, fmt.Errorf("--map-path %q: write it as OLD=NEW", pair)
 		}
-		if local, ok := localPath(from); ok {
+		if local, ok := LocalPath(from); ok {
 			from = local
 		}
-		if local, ok := localPath(to); ok {
+		if local, ok := LocalPath(to); ok {
 			var err error
 			if to, err = filepath.Abs(local); err != nil {
 				return nil, err
@@ -36,7 +36,7 @@ func ParsePathMap(pairs []string) (PathMap, error) {
 }
 
 func (m PathMap) apply(path string) (mapped string, matched bool) {
-	if local, ok := localPath(path); ok {
+	if local, ok := LocalPath(path); ok {
 		path = local
 	}
 	for _, rule := range m {
@@ -58,7 +58,7 @@ func (m PathMap) key(path string) string {
 }
 
 func withoutHost(path string) string {
-	if local, ok := localPath(path); ok {
+	if local, ok := LocalPath(path); ok {
 		return local
 	}
 	_, rest, _ := strings.Cut(path, "://")
@@ -66,9 +66,9 @@ func withoutHost(path string) string {
 	return "/" + rest
 }
 
-// localPath strips a file: scheme. It does not percent-decode, and neither do
+// LocalPath strips a file: scheme. It does not percent-decode, and neither do
 // Spark and PyIceberg: a %20 in a partition folder is part of its name.
-func localPath(path string) (string, bool) {
+func LocalPath(path string) (string, bool) {
 	if rest, ok := strings.CutPrefix(path, "file:"); ok {
 		rest = strings.TrimPrefix(rest, "//localhost/")
 		if after, ok := strings.CutPrefix(rest, "//"); ok {
@@ -80,15 +80,16 @@ func localPath(path string) (string, bool) {
 	return path, !found || strings.Contains(scheme, "/")
 }
 
-// joinPath is plain concatenation, since path.Join would damage a scheme's "//".
-func joinPath(base string, parts ...string) string {
+// Join is plain concatenation, since path.Join would damage a scheme's "//".
+func Join(base string, parts ...string) string {
 	return strings.TrimRight(base, "/") + "/" + strings.Join(parts, "/")
 }
 
-func baseName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+// Base returns the last element of a path.
+func Base(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
-// folderName makes a name safe as one path element, here and for engines that parse paths as URIs.
-func folderName(name string) string {
+// FolderName makes a name safe as one path element, here and for engines that parse paths as URIs.
+func FolderName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if r < ' ' || strings.ContainsRune(`/\:*?"<>|#%[]{}`, r) {
 			return '_'
@@ -98,14 +99,34 @@ func folderName(name string) string {
 	if strings.HasPrefix(name, ".") {
 		name = "_" + name
 	}
-	return shorten(name)
+	return Shorten(name)
 }
 
-// shorten keeps a path element within what file systems allow.
-func shorten(name string) string {
+// Shorten keeps a path element within what file systems allow.
+func Shorten(name string) string {
 	const limit = 200
 	if len(name) <= limit {
 		return name
 	}
 	return strings.ToValidUTF8(name[:limit], "")
 }
+
+// Inside reports whether a path is below a folder, however the two are spelled.
+func (s Storage) Inside(folder, path string) bool {
+	// A key leaves out the bucket.
+	return strings.HasPrefix(s.paths.key(path), s.paths.key(folder)+"/") && s.Host(path) == s.Host(folder)
+}
+
+// Host returns the bucket or server of a path, which its key leaves out.
+func (s Storage) Host(path string) string {
+	path, _ = s.paths.apply(path)
+	if _, local := LocalPath(path); local {
+		return ""
+	}
+	_, rest, _ := strings.Cut(path, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	return host
+}
+
+// Key is equal for two spellings of one file.
+func (s Storage) Key(path string) string { return s.paths.key(path) }

@@ -1,4 +1,4 @@
-package lake
+package filestore
 
 import (
 	"context"
@@ -14,18 +14,18 @@ import (
 	"serac/internal/storage/s3"
 )
 
-// remoteFromProperties reaches S3, the one remote store. iceberg-go's own S3
+// NewRemote reaches S3, the one remote store. iceberg-go's own S3
 // percent-decodes keys, never times out, and asks the instance metadata address.
-func remoteFromProperties(properties map[string]string) (remoteIO, error) {
+func NewRemote(properties map[string]string) (Remote, error) {
 	objects, err := s3.New(properties)
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context, path string) (store, error) {
+	return func(ctx context.Context, path string) (*s3.Store, error) {
 		if !s3.IsURL(path) {
 			return nil, fmt.Errorf("%s is in a store that Serac cannot reach; if the table was copied here, give --map-path OLD=NEW", path)
 		}
-		return objectStore{ctx, objects}, nil
+		return objects, nil
 	}, nil
 }
 
@@ -64,12 +64,12 @@ func (o objectStore) putNew(name string, data []byte) error {
 
 func (o objectStore) remove(name string) error { return o.objects.Remove(o.ctx, name) }
 
-func (o objectStore) list(folder string) ([]listedFile, error) {
-	prefix := joinPath(folder)
+func (o objectStore) list(folder string) ([]File, error) {
+	prefix := Join(folder)
 	objects, err := o.objects.List(o.ctx, prefix)
-	files := make([]listedFile, len(objects))
+	files := make([]File, len(objects))
 	for i, object := range objects {
-		files[i] = listedFile{object.URL[len(prefix):], object.Modified}
+		files[i] = File{object.URL[len(prefix):], object.Modified}
 	}
 	return files, err
 }
@@ -77,7 +77,7 @@ func (o objectStore) list(folder string) ([]listedFile, error) {
 func (o objectStore) children(folder string) (files, folders []string, err error) {
 	objects, folders, err := o.objects.Children(o.ctx, folder)
 	for _, object := range objects {
-		files = append(files, baseName(object.URL))
+		files = append(files, Base(object.URL))
 	}
 	return files, folders, err
 }
@@ -88,7 +88,7 @@ func (f objectFile) Stat() (fs.FileInfo, error) { return objectInfo{f.Object}, n
 
 type objectInfo struct{ object s3.Object }
 
-func (i objectInfo) Name() string       { return baseName(i.object.URL) }
+func (i objectInfo) Name() string       { return Base(i.object.URL) }
 func (i objectInfo) Size() int64        { return i.object.Size }
 func (i objectInfo) ModTime() time.Time { return i.object.Modified }
 func (objectInfo) Mode() fs.FileMode    { return 0o444 }

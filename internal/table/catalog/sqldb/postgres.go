@@ -1,4 +1,4 @@
-package lake
+package sqldb
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"serac/internal/storage/dial"
+	"serac/internal/table/catalog"
 )
 
 func postgresConnector(properties map[string]string) (driver.Connector, error) {
@@ -62,17 +62,7 @@ func connectPostgres(ctx context.Context, connector driver.Connector, create boo
 		return db, nil
 	}
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && (strings.HasPrefix(failure.Code, "28") || failure.Code == "3D000") {
-		err = refusal{failure.Message + "; check 'uri', 'jdbc.user' and 'jdbc.password'"}
+		err = catalog.Refusal(failure.Message + "; check 'uri', 'jdbc.user' and 'jdbc.password'")
 	}
 	return nil, errors.Join(fmt.Errorf("connect to PostgreSQL: %w", err), db.Close())
-}
-
-// withoutSecrets cleans text from a server or a library, which may repeat what it was given.
-func withoutSecrets(text string, secrets ...string) string {
-	for _, secret := range secrets {
-		if secret != "" {
-			text = strings.NewReplacer(secret, "***", url.QueryEscape(secret), "***").Replace(text)
-		}
-	}
-	return text
 }

@@ -1,4 +1,4 @@
-package lake
+package rest
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"serac/internal/table/catalog"
 )
 
 // noSuchName matches the exceptions by which catalogs say that a table or its namespace is not there.
@@ -15,7 +17,7 @@ var noSuchName = regexp.MustCompile(`(?i)table|namespace`)
 
 // absent reports whether an error means that there is no such table. A 404 also stands for a
 // lost metadata file, warehouse or route, so one that names neither is checked against a listing.
-func (c *restCatalog) absent(ctx context.Context, id Ident, err error) bool {
+func (c *restCatalog) absent(ctx context.Context, id catalog.Ident, err error) bool {
 	e, ok := errors.AsType[*restError](err)
 	if !ok || !answered(err, http.StatusNotFound) {
 		return false
@@ -23,13 +25,13 @@ func (c *restCatalog) absent(ctx context.Context, id Ident, err error) bool {
 	if noSuchName.MatchString(e.kind) {
 		return true
 	}
-	names, err := c.tables(ctx, id.Namespace)
-	if errors.Is(err, ErrNoNamespace) {
-		all, err := c.namespaces(ctx, scope{near: id.Namespace})
+	names, err := c.Tables(ctx, id.Namespace)
+	if errors.Is(err, catalog.ErrNoNamespace) {
+		all, err := c.Namespaces(ctx, catalog.Scope{Near: id.Namespace})
 		return err == nil && !slices.ContainsFunc(all, func(other []string) bool { return slices.Equal(other, id.Namespace) })
 	}
-	if closed(err) { // as Glue spells it
-		return e.kind == glueNotFound
+	if catalog.Refused(err) {
+		return e.kind == "EntityNotFoundException" // as Glue spells it
 	}
 	return err == nil && !slices.Contains(names, id.Name)
 }
@@ -55,21 +57,21 @@ func (c *restCatalog) list(ctx context.Context, path string) (all restListing, e
 	}
 }
 
-func (c *restCatalog) tables(ctx context.Context, namespace []string) (names []string, err error) {
+func (c *restCatalog) Tables(ctx context.Context, namespace []string) (names []string, err error) {
 	listing, err := c.list(ctx, restNamespace(namespace)+"/tables?")
 	for _, id := range listing.Identifiers {
 		names = append(names, id.Name)
 	}
-	return names, meaning(err, http.StatusNotFound, ErrNoNamespace)
+	return names, meaning(err, http.StatusNotFound, catalog.ErrNoNamespace)
 }
 
-func (c *restCatalog) namespaces(ctx context.Context, s scope) ([][]string, error) {
-	if s.upTo == 0 {
-		err := c.do(ctx, http.MethodGet, restNamespace(s.near), nil, nil)
+func (c *restCatalog) Namespaces(ctx context.Context, s catalog.Scope) ([][]string, error) {
+	if s.UpTo == 0 {
+		err := c.do(ctx, http.MethodGet, restNamespace(s.Near), nil, nil)
 		if err == nil {
-			return [][]string{s.near}, nil
+			return [][]string{s.Near}, nil
 		}
-		if !errors.Is(err, errNotApplied) || answeredWith(err, http.StatusTooManyRequests) {
+		if !errors.Is(err, catalog.ErrNotApplied) || answeredWith(err, http.StatusTooManyRequests) {
 			return nil, err
 		}
 	}
@@ -80,12 +82,12 @@ func (c *restCatalog) namespaces(ctx context.Context, s scope) ([][]string, erro
 	all := top.Namespaces
 	for i := 0; i < len(all); i++ {
 		parent := all[i]
-		if !s.enters(parent, len(all)) || s.upTo == 0 && len(dotted(parent)) >= len(dotted(s.near)) {
+		if !s.Enters(parent, len(all)) || s.UpTo == 0 && len(catalog.Dotted(parent)) >= len(catalog.Dotted(s.Near)) {
 			continue
 		}
 		inner, err := c.list(ctx, "namespaces?parent="+restEscape(strings.Join(parent, restLevels))+"&")
 		// It was just dropped, is closed to us, or the catalog has one level.
-		if closed(err) || answered(err, http.StatusNotFound) || answered(err, http.StatusBadRequest) {
+		if catalog.Refused(err) || answered(err, http.StatusNotFound) || answered(err, http.StatusBadRequest) {
 			continue
 		}
 		if err != nil {
@@ -100,9 +102,9 @@ func (c *restCatalog) namespaces(ctx context.Context, s scope) ([][]string, erro
 	return all, nil
 }
 
-func (c *restCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
+func (c *restCatalog) CreateNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
 	if len(namespace) > 1 { // some servers make no parent by themselves
-		if err := c.createNamespace(ctx, namespace[:len(namespace)-1], nil); err != nil && !errors.Is(err, ErrNamespaceExists) {
+		if err := c.CreateNamespace(ctx, namespace[:len(namespace)-1], nil); err != nil && !errors.Is(err, catalog.ErrNamespaceExists) {
 			return err
 		}
 	}
@@ -112,11 +114,11 @@ func (c *restCatalog) createNamespace(ctx context.Context, namespace []string, p
 	err := c.do(ctx, http.MethodPost, "namespaces", jsonObject{"namespace": namespace, "properties": properties}, nil)
 	// A server that loses a race to create it may fail with its database's error.
 	if answered(err, http.StatusInternalServerError) && c.do(ctx, http.MethodGet, restNamespace(namespace), nil, nil) == nil {
-		return ErrNamespaceExists
+		return catalog.ErrNamespaceExists
 	}
-	return meaning(err, http.StatusConflict, ErrNamespaceExists)
+	return meaning(err, http.StatusConflict, catalog.ErrNamespaceExists)
 }
 
-func (c *restCatalog) dropNamespace(ctx context.Context, namespace []string) error {
-	return meaning(c.do(ctx, http.MethodDelete, restNamespace(namespace), nil, nil), http.StatusNotFound, ErrNoNamespace)
+func (c *restCatalog) DropNamespace(ctx context.Context, namespace []string) error {
+	return meaning(c.do(ctx, http.MethodDelete, restNamespace(namespace), nil, nil), http.StatusNotFound, catalog.ErrNoNamespace)
 }

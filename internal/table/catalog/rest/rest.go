@@ -1,4 +1,5 @@
-package lake
+// Package rest is the catalog behind Iceberg's REST protocol.
+package rest
 
 import (
 	"cmp"
@@ -14,22 +15,28 @@ import (
 	"sync"
 
 	"github.com/apache/iceberg-go/table"
+
+	"serac/internal/storage/awsauth"
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // restCatalog is Iceberg's REST protocol, where the server applies a commit's steps.
-//
-// iceberg-go's client hands out tables bound to its own storage, and hides the
-// status that tells a refused commit from one whose outcome is open.
 type restCatalog struct {
 	*restClient
-	files  storage
+	files  filestore.Storage
 	stores storeCache
 
 	mu       sync.Mutex
 	settings map[string]string // the server's and the user's together; nil until fetched
 }
 
-func openREST(_ string, properties map[string]string, files storage) (backend, error) {
+// Type opens such a catalog.
+var Type = catalog.Type{Open: open, Properties: append(awsauth.Properties("rest"), "uri", "prefix", "token", "credential",
+	"oauth2-server-uri", "scope", "audience", "resource", "header.", "rest.sigv4-enabled", "rest.signing-name", "rest.signing-region",
+	tableRootProperty)}
+
+func open(_ string, properties map[string]string, files filestore.Storage) (catalog.Backend, error) {
 	client, err := newRESTClient(properties)
 	return &restCatalog{restClient: client, files: files}, err
 }
@@ -48,7 +55,7 @@ func (c *restCatalog) configuration(ctx context.Context) (map[string]string, err
 	var out struct{ Defaults, Overrides map[string]string }
 	if err := c.call(ctx, "", http.MethodGet, path, nil, &out); err != nil {
 		if e, ok := errors.AsType[*restError](err); ok && e.status < 500 && e.status != http.StatusTooManyRequests {
-			return nil, refusal{err.Error() + " when asked for its configuration; check 'uri' and 'warehouse'"}
+			return nil, catalog.Refusal(err.Error() + " when asked for its configuration; check 'uri' and 'warehouse'")
 		}
 		return nil, err
 	}
@@ -58,6 +65,8 @@ func (c *restCatalog) configuration(ctx context.Context) (map[string]string, err
 	}
 	return c.settings, nil
 }
+
+type jsonObject = map[string]any
 
 // restLevels joins the levels of a namespace in a path.
 const restLevels = "\x1f"
@@ -86,11 +95,13 @@ func restNamespace(namespace []string) string {
 	return "namespaces/" + restEscape(strings.Join(namespace, restLevels))
 }
 
-func restTable(id Ident) string {
+func restTable(id catalog.Ident) string {
 	return restNamespace(id.Namespace) + "/tables/" + restEscape(id.Name)
 }
 
-func restIdent(id Ident) jsonObject { return jsonObject{"namespace": id.Namespace, "name": id.Name} }
+func restIdent(id catalog.Ident) jsonObject {
+	return jsonObject{"namespace": id.Namespace, "name": id.Name}
+}
 
 // meaning turns one status of the catalog's into one of the package's errors.
 func meaning(err error, status int, sentinel error) error {
@@ -111,25 +122,25 @@ type restVersion struct {
 	} `json:"storage-credentials"`
 }
 
-func (r restVersion) version() (version, error) {
-	meta, err := table.ParseMetadataBytes(quoteLongDefaults(r.Metadata))
+func (r restVersion) parse() (catalog.Version, error) {
+	meta, err := catalog.ParseMetadata(r.Metadata)
 	if err != nil {
-		return version{}, fmt.Errorf("the catalog sends metadata that Serac cannot read: %w", err)
+		return catalog.Version{}, fmt.Errorf("the catalog sends metadata that Serac cannot read: %w", err)
 	}
-	return version{meta: meta, location: r.Location}, nil
+	return catalog.Version{Meta: meta, Location: r.Location}, nil
 }
 
-func (c *restCatalog) fetch(ctx context.Context, id Ident) (out restVersion, err error) {
+func (c *restCatalog) fetch(ctx context.Context, id catalog.Ident) (out restVersion, err error) {
 	err = c.do(ctx, http.MethodGet, restTable(id), nil, &out)
 	if c.absent(ctx, id, err) {
-		return out, ErrNoTable
+		return out, catalog.ErrNoTable
 	}
 	return out, err
 }
 
 // granted is the answer's version, with what the catalog says of how to reach it.
-func (c *restCatalog) granted(ctx context.Context, id Ident, answer restVersion) (version, error) {
-	v, err := answer.version()
+func (c *restCatalog) granted(ctx context.Context, id catalog.Ident, answer restVersion) (catalog.Version, error) {
+	v, err := answer.parse()
 	if err != nil {
 		return v, err
 	}
@@ -139,81 +150,90 @@ func (c *restCatalog) granted(ctx context.Context, id Ident, answer restVersion)
 	}
 	const planning = "scan-planning-mode"
 	if strings.EqualFold(cmp.Or(answer.Config[planning], settings[planning]), "server") {
-		v.barred = refusal{"the catalog plans this table's scans itself ('" + planning + "' is 'server'), as it may to hide rows or columns, " +
-			"and Serac cannot follow such a plan; use an engine that can, or have the catalog allow 'client'"}
+		v.Barred = catalog.Refusal("the catalog plans this table's scans itself ('" + planning + "' is 'server'), as it may to hide rows or columns, " +
+			"and Serac cannot follow such a plan; use an engine that can, or have the catalog allow 'client'")
 	}
-	v.token, v.remote = answer.Config["token"], c.vendedStorage(id, settings, answer)
+	v.Token, v.Remote = answer.Config["token"], c.vendedStorage(id, settings, answer)
 	return v, nil
 }
 
-func (c *restCatalog) load(ctx context.Context, id Ident) (version, error) {
+func (c *restCatalog) Load(ctx context.Context, id catalog.Ident) (catalog.Version, error) {
 	answer, err := c.fetch(ctx, id)
 	if err != nil {
-		return version{}, err
+		return catalog.Version{}, err
 	}
 	if answer.Location == "" { // some servers list a table that is only staged
-		return version{}, ErrNoTable
+		return catalog.Version{}, catalog.ErrNoTable
 	}
 	return c.granted(ctx, id, answer)
 }
 
-func (c *restCatalog) commit(ctx context.Context, id Ident, p proposal) (version, error) {
-	updates, lost := p.updates, ErrConflict
-	if p.base.location == "" {
-		updates, lost = append(creationSteps(p.base.meta), updates...), ErrTableExists
+func (c *restCatalog) Commit(ctx context.Context, id catalog.Ident, p catalog.Proposal) (catalog.Version, error) {
+	updates, lost := p.Updates, catalog.ErrConflict
+	if p.Base.Location == "" {
+		updates, lost = append(creationSteps(p.Base.Meta), updates...), catalog.ErrTableExists
 	}
 	// No requirement can say "no new tag", and the server would drop one with its snapshot.
 	if slices.ContainsFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateRemoveSnapshots }) {
-		if moved, err := c.moved(ctx, id, p.base); err != nil || moved {
-			return version{}, notApplied{cmp.Or(err, ErrConflict)}
+		if moved, err := c.moved(ctx, id, p.Base); err != nil || moved {
+			return catalog.Version{}, catalog.NotApplied(cmp.Or(err, catalog.ErrConflict))
 		}
 	}
 	var answer restVersion
-	in := jsonObject{"identifier": restIdent(id), "requirements": p.requirements, "updates": updates}
-	err := c.doWith(ctx, p.base.token, http.MethodPost, restTable(id), in, &answer)
-	if closed(err) && p.base.token != "" { // it may have expired since the table was loaded
-		if now, loadErr := c.fetch(ctx, id); loadErr == nil && now.Config["token"] != p.base.token {
+	in := jsonObject{"identifier": restIdent(id), "requirements": p.Requirements, "updates": updates}
+	err := c.doWith(ctx, p.Base.Token, http.MethodPost, restTable(id), in, &answer)
+	if catalog.Refused(err) && p.Base.Token != "" { // it may have expired since the table was loaded
+		if now, loadErr := c.fetch(ctx, id); loadErr == nil && now.Config["token"] != p.Base.Token {
 			err = c.doWith(ctx, now.Config["token"], http.MethodPost, restTable(id), in, &answer)
 		}
 	}
 	switch {
 	case err == nil:
-		return answer.version()
-	case answered(err, http.StatusConflict), p.base.location != "" && c.absent(ctx, id, err):
-		return version{}, lost
-	case answered(err, http.StatusBadRequest) && p.base.location != "":
+		return answer.parse()
+	case answered(err, http.StatusConflict), p.Base.Location != "" && c.absent(ctx, id, err):
+		return catalog.Version{}, lost
+	case answered(err, http.StatusBadRequest) && p.Base.Location != "":
 		// A commit to another branch takes our sequence number, which some servers call a bad request.
-		if moved, _ := c.moved(ctx, id, p.base); moved {
-			return version{}, ErrConflict
+		if moved, _ := c.moved(ctx, id, p.Base); moved {
+			return catalog.Version{}, catalog.ErrConflict
 		}
 	}
-	return version{}, err
+	return catalog.Version{}, err
 }
 
-func (c *restCatalog) moved(ctx context.Context, id Ident, base version) (bool, error) {
+func (c *restCatalog) moved(ctx context.Context, id catalog.Ident, base catalog.Version) (bool, error) {
 	now, err := c.fetch(ctx, id)
-	return err == nil && now.Location != base.location, err
+	return err == nil && now.Location != base.Location, err
 }
 
-func (c *restCatalog) register(ctx context.Context, id Ident, metadataLocation string) error {
+func (c *restCatalog) Register(ctx context.Context, id catalog.Ident, metadataLocation string) error {
 	err := c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/register", jsonObject{"name": id.Name, "metadata-location": metadataLocation}, nil)
-	return meaning(err, http.StatusConflict, ErrTableExists)
+	return meaning(err, http.StatusConflict, catalog.ErrTableExists)
 }
 
-func (c *restCatalog) drop(ctx context.Context, id Ident) error {
+func (c *restCatalog) Drop(ctx context.Context, id catalog.Ident) error {
 	err := c.do(ctx, http.MethodDelete, restTable(id), nil, nil)
 	if c.absent(ctx, id, err) {
-		return ErrNoTable
+		return catalog.ErrNoTable
 	}
 	return err
 }
 
-func (c *restCatalog) rename(ctx context.Context, from, to Ident) error {
+func (c *restCatalog) Rename(ctx context.Context, from, to catalog.Ident) error {
 	err := c.do(ctx, http.MethodPost, "tables/rename", jsonObject{"source": restIdent(from), "destination": restIdent(to)}, nil)
-	return meaning(err, http.StatusConflict, ErrTableExists)
+	return meaning(err, http.StatusConflict, catalog.ErrTableExists)
 }
 
-func (c *restCatalog) close() error {
+func (c *restCatalog) Close() error {
 	c.client.CloseIdleConnections()
 	return nil
+}
+
+// ForJava keeps 'warehouse' as it was typed, since here it is a name and no folder.
+func (c *restCatalog) ForJava(name string, properties map[string]string) string {
+	delete(properties, tableRootProperty)
+	if warehouse := c.properties["warehouse"]; warehouse != "" {
+		properties["warehouse"] = warehouse
+	}
+	return name
 }

@@ -1,4 +1,5 @@
-package lake
+// Package sqldb is the catalog in SQLite or PostgreSQL.
+package sqldb
 
 import (
 	"cmp"
@@ -9,6 +10,9 @@ import (
 	"maps"
 	"strings"
 	"sync"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
 // sqlCatalog keeps one pointer to a metadata file for each table, in the two
@@ -20,7 +24,7 @@ import (
 type sqlCatalog struct {
 	name      string
 	warehouse string
-	files     storage
+	files     filestore.Storage
 	// connect returns nil when the database does not exist and create is false.
 	connect func(ctx context.Context, create bool) (*sql.DB, error)
 
@@ -46,11 +50,14 @@ var sqlCatalogTables = []string{
 
 const sqlTableKey = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
 
-func openSQL(name string, properties map[string]string, files storage) (backend, error) {
+// Type opens such a catalog.
+var Type = catalog.Type{Open: open, Properties: []string{"uri", "jdbc.user", "jdbc.password", "jdbc.schema-version", "catalog-name"}}
+
+func open(name string, properties map[string]string, files filestore.Storage) (catalog.Backend, error) {
 	if properties["warehouse"] == "" {
 		return nil, errors.New("set 'warehouse' to the place for new tables")
 	}
-	warehouse, err := files.absolute(properties["warehouse"])
+	warehouse, err := files.Absolute(properties["warehouse"])
 	if err != nil {
 		return nil, err
 	}
@@ -160,60 +167,60 @@ func (db *sqlConnection) change(ctx context.Context, otherwise error, statement 
 	return err
 }
 
-func (c *sqlCatalog) load(ctx context.Context, id Ident) (version, error) {
+func (c *sqlCatalog) Load(ctx context.Context, id catalog.Ident) (catalog.Version, error) {
 	db, err := c.connection(ctx, false)
 	if err != nil {
-		return version{}, err
+		return catalog.Version{}, err
 	}
 	if db == nil {
-		return version{}, ErrNoTable
+		return catalog.Version{}, catalog.ErrNoTable
 	}
-	return c.files.loadPointed(ctx, func() (string, error) {
+	return catalog.LoadPointed(ctx, c.files, func() (string, error) {
 		found, err := db.strings(ctx, "SELECT metadata_location FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(),
-			c.name, dotted(id.Namespace), id.Name)
+			c.name, catalog.Dotted(id.Namespace), id.Name)
 		if err != nil || len(found) == 0 {
-			return "", cmp.Or(err, ErrNoTable)
+			return "", cmp.Or(err, catalog.ErrNoTable)
 		}
 		return found[0], nil
 	})
 }
 
-func (c *sqlCatalog) stage(ctx context.Context, id Ident, b blueprint) (version, error) {
+func (c *sqlCatalog) Stage(ctx context.Context, id catalog.Ident, b catalog.Blueprint) (catalog.Version, error) {
 	db, err := c.connection(ctx, true)
 	if err != nil {
-		return version{}, err
+		return catalog.Version{}, err
 	}
-	if b.location == "" {
+	if b.Location == "" {
 		parent, err := db.strings(ctx, `SELECT property_value FROM iceberg_namespace_properties
-			WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`, c.name, dotted(id.Namespace))
+			WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'`, c.name, catalog.Dotted(id.Namespace))
 		if err != nil {
-			return version{}, err
+			return catalog.Version{}, err
 		}
-		parent = append(parent, joinPath(c.warehouse, folderName(dotted(id.Namespace))))
-		if b.location, err = c.files.freeLocation(ctx, joinPath(parent[0], folderName(id.Name))); err != nil {
-			return version{}, err
+		parent = append(parent, filestore.Join(c.warehouse, filestore.FolderName(catalog.Dotted(id.Namespace))))
+		if b.Location, err = catalog.FreeLocation(ctx, c.files, filestore.Join(parent[0], filestore.FolderName(id.Name))); err != nil {
+			return catalog.Version{}, err
 		}
 	}
-	return c.files.firstVersion(b)
+	return catalog.FirstVersion(c.files, b)
 }
 
-func (c *sqlCatalog) commit(ctx context.Context, id Ident, p proposal) (version, error) {
+func (c *sqlCatalog) Commit(ctx context.Context, id catalog.Ident, p catalog.Proposal) (catalog.Version, error) {
 	db, err := c.connection(ctx, true)
 	if err != nil {
-		return version{}, err
+		return catalog.Version{}, err
 	}
-	return c.files.commitPointed(ctx, p, func(next version) error {
-		if p.base.location == "" {
-			return c.register(ctx, id, next.location)
+	return catalog.CommitPointed(ctx, c.files, p, func(next catalog.Version) error {
+		if p.Base.Location == "" {
+			return c.Register(ctx, id, next.Location)
 		}
 		// Numbered in order of appearance, which is how SQLite binds them.
-		return db.change(ctx, ErrConflict, `UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2
+		return db.change(ctx, catalog.ErrConflict, `UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2
 			WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $6`,
-			next.location, p.base.location, c.name, dotted(id.Namespace), id.Name, p.base.location)
+			next.Location, p.Base.Location, c.name, catalog.Dotted(id.Namespace), id.Name, p.Base.Location)
 	})
 }
 
-func (c *sqlCatalog) register(ctx context.Context, id Ident, metadataLocation string) error {
+func (c *sqlCatalog) Register(ctx context.Context, id catalog.Ident, metadataLocation string) error {
 	db, err := c.connection(ctx, true)
 	if err != nil {
 		return err
@@ -222,38 +229,38 @@ func (c *sqlCatalog) register(ctx context.Context, id Ident, metadataLocation st
 	if db.typed {
 		column, value = ", iceberg_type", ", 'TABLE'"
 	}
-	return db.change(ctx, ErrTableExists, "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location"+
-		column+") VALUES ($1, $2, $3, $4"+value+") ON CONFLICT DO NOTHING", c.name, dotted(id.Namespace), id.Name, metadataLocation)
+	return db.change(ctx, catalog.ErrTableExists, "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location"+
+		column+") VALUES ($1, $2, $3, $4"+value+") ON CONFLICT DO NOTHING", c.name, catalog.Dotted(id.Namespace), id.Name, metadataLocation)
 }
 
-func (c *sqlCatalog) drop(ctx context.Context, id Ident) error {
+func (c *sqlCatalog) Drop(ctx context.Context, id catalog.Ident) error {
 	db, err := c.connection(ctx, true)
 	if err != nil {
 		return err
 	}
-	return db.change(ctx, ErrNoTable, "DELETE FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(), c.name, dotted(id.Namespace), id.Name)
+	return db.change(ctx, catalog.ErrNoTable, "DELETE FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(), c.name, catalog.Dotted(id.Namespace), id.Name)
 }
 
-func (c *sqlCatalog) rename(ctx context.Context, from, to Ident) error {
+func (c *sqlCatalog) Rename(ctx context.Context, from, to catalog.Ident) error {
 	db, err := c.connection(ctx, true)
 	if err != nil {
 		return err
 	}
-	return db.change(ctx, ErrNoTable, `UPDATE iceberg_tables SET table_namespace = $1, table_name = $2
+	return db.change(ctx, catalog.ErrNoTable, `UPDATE iceberg_tables SET table_namespace = $1, table_name = $2
 		WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5`+db.onlyTables(),
-		dotted(to.Namespace), to.Name, c.name, dotted(from.Namespace), from.Name)
+		catalog.Dotted(to.Namespace), to.Name, c.name, catalog.Dotted(from.Namespace), from.Name)
 }
 
-func (c *sqlCatalog) tables(ctx context.Context, namespace []string) ([]string, error) {
+func (c *sqlCatalog) Tables(ctx context.Context, namespace []string) ([]string, error) {
 	db, err := c.connection(ctx, false)
 	if db == nil {
 		return nil, err
 	}
 	return db.strings(ctx, "SELECT table_name FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2"+db.onlyTables(),
-		c.name, dotted(namespace))
+		c.name, catalog.Dotted(namespace))
 }
 
-func (c *sqlCatalog) namespaces(ctx context.Context, _ scope) ([][]string, error) {
+func (c *sqlCatalog) Namespaces(ctx context.Context, _ catalog.Scope) ([][]string, error) {
 	db, err := c.connection(ctx, false)
 	if db == nil {
 		return nil, err
@@ -267,7 +274,7 @@ func (c *sqlCatalog) namespaces(ctx context.Context, _ scope) ([][]string, error
 	return all, err
 }
 
-func (c *sqlCatalog) createNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
+func (c *sqlCatalog) CreateNamespace(ctx context.Context, namespace []string, properties map[string]string) error {
 	db, err := c.connection(ctx, true)
 	if err != nil {
 		return err
@@ -275,7 +282,7 @@ func (c *sqlCatalog) createNamespace(ctx context.Context, namespace []string, pr
 	all := map[string]string{"exists": "true"} // how other engines mark a namespace with no properties
 	maps.Copy(all, properties)
 	if location := all["location"]; location != "" {
-		if all["location"], err = c.files.absolute(location); err != nil {
+		if all["location"], err = c.files.Absolute(location); err != nil {
 			return err
 		}
 	}
@@ -284,22 +291,22 @@ func (c *sqlCatalog) createNamespace(ctx context.Context, namespace []string, pr
 	for key, value := range all {
 		n := len(args)
 		rows = append(rows, fmt.Sprintf("($%d, $%d, $%d, $%d)", n+1, n+2, n+3, n+4))
-		args = append(args, c.name, dotted(namespace), key, value)
+		args = append(args, c.name, catalog.Dotted(namespace), key, value)
 	}
-	return db.change(ctx, ErrNamespaceExists, "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES "+
+	return db.change(ctx, catalog.ErrNamespaceExists, "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES "+
 		strings.Join(rows, ", ")+" ON CONFLICT DO NOTHING", args...)
 }
 
-func (c *sqlCatalog) dropNamespace(ctx context.Context, namespace []string) error {
+func (c *sqlCatalog) DropNamespace(ctx context.Context, namespace []string) error {
 	db, err := c.connection(ctx, true)
 	if err != nil {
 		return err
 	}
-	return db.change(ctx, nil, "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", c.name, dotted(namespace))
+	return db.change(ctx, nil, "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", c.name, catalog.Dotted(namespace))
 }
 
-// close leaves the catalog able to connect again, so a commit that a Hook kept can still land.
-func (c *sqlCatalog) close() error {
+// Close leaves the catalog able to connect again, so a commit that a Hook kept can still land.
+func (c *sqlCatalog) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	db := c.db

@@ -1,4 +1,4 @@
-package lake
+package rest
 
 import (
 	"bytes"
@@ -19,6 +19,8 @@ import (
 
 	"serac/internal/storage/awsauth"
 	"serac/internal/storage/dial"
+	"serac/internal/table/catalog"
+	"serac/internal/table/catalog/internal/paced"
 )
 
 // restClient makes authorised calls to a REST catalog. It repeats a call only
@@ -26,7 +28,7 @@ import (
 type restClient struct {
 	base       string
 	properties map[string]string // the user's, never the server's
-	client     *pacedClient
+	client     *paced.Client
 	aws        func() (aws.Config, error) // nil unless requests are signed
 
 	mu      sync.Mutex
@@ -46,7 +48,7 @@ func newRESTClient(properties map[string]string) (*restClient, error) {
 		return nil, err
 	}
 	c := &restClient{base: strings.TrimSuffix(strings.TrimRight(properties["uri"], "/"), "/v1") + "/v1/",
-		properties: properties, client: newPacedClient(dialer), token: properties["token"]}
+		properties: properties, client: paced.New(dialer), token: properties["token"]}
 	if strings.EqualFold(properties["rest.sigv4-enabled"], "true") {
 		signing := maps.Clone(properties)
 		signing["rest.region"] = cmp.Or(properties["rest.signing-region"], properties["rest.region"])
@@ -70,7 +72,7 @@ func (e *restError) Error() string {
 // Is knows that a request which is at fault, or one too many, is not carried out.
 func (e *restError) Is(target error) bool {
 	const clientGone = 499 // from a proxy, as 408 may be, which has passed the request on
-	return target == errNotApplied && e.status/100 == 4 && e.status != http.StatusRequestTimeout && e.status != clientGone
+	return target == catalog.ErrNotApplied && e.status/100 == 4 && e.status != http.StatusRequestTimeout && e.status != clientGone
 }
 
 // answeredWith reports whether the catalog, or anything in front of it, gave one of these statuses.
@@ -89,26 +91,25 @@ func answered(err error, status int) bool {
 func (c *restClient) call(ctx context.Context, own, method, path string, in, out any) (err error) {
 	var body []byte
 	if in != nil {
-		if body, err = json.Marshal(in); err != nil {
+		if body, err = catalog.Marshal(in); err != nil {
 			return err
 		}
-		body = unquoteLongDefaults(body)
 	}
 	for refused := ""; ; {
 		token := own
 		if own == "" {
 			if token, err = c.bearer(ctx, refused); err != nil {
-				return notApplied{err}
+				return catalog.NotApplied(err)
 			}
 		}
-		response, answer, err := c.client.exchange(ctx, func() (*http.Request, error) { return c.request(ctx, method, path, token, body) })
+		response, answer, err := c.client.Exchange(ctx, func() (*http.Request, error) { return c.request(ctx, method, path, token, body) })
 		if err != nil {
 			return err
 		}
 		status := response.StatusCode
 		expired := status == http.StatusUnauthorized || status == 419
 		if status/100 == 2 {
-			return decodeAnswer(answer, out)
+			return paced.Decode(answer, out)
 		}
 		if expired && own == "" && refused == "" && c.properties["credential"] != "" {
 			refused = token
@@ -120,7 +121,7 @@ func (c *restClient) call(ctx context.Context, own, method, path string, in, out
 		_ = json.Unmarshal(answer, &failure) // a proxy's page has only its status
 		e := &restError{status, failure.Error.Type, c.clean(failure.Error.Message, token)}
 		if expired || status == http.StatusForbidden {
-			return refusal{e.Error() + "; check 'token' or 'credential', and what it may do"}
+			return catalog.Refusal(e.Error() + "; check 'token' or 'credential', and what it may do")
 		}
 		return e
 	}
@@ -174,7 +175,7 @@ func (c *restClient) bearer(ctx context.Context, refused string) (string, error)
 			form.Set(key, value)
 		}
 	}
-	response, answer, err := c.client.exchange(ctx, func() (*http.Request, error) {
+	response, answer, err := c.client.Exchange(ctx, func() (*http.Request, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost,
 			cmp.Or(c.properties["oauth2-server-uri"], c.base+"oauth/tokens"), strings.NewReader(form.Encode()))
 		if err == nil {
@@ -196,7 +197,7 @@ func (c *restClient) bearer(ctx context.Context, refused string) (string, error)
 		if status >= 500 || status == http.StatusTooManyRequests {
 			return "", errors.New(message)
 		}
-		return "", refusal{message + "; check 'credential', 'scope' and 'oauth2-server-uri'"}
+		return "", catalog.Refusal(message + "; check 'credential', 'scope' and 'oauth2-server-uri'")
 	}
 	c.token, c.renewAt = grant.Token, time.Time{}
 	if seconds, _ := grant.Seconds.Int64(); seconds > 0 {
@@ -213,5 +214,5 @@ func (c *restClient) clean(text, token string) string {
 			secrets = append(secrets, value)
 		}
 	}
-	return withoutSecrets(text, secrets...)
+	return catalog.WithoutSecrets(text, secrets...)
 }

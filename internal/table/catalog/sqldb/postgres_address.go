@@ -1,4 +1,4 @@
-package lake
+package sqldb
 
 import (
 	"cmp"
@@ -19,6 +19,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"serac/internal/table/catalog"
 )
 
 // postgresScheme accepts libpq's, JDBC's and SQLAlchemy's spellings.
@@ -110,7 +112,7 @@ func postgresConfig(properties map[string]string) (*pgx.ConnConfig, error) {
 	}
 	if err != nil {
 		reason := strings.TrimPrefix(err.Error(), "cannot parse ``: ")
-		return nil, fmt.Errorf("'uri': %s", withoutSecrets(reason, p["password"], p["sslpassword"]))
+		return nil, fmt.Errorf("'uri': %s", catalog.WithoutSecrets(reason, p["password"], p["sslpassword"]))
 	}
 	// The dialer looks names up, within its time limit.
 	config.LookupFunc = func(_ context.Context, host string) ([]string, error) {

@@ -1,4 +1,4 @@
-package lake
+package rest
 
 import (
 	"cmp"
@@ -9,16 +9,19 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"serac/internal/table/catalog"
+	"serac/internal/table/filestore"
 )
 
-// stage creates the table outright when it can do no better: Glue's endpoint and S3 Tables refuse to stage.
-func (c *restCatalog) stage(ctx context.Context, id Ident, b blueprint) (version, error) {
-	in := jsonObject{"name": id.Name, "schema": b.schema, "partition-spec": b.spec, "write-order": b.order,
-		"properties": b.properties, "stage-create": !b.empty}
-	if b.location != "" {
-		location, err := c.files.absolute(b.location)
+// Stage creates the table outright when it can do no better: Glue's endpoint and S3 Tables refuse to stage.
+func (c *restCatalog) Stage(ctx context.Context, id catalog.Ident, b catalog.Blueprint) (catalog.Version, error) {
+	in := jsonObject{"name": id.Name, "schema": b.Schema, "partition-spec": b.Spec, "write-order": b.Order,
+		"properties": b.Properties, "stage-create": !b.Empty}
+	if b.Location != "" {
+		location, err := c.files.Absolute(b.Location)
 		if err != nil {
-			return version{}, err
+			return catalog.Version{}, err
 		}
 		in["location"] = location
 	}
@@ -26,18 +29,18 @@ func (c *restCatalog) stage(ctx context.Context, id Ident, b blueprint) (version
 	send := func() error { return c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/tables", in, &answer) }
 	err := send()
 	refusals := []int{http.StatusBadRequest, http.StatusNotAcceptable, http.StatusUnprocessableEntity, http.StatusNotImplemented}
-	if !b.empty && answeredWith(err, refusals...) {
+	if !b.Empty && answeredWith(err, refusals...) {
 		in["stage-create"] = false
 		err = send()
 	}
 	// Glue's endpoint chooses no location itself.
-	if b.location == "" && answeredWith(err, http.StatusBadRequest) && strings.Contains(strings.ToLower(err.Error()), "location") {
+	if b.Location == "" && answeredWith(err, http.StatusBadRequest) && strings.Contains(strings.ToLower(err.Error()), "location") {
 		if in["location"], err = c.locationFor(ctx, id, err); err == nil {
 			err = send()
 		}
 	}
 	if err != nil {
-		return version{}, c.unlessTaken(ctx, id, err)
+		return catalog.Version{}, c.unlessTaken(ctx, id, err)
 	}
 	if in["stage-create"] == true {
 		answer.Location = ""
@@ -46,30 +49,30 @@ func (c *restCatalog) stage(ctx context.Context, id Ident, b blueprint) (version
 }
 
 // unlessTaken also knows a server that loses a race to create the table, and fails with its database's error.
-func (c *restCatalog) unlessTaken(ctx context.Context, id Ident, err error) error {
+func (c *restCatalog) unlessTaken(ctx context.Context, id catalog.Ident, err error) error {
 	if answered(err, http.StatusInternalServerError) {
-		if _, loadErr := c.load(ctx, id); loadErr == nil {
-			return ErrTableExists
+		if _, loadErr := c.Load(ctx, id); loadErr == nil {
+			return catalog.ErrTableExists
 		}
 	}
-	return meaning(err, http.StatusConflict, ErrTableExists)
+	return meaning(err, http.StatusConflict, catalog.ErrTableExists)
 }
 
 // locationFor returns a folder in the namespace's that no other table has had.
-func (c *restCatalog) locationFor(ctx context.Context, id Ident, demand error) (string, error) {
+func (c *restCatalog) locationFor(ctx context.Context, id catalog.Ident, demand error) (string, error) {
 	var out struct{ Properties map[string]string }
 	if err := c.do(ctx, http.MethodGet, restNamespace(id.Namespace), nil, &out); err != nil {
 		return "", err
 	}
 	parent := cmp.Or(out.Properties["location"], out.Properties["locationUri"])
 	if parent == "" && c.properties[tableRootProperty] != "" {
-		parent = joinPath(c.properties[tableRootProperty], folderName(dotted(id.Namespace)))
+		parent = filestore.Join(c.properties[tableRootProperty], filestore.FolderName(catalog.Dotted(id.Namespace)))
 	}
 	if parent == "" {
-		return "", refusal{fmt.Sprintf("%v; namespace %s has no location, so set the catalog's '%s' to a folder for new tables",
-			demand, dotted(id.Namespace), tableRootProperty)}
+		return "", catalog.Refusal(fmt.Sprintf("%v; namespace %s has no location, so set the catalog's '%s' to a folder for new tables",
+			demand, catalog.Dotted(id.Namespace), tableRootProperty))
 	}
-	return c.files.absolute(joinPath(parent, folderName(id.Name)+"-"+uuid.NewString()[:8]))
+	return c.files.Absolute(filestore.Join(parent, filestore.FolderName(id.Name)+"-"+uuid.NewString()[:8]))
 }
 
 // tableRootProperty does what 'warehouse' does for other catalogs. For a REST catalog, that one is a name.

@@ -1,4 +1,6 @@
-package lake
+// Package paced calls a catalog over HTTP, and repeats only what was surely not carried out.
+// It must not know routes or keys.
+package paced
 
 import (
 	"bytes"
@@ -15,31 +17,33 @@ import (
 	"time"
 
 	"serac/internal/storage/dial"
+	"serac/internal/table/catalog"
 )
 
-// pacedClient calls a catalog over HTTP, and holds back when the catalog asks it to.
-type pacedClient struct {
+// Client calls a catalog over HTTP, and holds back when the catalog asks it to.
+type Client struct {
 	*http.Client
 	patience  time.Duration // the longest that one call waits in all
 	notBefore atomic.Int64  // in Unix nanoseconds; it binds later calls too
 }
 
-func newPacedClient(dialer dial.Dialer) *pacedClient {
-	return &pacedClient{Client: dialer.HTTPClient(), patience: dialer.Timeout}
+// New returns a client whose patience is the dialer's.
+func New(dialer dial.Dialer) *Client {
+	return &Client{Client: dialer.HTTPClient(), patience: dialer.Timeout}
 }
 
-// exchange sends a request until it is not turned away as one too many, within
+// Exchange sends a request until it is not turned away as one too many, within
 // reason. The request is built each time, since a signature grows old.
-func (c *pacedClient) exchange(ctx context.Context, build func() (*http.Request, error)) (*http.Response, []byte, error) {
+func (c *Client) Exchange(ctx context.Context, build func() (*http.Request, error)) (*http.Response, []byte, error) {
 	const attempts, firstPause = 6, 100 * time.Millisecond
 	deadline := time.Now().Add(c.patience)
 	for attempt := 1; ; attempt++ {
 		if err := c.await(ctx, deadline); err != nil {
-			return nil, nil, notApplied{err}
+			return nil, nil, catalog.NotApplied(err)
 		}
 		request, err := build()
 		if err != nil {
-			return nil, nil, notApplied{err}
+			return nil, nil, catalog.NotApplied(err)
 		}
 		response, answer, err := c.send(request)
 		if err != nil {
@@ -47,7 +51,7 @@ func (c *pacedClient) exchange(ctx context.Context, build func() (*http.Request,
 		}
 		pause, asked := retryAfter(response.Header.Get("Retry-After"))
 		unavailable := response.StatusCode == http.StatusServiceUnavailable && asked
-		if !throttled(response, answer) && !unavailable {
+		if !Throttled(response, answer) && !unavailable {
 			return response, answer, nil
 		}
 		if !asked {
@@ -61,7 +65,7 @@ func (c *pacedClient) exchange(ctx context.Context, build func() (*http.Request,
 	}
 }
 
-func (c *pacedClient) await(ctx context.Context, deadline time.Time) error {
+func (c *Client) await(ctx context.Context, deadline time.Time) error {
 	until := time.Unix(0, c.notBefore.Load())
 	if until.After(deadline) {
 		return fmt.Errorf("the catalog has too many requests, and asks for none in the next %v", time.Until(until).Round(time.Second))
@@ -77,8 +81,8 @@ func (c *pacedClient) await(ctx context.Context, deadline time.Time) error {
 	}
 }
 
-// throttled also knows Glue's way of saying so.
-func throttled(response *http.Response, answer []byte) bool {
+// Throttled reports whether a call was one too many. It also knows Glue's way of saying so.
+func Throttled(response *http.Response, answer []byte) bool {
 	return response.StatusCode == http.StatusTooManyRequests ||
 		response.StatusCode == http.StatusBadRequest && bytes.Contains(answer, []byte(`ThrottlingException"`))
 }
@@ -94,7 +98,7 @@ func retryAfter(header string) (pause time.Duration, given bool) {
 }
 
 // send reads the whole answer. An error leaves the address out.
-func (c *pacedClient) send(request *http.Request) (*http.Response, []byte, error) {
+func (c *Client) send(request *http.Request) (*http.Response, []byte, error) {
 	response, err := c.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
@@ -109,7 +113,8 @@ func (c *pacedClient) send(request *http.Request) (*http.Response, []byte, error
 	return response, answer, nil
 }
 
-func decodeAnswer(answer []byte, out any) error {
+// Decode reads JSON into out, unless that is nil.
+func Decode(answer []byte, out any) error {
 	if out == nil {
 		return nil
 	}
