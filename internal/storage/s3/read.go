@@ -124,7 +124,8 @@ func (f *File) Seek(offset int64, whence int) (int64, error) {
 // Close ends the request that is under way.
 func (f *File) Close() error {
 	body := f.body
-	if f.body = nil; body == nil {
+	f.body = nil
+	if body == nil {
 		return nil
 	}
 	return body.Close()

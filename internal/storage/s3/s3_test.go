@@ -24,7 +24,8 @@ func storeFor(t *testing.T, timeout string, handler http.HandlerFunc) *Store {
 	t.Setenv("AWS_PROFILE", "")
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	s, err := New(map[string]string{"s3.endpoint": server.URL, "s3.access-key-id": "k", "s3.secret-access-key": "s", "socket-timeout-ms": timeout})
+	s, err := New(map[string]string{"s3.endpoint": server.URL, "s3.access-key-id": "k", "s3.secret-access-key": "s",
+		"socket-timeout-ms": timeout})
 	require.NoError(t, err)
 	return s
 }

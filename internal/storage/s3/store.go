@@ -66,7 +66,8 @@ func New(properties map[string]string) (*Store, error) {
 	// Most files go up in one request, since a killed upload in parts leaves hidden ones behind.
 	s := &Store{properties: maps.Clone(properties), partSize: 256 << 20}
 	if text, given := properties[partSizeProperty]; given {
-		if s.partSize, _ = strconv.ParseInt(text, 10, 64); s.partSize < 5<<20 || s.partSize > 5<<30 {
+		s.partSize, _ = strconv.ParseInt(text, 10, 64)
+		if s.partSize < 5<<20 || s.partSize > 5<<30 {
 			return nil, fmt.Errorf("'%s' is '%s'; set it to a number from %d to %d", partSizeProperty, text, 5<<20, int64(5<<30))
 		}
 	}

@@ -34,7 +34,8 @@ func digest(bucket *string, content *io.SectionReader) (*string, error) {
 
 func putWhole(ctx context.Context, client *sdk.Client, in *sdk.PutObjectInput, content *io.SectionReader) (err error) {
 	in.Body = content
-	if in.ContentMD5, err = digest(in.Bucket, content); err == nil {
+	in.ContentMD5, err = digest(in.Bucket, content)
+	if err == nil {
 		_, err = client.PutObject(ctx, in)
 	}
 	return err
@@ -68,7 +69,8 @@ func (s *Store) putParts(ctx context.Context, client *sdk.Client, in *sdk.PutObj
 	}
 	defer func() {
 		if err != nil { // if this fails too, only a lifecycle rule clears the parts
-			_, _ = client.AbortMultipartUpload(context.WithoutCancel(ctx), &sdk.AbortMultipartUploadInput{Bucket: in.Bucket, Key: in.Key, UploadId: upload.UploadId})
+			_, _ = client.AbortMultipartUpload(context.WithoutCancel(ctx),
+				&sdk.AbortMultipartUploadInput{Bucket: in.Bucket, Key: in.Key, UploadId: upload.UploadId})
 		}
 	}()
 	var parts []types.CompletedPart
@@ -109,7 +111,8 @@ func (s *Store) PutNew(ctx context.Context, path string, data []byte) error {
 		return err
 	}
 	stored, err := io.ReadAll(f)
-	if err = errors.Join(err, f.Close()); err == nil && !bytes.Equal(stored, data) {
+	err = errors.Join(err, f.Close())
+	if err == nil && !bytes.Equal(stored, data) {
 		return fmt.Errorf("%s: %w", path, fs.ErrExist)
 	}
 	return err

@@ -69,7 +69,10 @@ func Preview(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL s
 			untouched[ref.SnapshotID] = true
 		} else if ref.Name != lake.MainBranch {
 			o.Refs = append(o.Refs, ref.Name)
-		} else if o.Rows, err = countVisible(ctx, conn, t, holding, conditionSQL); err != nil {
+		} else {
+			o.Rows, err = countVisible(ctx, conn, t, holding, conditionSQL)
+		}
+		if err != nil {
 			return o, err
 		}
 	}
@@ -108,7 +111,8 @@ func planSnapshot(ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.S
 	tasks := slices.DeleteFunc(plan.Tasks, func(task lake.Task) bool {
 		return matches[task.File.Path()].Count() == 0 && len(task.EqualityDeletes) == 0
 	})
-	if c, err = tableio.PlanRewriteWithout(ctx, conn, t, tasks, matches); err != nil {
+	c, err = tableio.PlanRewriteWithout(ctx, conn, t, tasks, matches)
+	if err != nil {
 		return c, 0, err
 	}
 	c.Clean = true
@@ -135,7 +139,8 @@ func CleanRefs(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL
 				restorePoints = append(restorePoints, ref.Name)
 			} else if ref.Name != lake.MainBranch && cleaned[ref.Name] != ref.SnapshotID {
 				var err error
-				if t, err = cleanRef(ctx, conn, t, ref, conditionSQL); err != nil {
+				t, err = cleanRef(ctx, conn, t, ref, conditionSQL)
+				if err != nil {
 					return nil, err
 				}
 				ref, _ = t.Ref(ref.Name)
@@ -190,7 +195,8 @@ func Verify(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL st
 	if err != nil {
 		return r, err
 	}
-	if t, err = t.Reload(ctx); err != nil {
+	t, err = t.Reload(ctx)
+	if err != nil {
 		return r, err
 	}
 	files, err := t.FilesWithValues(ctx)

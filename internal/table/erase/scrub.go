@@ -50,7 +50,8 @@ func Scrub(ctx context.Context, t *lake.Table) (s Scrubbed, err error) {
 	}
 	s.Files, s.Adopted = len(files), adopted
 	s.Table, err = latest(ctx, t, func(t *lake.Table) (*lake.Table, error) {
-		if files, err = t.Unreferenced(ctx); err != nil || len(files) == 0 {
+		files, err = t.Unreferenced(ctx)
+		if err != nil || len(files) == 0 {
 			return t, err
 		}
 		return t.FenceWriters(ctx)

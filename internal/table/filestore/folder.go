@@ -30,7 +30,8 @@ func (s Storage) ListFolder(ctx context.Context, folder string) (root string, fi
 	if _, local := LocalPath(folder); !local && !s3.IsURL(folder) {
 		return "", nil, fmt.Errorf("%s is in a store that Serac cannot reach; give a local folder or s3://BUCKET/FOLDER", folder)
 	}
-	if root, err = s.Absolute(folder); err != nil {
+	root, err = s.Absolute(folder)
+	if err != nil {
 		return "", nil, err
 	}
 	root = strings.TrimRight(root, "/")

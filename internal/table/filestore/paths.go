@@ -25,7 +25,8 @@ func ParsePathMap(pairs []string) (PathMap, error) {
 		}
 		if local, ok := LocalPath(to); ok {
 			var err error
-			if to, err = filepath.Abs(local); err != nil {
+			to, err = filepath.Abs(local)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -16,7 +16,8 @@ func TestPathMap(t *testing.T) {
 		got, _ := m.apply(path)
 		require.Equal(t, want, got)
 	}
-	for _, same := range [][2]string{{"s3a://b/k", "s3://b/k"}, {"file:/x/y", "/x//y"}, {"hdfs://host:1/old/x", "/old/x"}, {"file://localhost/x", "/x"}} {
+	for _, same := range [][2]string{{"s3a://b/k", "s3://b/k"}, {"file:/x/y", "/x//y"}, {"hdfs://host:1/old/x", "/old/x"},
+		{"file://localhost/x", "/x"}} {
 		require.Equal(t, m.key(same[0]), m.key(same[1]))
 	}
 	_, err = ParsePathMap([]string{"/old"})

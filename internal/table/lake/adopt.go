@@ -140,7 +140,8 @@ func (t *Table) GuardAdopted(folder string) map[string]string {
 	if _, chosen := t.meta.Properties()[gcKey]; !chosen {
 		properties[gcKey], properties[gcOwnFilesKey] = "false", "true"
 	}
-	if folders := t.adoptedFolders(); !slices.ContainsFunc(folders, func(known string) bool { return known == folder || t.files.Inside(known, folder) }) {
+	covers := func(known string) bool { return known == folder || t.files.Inside(known, folder) }
+	if folders := t.adoptedFolders(); !slices.ContainsFunc(folders, covers) {
 		properties[adoptedFromKey] = strings.Join(append(folders, folder), "\n")
 	}
 	return properties
@@ -170,7 +171,8 @@ func (a *Alteration) Stage() (*Table, error) {
 		return a.table, err
 	}
 	staged := *a.table
-	if staged.meta, err = table.UpdateTableMetadata(a.table.meta, updates, ""); err != nil {
+	staged.meta, err = table.UpdateTableMetadata(a.table.meta, updates, "")
+	if err != nil {
 		return nil, fmt.Errorf("change table %s: %w", staged.id, err)
 	}
 	staged.staged, staged.evolving, staged.schema = updates, true, toArrowSchema(staged.meta.CurrentSchema())
@@ -200,7 +202,8 @@ func (a *Adopter) Adopt(f FolderFile, footer *Footer, values map[int]Value) (Dat
 	columns, known := a.shapes[footer.Shape]
 	if !known {
 		var err error
-		if columns, err = a.leafColumns(a.names.Match(footer.Fields), len(collectIDs(footer.Fields)) > 0); err != nil {
+		columns, err = a.leafColumns(a.names.Match(footer.Fields), len(collectIDs(footer.Fields)) > 0)
+		if err != nil {
 			return DataFile{}, err
 		}
 		a.shapes[footer.Shape] = columns
@@ -213,7 +216,8 @@ func (a *Adopter) Adopt(f FolderFile, footer *Footer, values map[int]Value) (Dat
 		}
 		s := footer.columns[c]
 		if value, partitions := values[column.ID]; partitions && !s.holdsOnly(value) {
-			return DataFile{}, fmt.Errorf("it has a column %s of its own, which its footer does not show to hold only the value in its path", column.Name)
+			return DataFile{}, fmt.Errorf("it has a column %s of its own, "+
+				"which its footer does not show to hold only the value in its path", column.Name)
 		}
 		if column.Required && !s.repeated && !strings.Contains(a.columnName(column.ID), ".") && (!s.nullsKnown || s.nulls > 0) {
 			return DataFile{}, fmt.Errorf("column %s is NOT NULL, and the file's footer does not show it to be free of NULLs", column.Name)
@@ -221,7 +225,8 @@ func (a *Adopter) Adopt(f FolderFile, footer *Footer, values map[int]Value) (Dat
 		if _, fits := toLiteral(column.Type, s.lower); !fits { // as with text that was stored as plain bytes
 			s.bounded = false
 		}
-		if r.Sizes[column.ID] = s.bytes; a.modes[column.ID].counts && !s.repeated {
+		r.Sizes[column.ID] = s.bytes
+		if a.modes[column.ID].counts && !s.repeated {
 			if err := r.addMetrics(*column, s, a.modes[column.ID]); err != nil {
 				return DataFile{}, err
 			}
@@ -234,7 +239,8 @@ func (a *Adopter) Adopt(f FolderFile, footer *Footer, values map[int]Value) (Dat
 		}
 	}
 	var err error
-	if r.Partition, err = a.partitions.encode(partition); err != nil {
+	r.Partition, err = a.partitions.encode(partition)
+	if err != nil {
 		return DataFile{}, err
 	}
 	b, err := a.partitions.buildFile(r, iceberg.EntryContentData)
@@ -265,7 +271,8 @@ func (a *Adopter) leafColumns(matches []Match, hasIDs bool) (columns []*iceberg.
 		}
 		inner := []*iceberg.NestedField{column}
 		if len(m.Children) > 0 {
-			if inner, err = a.leafColumns(m.Children, hasIDs && !m.Dropped); err != nil {
+			inner, err = a.leafColumns(m.Children, hasIDs && !m.Dropped)
+			if err != nil {
 				return nil, err
 			}
 		}

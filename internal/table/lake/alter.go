@@ -220,7 +220,8 @@ func (t *Table) StageReplacement(d Definition) (*Table, error) {
 		return nil, fmt.Errorf("replace table %s: %w", t.id, err)
 	}
 	staged := *t
-	if staged.meta, err = table.UpdateTableMetadata(t.meta, updates, ""); err != nil {
+	staged.meta, err = table.UpdateTableMetadata(t.meta, updates, "")
+	if err != nil {
 		return nil, fmt.Errorf("replace table %s: %w", t.id, err)
 	}
 	staged.staged, staged.schema = updates, toArrowSchema(staged.meta.CurrentSchema())
@@ -232,7 +233,8 @@ func (a *Alteration) replace(d Definition) (updates []table.Update, err error) {
 		return nil, err
 	}
 	old := a.columns
-	if a.columns, err = a.ids.fields(d.Schema.Fields()); err != nil {
+	a.columns, err = a.ids.fields(d.Schema.Fields())
+	if err != nil {
 		return nil, err
 	}
 	// A column that stays as it was keeps its id, so that branches and changes() still line up.
@@ -253,7 +255,8 @@ func (a *Alteration) replace(d Definition) (updates []table.Update, err error) {
 	if err := a.SetOrder(d.Order); err != nil {
 		return nil, err
 	}
-	if updates, err = a.updates(); len(updates) == 0 {
+	updates, err = a.updates()
+	if len(updates) == 0 {
 		// Never empty, since staged updates are what marks a replacement.
 		updates = append(updates, table.NewSetCurrentSchemaUpdate(a.table.meta.CurrentSchema().ID))
 	}

@@ -49,7 +49,8 @@ func TestAnEmptyPartitionValueIsABoundAndALostOneIsPutBack(t *testing.T) {
 			parts, err = parts.commit(t.Context(), Change{}, func(parent, s *table.Snapshot) ([]iceberg.ManifestFile, error) {
 				manifests, err := parts.manifests(t.Context(), parent)
 				lost := right[0]
-				if lost.LowerBound = nil; len(*lost.UpperBound) == 0 {
+				lost.LowerBound = nil
+				if len(*lost.UpperBound) == 0 {
 					lost.UpperBound = nil
 				}
 				s.Summary = parent.Summary

@@ -141,7 +141,8 @@ func (c *Catalog) stage(ctx context.Context, id Ident, d Definition, empty bool)
 		return nil, fmt.Errorf("create table %s: %w", id, err)
 	}
 	b.Empty = empty
-	if id, err = c.claim(ctx, id); err != nil {
+	id, err = c.claim(ctx, id)
+	if err != nil {
 		return nil, err
 	}
 	v, err := filestore.Hooked(c.hook, "load", id.String(), func() (catalog.Version, error) { return c.backend.Stage(ctx, id, b) })
@@ -162,7 +163,8 @@ func (c *Catalog) Register(ctx context.Context, id Ident, metadataLocation strin
 	if _, err := catalog.ReadMetadata(ctx, c.files, metadataLocation); err != nil {
 		return nil, fmt.Errorf("register table %s: %w", id, err)
 	}
-	if id, err = c.claim(ctx, id); err != nil {
+	id, err = c.claim(ctx, id)
+	if err != nil {
 		return nil, err
 	}
 	err = c.hook.Run("create", id.String(), func() error { return c.backend.Register(ctx, id, metadataLocation) })
@@ -204,7 +206,10 @@ func (c *Catalog) Rename(ctx context.Context, from, to Ident) error {
 	}
 	if strings.EqualFold(from.String(), to.String()) && from.Name != to.Name {
 		to.Namespace = from.Namespace // only the letter case changes
-	} else if to, err = c.claim(ctx, to); err != nil {
+	} else {
+		to, err = c.claim(ctx, to)
+	}
+	if err != nil {
 		return err
 	}
 	if err := c.hook.Run("rename", from.String(), func() error { return c.backend.Rename(ctx, from, to) }); err != nil {

@@ -51,7 +51,8 @@ func typeOfCatalog(properties map[string]string) (catalog.Type, error) {
 	}
 	kind, ok := catalogTypes[name]
 	if !ok {
-		return kind, fmt.Errorf("'type' is %q; set it to one of %s", properties["type"], strings.Join(slices.Sorted(maps.Keys(catalogTypes)), ", "))
+		return kind, fmt.Errorf("'type' is %q; set it to one of %s", properties["type"],
+			strings.Join(slices.Sorted(maps.Keys(catalogTypes)), ", "))
 	}
 	known := slices.Concat(commonProperties, kind.Properties, s3.Properties())
 	for _, key := range slices.Sorted(maps.Keys(properties)) {

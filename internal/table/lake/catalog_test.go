@@ -27,8 +27,9 @@ func TestCatalogOptionsAreCheckedWithoutRepeatingSecrets(t *testing.T) {
 		"did you mean 's3.endpoint'?":          {"type": "hadoop", "warehouse": "s3://b", "s3.endpont": "http://127.0.0.1:1"},
 		"secrets go in 'token'":                {"type": "rest", "uri": "http://me:hunter2@127.0.0.1:1"},
 		"goes in 'jdbc.password'":              {"type": "sql", "warehouse": "w", "uri": "postgresql://me:hunter2/#@127.0.0.1:1/db"},
-		"sslmode":                              {"type": "sql", "warehouse": "w", "uri": "postgresql+psycopg2://me:hunter2@127.0.0.1:1/db?sslmode=maybe"},
-		"'thrift://host:9083'":                 {"type": "iceberg", "catalog-type": "hive", "uri": "127.0.0.1:1"},
+		"sslmode": {"type": "sql", "warehouse": "w",
+			"uri": "postgresql+psycopg2://me:hunter2@127.0.0.1:1/db?sslmode=maybe"},
+		"'thrift://host:9083'": {"type": "iceberg", "catalog-type": "hive", "uri": "127.0.0.1:1"},
 	} {
 		_, err := Open("test", properties, Options{})
 		require.ErrorContains(t, err, want)

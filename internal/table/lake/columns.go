@@ -49,7 +49,8 @@ func editInside(t iceberg.Type, path []string, edit func(fields siblings, fixed 
 	return &iceberg.StructType{FieldList: fields}, nil
 }
 
-var errFixedFields = errors.New("a list has only its element, and a map its key and value; to reach a struct inside, add .element or .value to the path")
+var errFixedFields = errors.New("a list has only its element, and a map its key and value; " +
+	"to reach a struct inside, add .element or .value to the path")
 
 func (a *Alteration) edit(parent []string, edit func(fields siblings, fixed bool) (siblings, error)) error {
 	t, err := editInside(&iceberg.StructType{FieldList: a.columns}, parent, edit)
@@ -173,7 +174,8 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 			f.Type = wider
 			return nil
 		}
-		return fmt.Errorf("column %s cannot change from %s to %s: only INT to BIGINT, FLOAT to DOUBLE and more digits of a DECIMAL need no rewrite; add a new column and UPDATE it",
+		return fmt.Errorf("column %s cannot change from %s to %s: only INT to BIGINT, "+
+			"FLOAT to DOUBLE and more digits of a DECIMAL need no rewrite; add a new column and UPDATE it",
 			catalog.Dotted(path), typeName(f.Type), typeName(wider))
 	})
 }

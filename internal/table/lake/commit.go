@@ -48,7 +48,9 @@ func (t *Table) Commit(ctx context.Context, c Change) (*Table, error) {
 }
 
 // commit adds the snapshot whose manifests and summary build supplies.
-func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *table.Snapshot) ([]iceberg.ManifestFile, error)) (*Table, error) {
+func (t *Table) commit(
+	ctx context.Context, c Change, build func(parent, s *table.Snapshot) ([]iceberg.ManifestFile, error),
+) (*Table, error) {
 	if err := t.CheckWritable(); err != nil {
 		return nil, err
 	}
@@ -67,7 +69,8 @@ func (t *Table) commit(ctx context.Context, c Change, build func(parent, s *tabl
 		}
 	}
 	if c.From != nil {
-		if parent = t.meta.SnapshotByID(*c.From); parent == nil && *c.From != 0 {
+		parent = t.meta.SnapshotByID(*c.From)
+		if parent == nil && *c.From != 0 {
 			return nil, t.noSnapshot(*c.From)
 		}
 	}
@@ -112,7 +115,9 @@ func (t *Table) newSnapshot(parent *table.Snapshot) *table.Snapshot {
 }
 
 // changeManifests returns the new snapshot's manifests and the files that it removes.
-func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, snapshotID int64, c Change) (manifests []iceberg.ManifestFile, removed []DataFile, err error) {
+func (t *Table) changeManifests(
+	ctx context.Context, parent *table.Snapshot, snapshotID int64, c Change,
+) (manifests []iceberg.ManifestFile, removed []DataFile, err error) {
 	old, err := t.manifests(ctx, parent)
 	if err != nil {
 		return nil, nil, err
@@ -134,7 +139,8 @@ func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, sna
 		var part manifestDraft
 		rewrite := merge[m.FilePath()] || lostABound(m) || c.Clean && listsRemovedFiles(m)
 		if len(remove) > 0 || rewrite {
-			if part, err = t.withoutFiles(ctx, m, remove); err != nil {
+			part, err = t.withoutFiles(ctx, m, remove)
+			if err != nil {
 				return nil, nil, err
 			}
 		}
@@ -144,7 +150,8 @@ func (t *Table) changeManifests(ctx context.Context, parent *table.Snapshot, sna
 		}
 		d := drafts[kindOfManifest(m)]
 		// The list has the newest manifest first; entries go oldest first.
-		if d.existing = append(part.existing, d.existing...); !c.Clean {
+		d.existing = append(part.existing, d.existing...)
+		if !c.Clean {
 			d.deleted = append(d.deleted, part.deleted...)
 		}
 		drafts[kindOfManifest(m)] = d

@@ -69,7 +69,8 @@ func (f DataFile) readable() error {
 		return fmt.Errorf("%s is encrypted, which Serac cannot read", f.Path())
 	}
 	if format := string(f.file.FileFormat()); !strings.EqualFold(format, string(iceberg.ParquetFile)) && !f.isDeletionVector() {
-		return fmt.Errorf("%s is an %s file, and Serac reads only Parquet; rewrite the table as Parquet with the engine that wrote it", f.Path(), format)
+		return fmt.Errorf("%s is an %s file, and Serac reads only Parquet; rewrite the table as Parquet with the engine that wrote it",
+			f.Path(), format)
 	}
 	return nil
 }
@@ -108,7 +109,8 @@ func (t *Table) EncodeFile(f DataFile) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Partition, err = p.encode(p.valuesOf(f)); err != nil {
+	r.Partition, err = p.encode(p.valuesOf(f))
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(r)

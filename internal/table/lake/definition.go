@@ -79,7 +79,8 @@ func (d Definition) blueprint() (b catalog.Blueprint, err error) {
 		partitions = append(partitions, field)
 	}
 	b.Spec = iceberg.NewPartitionSpec(partitions...)
-	if b.Order, err = bindOrder(b.Schema, d.Order); err != nil {
+	b.Order, err = bindOrder(b.Schema, d.Order)
+	if err != nil {
 		return b, err
 	}
 	b.Properties = maps.Clone(defaultProperties)
@@ -126,7 +127,8 @@ func (p PartitionField) bind(schema *iceberg.Schema, others []iceberg.PartitionF
 		return iceberg.PartitionField{}, err
 	}
 	field := iceberg.PartitionField{SourceIDs: []int{column.ID}, Name: p.Name, Transform: transform}
-	if field.Name, err = iceberg.GeneratePartitionFieldName(schema, field); err != nil {
+	field.Name, err = iceberg.GeneratePartitionFieldName(schema, field)
+	if err != nil {
 		return field, err
 	}
 	_, identity := transform.(iceberg.IdentityTransform)
@@ -196,7 +198,8 @@ func (t *Table) Partitions() []PartitionField {
 func (t *Table) Order() []SortField {
 	var order []SortField
 	for _, f := range t.meta.SortOrder().Fields() {
-		order = append(order, SortField{t.describeField(f.SourceID(), f.Transform), f.Direction == table.SortDESC, f.NullOrder == table.NullsLast})
+		order = append(order, SortField{t.describeField(f.SourceID(), f.Transform), f.Direction == table.SortDESC,
+			f.NullOrder == table.NullsLast})
 	}
 	return order
 }

@@ -106,11 +106,13 @@ func (f partitionField) project(op FilterOp, v Value) (FilterOp, Value, bool) {
 	n, whole := v.(int64)
 	switch op {
 	case Less:
-		if op = LessOrEqual; whole && n-1 < n {
+		op = LessOrEqual
+		if whole && n-1 < n {
 			v = n - 1
 		}
 	case Greater:
-		if op = GreaterOrEqual; whole && n+1 > n {
+		op = GreaterOrEqual
+		if whole && n+1 > n {
 			v = n + 1
 		}
 	}

@@ -23,7 +23,8 @@ type metricsMode struct {
 }
 
 func parseMetricsMode(text string) (metricsMode, bool) {
-	switch text = strings.ToLower(text); text {
+	text = strings.ToLower(text)
+	switch text {
 	case "none":
 		return metricsMode{}, true
 	case "counts":
@@ -106,7 +107,8 @@ func (r *fileRecord) addMetrics(field iceberg.NestedField, s columnSummary, mode
 	if mode.bounds == 0 || !s.bounded || s.lower == nil || !orderedAlike(field.Type, first, last) {
 		return nil
 	}
-	if r.Lower[field.ID], err = encodeValue(field.Type, cutLower(s.lower, mode.bounds)); err != nil {
+	r.Lower[field.ID], err = encodeValue(field.Type, cutLower(s.lower, mode.bounds))
+	if err != nil {
 		return err
 	}
 	if upper := cutUpper(s.upper, mode.bounds); upper != nil {

@@ -8,7 +8,8 @@ import (
 )
 
 func FuzzCutBoundsStillBound(f *testing.F) {
-	for _, seed := range []string{"", "abc", "abcdef", "ab\U0010FFFF\U0010FFFFz", "\U0010FFFF\U0010FFFF\U0010FFFF\U0010FFFF", "ab\uD7FFz", "a長\xe9\x95", "\xff\xff\xff\xff"} {
+	for _, seed := range []string{"", "abc", "abcdef", "ab\U0010FFFF\U0010FFFFz", "\U0010FFFF\U0010FFFF\U0010FFFF\U0010FFFF", "ab\uD7FFz",
+		"a長\xe9\x95", "\xff\xff\xff\xff"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

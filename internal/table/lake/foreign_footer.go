@@ -62,7 +62,8 @@ func (c *Catalog) ReadFooter(ctx context.Context, f FolderFile) (footer *Footer,
 	case faults.SectionReader == nil || faults.err != nil:
 		return nil, cmp.Or(faults.err, err)
 	}
-	return nil, fmt.Errorf("%s is cut off, damaged or not Parquet (%s); if it is being written, try again afterwards, and otherwise restore or remove it",
+	return nil, fmt.Errorf("%s is cut off, damaged or not Parquet (%s); "+
+		"if it is being written, try again afterwards, and otherwise restore or remove it",
 		f.Path, strings.TrimPrefix(err.Error(), "parquet: "))
 }
 
@@ -90,10 +91,12 @@ func (r *readFaults) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func summarizeFooter(meta *metadata.FileMetaData, size int64) (f *Footer, err error) {
-	if f, err = footerColumns(meta); err != nil {
+	f, err = footerColumns(meta)
+	if err != nil {
 		return nil, err
 	}
-	if f.splits, err = splitOffsets(meta); err != nil {
+	f.splits, err = splitOffsets(meta)
+	if err != nil {
 		return nil, err
 	}
 	var bytes int64
@@ -178,7 +181,8 @@ func footerColumns(meta *metadata.FileMetaData) (*Footer, error) {
 				}
 				fmt.Fprint(&shape, f.Type, column.PhysicalType(), keys[ZonelessKey])
 				var unfit string
-				if f.Type, unfit = heldType(f.Type, column); unfit != "" && footer.Unfit == "" {
+				f.Type, unfit = heldType(f.Type, column)
+				if unfit != "" && footer.Unfit == "" {
 					footer.Unfit = "its column " + column.Path() + " holds " + unfit
 				}
 			}

@@ -35,7 +35,8 @@ func MetadataTables() []string { return slices.Sorted(maps.Keys(metadataTables))
 func (t *Table) WriteMetadataTable(ctx context.Context, name string, at *Snapshot, path string) (err error) {
 	meta := t.meta
 	if at != nil {
-		if meta, err = table.UpdateTableMetadata(meta, []table.Update{Ref{Name: MainBranch, SnapshotID: at.ID}.update()}, ""); err != nil {
+		meta, err = table.UpdateTableMetadata(meta, []table.Update{Ref{Name: MainBranch, SnapshotID: at.ID}.update()}, "")
+		if err != nil {
 			return err
 		}
 	}

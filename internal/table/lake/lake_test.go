@@ -104,11 +104,13 @@ func TestNamesMatchWithoutRegardToCase(t *testing.T) {
 // reads, and other engines do neither.
 func TestPathsAreBareAbsoluteAndInsideTheWarehouse(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my data%20 100%?#")
-	table, err := openWarehouse(t, dir, nil).Create(t.Context(), Ident{Namespace: []string{".."}, Name: "../a b"}, Definition{Schema: partsSchema})
+	table, err := openWarehouse(t, dir, nil).Create(t.Context(), Ident{Namespace: []string{".."}, Name: "../a b"},
+		Definition{Schema: partsSchema})
 	require.NoError(t, err)
 	files := writeParts(t, table, `[{"n": 1}]`)
 	table = commit(t, table, Change{Add: files})
-	for _, path := range []string{files[0].Path(), table.MetadataLocation(), table.meta.CurrentSnapshot().ManifestList, filepath.Join(dir, "catalog.db")} {
+	for _, path := range []string{files[0].Path(), table.MetadataLocation(), table.meta.CurrentSnapshot().ManifestList,
+		filepath.Join(dir, "catalog.db")} {
 		require.True(t, strings.HasPrefix(filepath.Clean(path), dir+"/"), path)
 		require.FileExists(t, path)
 		exists, err := table.FileExists(t.Context(), "file://"+path)
@@ -207,7 +209,8 @@ func TestRecordsRoundTrip(t *testing.T) {
 
 func TestAPendingFileSurvivesEvolution(t *testing.T) {
 	c := openWarehouse(t, t.TempDir(), nil)
-	table, err := c.Create(t.Context(), partsID, Definition{Schema: partsSchema, Partitions: []PartitionField{{Column: "n"}, {Column: "name"}}})
+	table, err := c.Create(t.Context(), partsID,
+		Definition{Schema: partsSchema, Partitions: []PartitionField{{Column: "n"}, {Column: "name"}}})
 	require.NoError(t, err)
 	staging, err := table.NewStaging()
 	require.NoError(t, err)
@@ -221,7 +224,8 @@ func TestAPendingFileSurvivesEvolution(t *testing.T) {
 
 	a := table.Alter()
 	require.NoError(t, errors.Join(a.WidenColumn([]string{"n"}, arrow.PrimitiveTypes.Int64), a.RenameColumn([]string{"n"}, "big n"),
-		a.DropPartition(PartitionField{Column: "name"}), a.DropColumn([]string{"name"}), a.AddPartition(PartitionField{Column: "big n", Transform: "bucket", Arg: 4})))
+		a.DropPartition(PartitionField{Column: "name"}), a.DropColumn([]string{"name"}), a.AddPartition(PartitionField{Column: "big n",
+			Transform: "bucket", Arg: 4})))
 	table, err = a.Commit(t.Context())
 	require.NoError(t, err)
 	decoded, err := table.DecodeFile(encoded)
@@ -278,7 +282,8 @@ func TestACutOffManifestIsAnErrorAndNotFewerRows(t *testing.T) {
 
 func TestAFileThatIsNotParquetIsRefusedByName(t *testing.T) {
 	table := createParts(t, openWarehouse(t, t.TempDir(), nil))
-	b, err := iceberg.NewDataFileBuilder(table.meta.PartitionSpec(), iceberg.EntryContentData, "/rows.orc", iceberg.OrcFile, nil, nil, nil, 1, 1)
+	b, err := iceberg.NewDataFileBuilder(table.meta.PartitionSpec(), iceberg.EntryContentData, "/rows.orc", iceberg.OrcFile, nil, nil,
+		nil, 1, 1)
 	require.NoError(t, err)
 	_, err = table.Layouts(t.Context(), []DataFile{{file: b.Build()}}, nil)
 	require.ErrorContains(t, err, "/rows.orc is an ORC file")

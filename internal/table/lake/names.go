@@ -50,7 +50,8 @@ func (c *Catalog) TablesNear(ctx context.Context, namespace []string) (tables []
 		for i, other := range namespaces {
 			names[i] = catalog.Dotted(other)
 		}
-		if i := slices.Index(names, suggest.Nearest(catalog.Dotted(namespace), names)); i >= 0 && !slices.Contains(names, catalog.Dotted(namespace)) {
+		i := slices.Index(names, suggest.Nearest(catalog.Dotted(namespace), names))
+		if i >= 0 && !slices.Contains(names, catalog.Dotted(namespace)) {
 			namespace = namespaces[i]
 		}
 		namespaces = [][]string{namespace}
@@ -83,7 +84,9 @@ func (c *Catalog) Tables(ctx context.Context, namespace []string) ([]Ident, erro
 }
 
 func (c *Catalog) tablesIn(ctx context.Context, namespace []string) ([]Ident, error) {
-	names, err := filestore.Hooked(c.hook, "list", catalog.Dotted(namespace), func() ([]string, error) { return c.backend.Tables(ctx, namespace) })
+	names, err := filestore.Hooked(c.hook, "list", catalog.Dotted(namespace), func() ([]string, error) {
+		return c.backend.Tables(ctx, namespace)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("list the tables of %s: %w", catalog.Dotted(namespace), err)
 	}
@@ -151,14 +154,16 @@ func (c *Catalog) namespaceSpelling(ctx context.Context, namespace []string) (st
 // spelling finds how the catalog spells a table's name. When there is no such
 // table, the result still has the stored spelling of its namespace.
 func (c *Catalog) spelling(ctx context.Context, id Ident) (stored Ident, found bool, err error) {
-	if id.Namespace, found, err = c.namespaceSpelling(ctx, id.Namespace); !found {
+	id.Namespace, found, err = c.namespaceSpelling(ctx, id.Namespace)
+	if !found {
 		return id, false, err
 	}
 	tables, err := c.tablesIn(ctx, id.Namespace)
 	if err != nil {
 		return id, false, err
 	}
-	if stored, found, err = matchName(tables, Ident.String, id.String()); !found {
+	stored, found, err = matchName(tables, Ident.String, id.String())
+	if !found {
 		return id, false, err
 	}
 	return stored, true, nil

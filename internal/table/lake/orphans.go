@@ -66,7 +66,8 @@ func (t *Table) Unreferenced(ctx context.Context) ([]StoredFile, error) {
 			continue
 		}
 		if recorded, ok := elsewhere[filestore.Base(f.Path)]; ok && !IsStaged(f.Path) {
-			return nil, fmt.Errorf("table %s refers to %s, which may be the same file as %s, so orphans cannot be told apart; if it is, give --map-path", t.id, recorded, f.Path)
+			return nil, fmt.Errorf("table %s refers to %s, which may be the same file as %s, so orphans cannot be told apart; "+
+				"if it is, give --map-path", t.id, recorded, f.Path)
 		}
 		if err := t.checkOwnMetadata(ctx, f.Path); err != nil {
 			return nil, err
@@ -83,7 +84,8 @@ func looksLikeTableFile(name string) bool {
 		return true
 	}
 	hidden := strings.HasPrefix(filestore.Base(name), ".") || strings.HasPrefix(filestore.Base(name), "_")
-	return !hidden && (catalog.IsMetadataFile(name) || slices.Contains([]string{".parquet", ".avro", ".orc", ".puffin", ".stats"}, path.Ext(name)))
+	return !hidden && (catalog.IsMetadataFile(name) ||
+		slices.Contains([]string{".parquet", ".avro", ".orc", ".puffin", ".stats"}, path.Ext(name)))
 }
 
 // checkOwnMetadata stops at the sign that another table lives in the same folder.
@@ -93,7 +95,8 @@ func (t *Table) checkOwnMetadata(ctx context.Context, path string) error {
 	}
 	// One that cannot be read was cut off by a crash, or deleted just now.
 	if meta, err := catalog.ReadMetadata(ctx, t.files, path); err == nil && meta.TableUUID() != t.meta.TableUUID() {
-		return fmt.Errorf("%s describes another table in the folder of %s, whose files would all look like orphans; if that table is gone, delete this file", path, t.id)
+		return fmt.Errorf("%s describes another table in the folder of %s, whose files would all look like orphans; "+
+			"if that table is gone, delete this file", path, t.id)
 	}
 	return ctx.Err()
 }

@@ -74,7 +74,8 @@ type partitionings struct {
 func (t *Table) partitionings() partitionings { return partitionings{t, map[int32]*partitioning{}} }
 
 func (ps partitionings) get(specID int32) (p *partitioning, err error) {
-	if p = ps.byID[specID]; p == nil {
+	p = ps.byID[specID]
+	if p == nil {
 		p, err = ps.table.partitioning(int(specID))
 		ps.byID[specID] = p
 	}
@@ -97,7 +98,8 @@ func (p *partitioning) encode(values []Value) (map[int][]byte, error) {
 			continue
 		}
 		var err error
-		if encoded[f.FieldID], err = encodeValue(f.result, values[i]); err != nil {
+		encoded[f.FieldID], err = encodeValue(f.result, values[i])
+		if err != nil {
 			return nil, fmt.Errorf("partition field %s: %w", f.Name, err)
 		}
 	}

@@ -193,7 +193,8 @@ func (s *Staging) storePositionDeletes(ctx context.Context, data DataFile, p *pa
 	}
 	// Equal bounds on the path are how readers of format 2 see that it concerns one file.
 	bound := map[int][]byte{deletePathID: []byte(data.Path())}
-	b, err := s.store(ctx, staged, name, fileRecord{Rows: rows, Lower: bound, Upper: bound}, p, p.valuesOf(data), iceberg.EntryContentPosDeletes)
+	b, err := s.store(ctx, staged, name, fileRecord{Rows: rows, Lower: bound, Upper: bound}, p, p.valuesOf(data),
+		iceberg.EntryContentPosDeletes)
 	if err != nil {
 		return DataFile{}, err
 	}

@@ -94,7 +94,8 @@ func checkProperties(properties map[string]string) error {
 
 func checkNotMarker(key string) error {
 	if job, ok := strings.CutPrefix(key, MarkerPrefix); ok {
-		return fmt.Errorf("table property '%s' records how far job %s has written, and only the job may change it; to take the job back, use serac rewind", key, job)
+		return fmt.Errorf("table property '%s' records how far job %s has written, and only the job may change it; "+
+			"to take the job back, use serac rewind", key, job)
 	}
 	return nil
 }
@@ -105,7 +106,8 @@ func (t *Table) CheckWritable() error {
 		return fmt.Errorf("write to table %s: %w", t.id, t.loaded.Barred)
 	}
 	if _, encrypted := t.meta.Properties()[encryptionKey]; encrypted {
-		return catalog.Refusal(fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; write it with an engine that encrypts or, "+
+		return catalog.Refusal(fmt.Sprintf("table %s has the property '%s', and Serac would write plain text; "+
+			"write it with an engine that encrypts or, "+
 			"if none of its files is encrypted and none need be, run ALTER TABLE %[1]s UNSET TBLPROPERTIES ('%[2]s')", t.id, encryptionKey))
 	}
 	p, err := t.partitioning(t.meta.DefaultPartitionSpec())

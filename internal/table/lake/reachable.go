@@ -133,7 +133,8 @@ func (t *Table) owned(set fileSet) (files []StoredFile) {
 // CheckDeletable refuses a table whose files are shared with another.
 func (t *Table) CheckDeletable() error {
 	if properties := t.meta.Properties(); strings.EqualFold(properties[gcKey], "false") && properties[gcOwnFilesKey] != "true" {
-		return fmt.Errorf("table %s has 'gc.enabled' = 'false', so its files may belong to another table too; set it to 'true' if they do not", t.id)
+		return fmt.Errorf("table %s has 'gc.enabled' = 'false', so its files may belong to another table too; "+
+			"set it to 'true' if they do not", t.id)
 	}
 	return nil
 }

@@ -140,10 +140,12 @@ func (r Ref) IsRestorePoint() bool { return r.Tag && strings.HasPrefix(r.Name, R
 func (t *Table) SnapshotAsOf(at time.Time) (s *Snapshot, restorePoint string, err error) {
 	var start time.Time
 	for _, entry := range slices.Backward(slices.Collect(t.meta.SnapshotLogs())) {
-		if start = time.UnixMilli(entry.TimestampMs); start.After(at) {
+		start = time.UnixMilli(entry.TimestampMs)
+		if start.After(at) {
 			continue
 		}
-		if s = t.Snapshot(entry.SnapshotID); s == nil {
+		s = t.Snapshot(entry.SnapshotID)
+		if s == nil {
 			return nil, "", t.noSnapshot(entry.SnapshotID)
 		}
 		return s, "", nil
@@ -167,5 +169,6 @@ func (t *Table) SnapshotAsOf(at time.Time) (s *Snapshot, restorePoint string, er
 	case start.IsZero():
 		return nil, "", fmt.Errorf("table %s has no history yet", t.id)
 	}
-	return nil, "", fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s", t.id, at.Format(layout), start.In(at.Location()).Format(layout))
+	return nil, "", fmt.Errorf("table %s has no snapshot as of %s; its history starts at %s",
+		t.id, at.Format(layout), start.In(at.Location()).Format(layout))
 }

@@ -38,7 +38,8 @@ func (t *Table) Land(ctx context.Context, c Change) (*Table, error) {
 	var proposed *Snapshot
 	properties := c.Properties
 	c.Properties = func(s Snapshot) map[string]string {
-		if proposed = &s; properties == nil {
+		proposed = &s
+		if properties == nil {
 			return nil
 		}
 		return properties(s)

@@ -69,7 +69,9 @@ func (t *Table) needRewriting(ctx context.Context, manifests []iceberg.ManifestF
 	return false, nil
 }
 
-func (t *Table) mergeManifests(ctx context.Context, snapshotID int64, kind manifestKind, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
+func (t *Table) mergeManifests(
+	ctx context.Context, snapshotID int64, kind manifestKind, manifests []iceberg.ManifestFile,
+) ([]iceberg.ManifestFile, error) {
 	p, err := t.partitioning(int(kind.spec))
 	if err != nil {
 		return nil, err

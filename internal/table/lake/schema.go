@@ -178,7 +178,8 @@ func (ids *fieldIDs) fields(fields []arrow.Field) ([]iceberg.NestedField, error)
 	}
 	for i, f := range fields {
 		var err error
-		if out[i].Type, err = ids.dataType(f.Type); err != nil {
+		out[i].Type, err = ids.dataType(f.Type)
+		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", f.Name, err)
 		}
 	}
@@ -196,7 +197,8 @@ func (ids *fieldIDs) dataType(t arrow.DataType) (iceberg.Type, error) {
 		return &iceberg.StructType{FieldList: fields}, err
 	case *arrow.MapType:
 		m := &iceberg.MapType{KeyID: ids.next(), ValueID: ids.next(), ValueRequired: !t.ItemField().Nullable}
-		if m.KeyType, err = ids.dataType(t.KeyType()); err != nil {
+		m.KeyType, err = ids.dataType(t.KeyType())
+		if err != nil {
 			return nil, err
 		}
 		m.ValueType, err = ids.dataType(t.ItemType())
@@ -258,7 +260,8 @@ func typeName(t iceberg.Type) string {
 	if _, nested := t.(iceberg.NestedType); nested {
 		name = t.Type()
 	}
-	return cmp.Or(map[string]string{"long": "BIGINT", "timestamptz": "TIMESTAMP", "timestamp": "TIMESTAMP_NTZ", "list": "ARRAY"}[name], strings.ToUpper(name))
+	return cmp.Or(map[string]string{"long": "BIGINT", "timestamptz": "TIMESTAMP", "timestamp": "TIMESTAMP_NTZ", "list": "ARRAY"}[name],
+		strings.ToUpper(name))
 }
 
 // indexOfName finds a field without regard to case, preferring the exact spelling.

@@ -90,7 +90,8 @@ func (s *Staging) store(ctx context.Context, staged, name string, r fileRecord, 
 	}
 	r.Bytes, r.Spec = info.Size(), p.spec.ID()
 	r.Path = filestore.Join(catalog.DataFolder(t.meta), append(p.folders(values), name+".parquet")...)
-	if r.Partition, err = p.encode(values); err != nil {
+	r.Partition, err = p.encode(values)
+	if err != nil {
 		return nil, err
 	}
 	if err := t.files.Move(ctx, staged, r.Path); err != nil {
@@ -107,7 +108,8 @@ func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, valu
 		return r, nil, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	if r, err = describeFooter(f.MetaData(), p.schema, t.meta.Properties()); err != nil {
+	r, err = describeFooter(f.MetaData(), p.schema, t.meta.Properties())
+	if err != nil {
 		return r, nil, err
 	}
 	if r.Rows == 0 {
@@ -123,8 +125,10 @@ func (t *Table) describeStaged(path string, p *partitioning) (r fileRecord, valu
 			return r, nil, err
 		}
 		var ok bool
-		if values[i], ok = transformValue(field.Transform, field.source, source); !ok {
-			return r, nil, catalog.Refusal(fmt.Sprintf("partition field %s cannot be computed for %s; correct the value, or partition by another transform",
+		values[i], ok = transformValue(field.Transform, field.source, source)
+		if !ok {
+			return r, nil, catalog.Refusal(fmt.Sprintf("partition field %s cannot be computed for %s; "+
+				"correct the value, or partition by another transform",
 				field.Name, iceberg.IdentityTransform{}.ToHumanStrType(field.source, source)))
 		}
 	}

@@ -180,12 +180,15 @@ func (t *Table) apply(ctx context.Context, requirements []table.Requirement, upd
 		p.Requirements = append(requirements, table.AssertTableUUID(t.meta.TableUUID()))
 	}
 	var err error
-	if p.Next, err = table.UpdateTableMetadata(p.Base.Meta, p.Updates, p.Base.Location); err != nil {
+	p.Next, err = table.UpdateTableMetadata(p.Base.Meta, p.Updates, p.Base.Location)
+	if err != nil {
 		return nil, fmt.Errorf("change table %s: %w", t.id, err)
 	}
 	// Cancelling half-way would only leave the outcome unknown.
 	ctx = context.WithoutCancel(ctx)
-	v, err := filestore.Hooked(t.catalog.hook, op, t.id.String(), func() (catalog.Version, error) { return t.catalog.backend.Commit(ctx, t.id, p) })
+	v, err := filestore.Hooked(t.catalog.hook, op, t.id.String(), func() (catalog.Version, error) {
+		return t.catalog.backend.Commit(ctx, t.id, p)
+	})
 	if errors.Is(err, ErrTableExists) {
 		return nil, fmt.Errorf("table %s %w", t.id, ErrTableExists)
 	}

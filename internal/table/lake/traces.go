@@ -92,7 +92,8 @@ const fenceKey = "serac.fence"
 // unreferenced in this version can be deleted whatever their age: a statement that
 // wrote one of them now loses its commit, and KeepsFilesWrittenFor makes it start again.
 func (t *Table) FenceWriters(ctx context.Context) (*Table, error) {
-	return t.apply(ctx, []table.Requirement{t.unmoved(MainBranch)}, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{fenceKey: uuid.NewString()})})
+	return t.apply(ctx, []table.Requirement{t.unmoved(MainBranch)},
+		[]table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{fenceKey: uuid.NewString()})})
 }
 
 // KeepsFilesWrittenFor reports whether files written for an earlier version can still be committed to this one.

@@ -94,7 +94,8 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, group []lake.T
 	// The old files will expire, so a loss here would be for good.
 	want, err := tableio.CountRows(ctx, conn, t, group)
 	if got := tableio.RowsIn(files); err == nil && got != want {
-		err = fmt.Errorf("compact table %s: the files beside %s hold %d rows, but its manifests say %d; nothing was changed", t.Ident(), group[0].File.Path(), got, want)
+		err = fmt.Errorf("compact table %s: the files beside %s hold %d rows, but its manifests say %d; nothing was changed",
+			t.Ident(), group[0].File.Path(), got, want)
 	}
 	return files, err
 }

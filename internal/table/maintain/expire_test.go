@@ -29,7 +29,8 @@ func TestRetention(t *testing.T) {
 		commit("")
 	}
 	const day = 24 * time.Hour
-	for _, ref := range []lake.Ref{{Name: "tag", Tag: true, SnapshotID: ids[1], MaxAge: 30 * day}, {Name: "branch", SnapshotID: ids[2], MinSnapshots: 2}} {
+	for _, ref := range []lake.Ref{{Name: "tag", Tag: true, SnapshotID: ids[1], MaxAge: 30 * day},
+		{Name: "branch", SnapshotID: ids[2], MinSnapshots: 2}} {
 		table, err = table.SetRef(t.Context(), ref)
 		require.NoError(t, err)
 	}

@@ -22,13 +22,15 @@ func Conform(from []duck.Column, to *arrow.Schema) ([]string, error) {
 		for i, f := range to.Fields() {
 			names[i] = f.Name
 		}
-		return nil, fmt.Errorf("the table has %d columns (%s), but the query gives %d; give a value for each, or list the columns after the table's name",
+		return nil, fmt.Errorf("the table has %d columns (%s), but the query gives %d; "+
+			"give a value for each, or list the columns after the table's name",
 			len(names), strings.Join(names, ", "), len(from))
 	}
 	exprs := make([]string, len(from))
 	for i, column := range from {
 		var err error
-		if exprs[i], err = ConformValue(duck.Ident(column.Name), column.Type, to.Field(i)); err != nil {
+		exprs[i], err = ConformValue(duck.Ident(column.Name), column.Type, to.Field(i))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -150,8 +152,8 @@ var families = map[string]string{
 	"TINYINT": "integer", "SMALLINT": "integer", "INTEGER": "integer", "BIGINT": "integer", "HUGEINT": "integer", "BIGNUM": "integer",
 	"UTINYINT": "integer", "USMALLINT": "integer", "UINTEGER": "integer", "UBIGINT": "integer", "UHUGEINT": "integer",
 	"DECIMAL": "decimal", "FLOAT": "float", "DOUBLE": "float", "VARCHAR": "text", "ENUM": "text",
-	"DATE": "moment", "TIMESTAMP": "moment", "TIMESTAMPTZ": "moment", "TIMESTAMP_S": "moment", "TIMESTAMP_MS": "moment", "TIMESTAMP_NS": "moment",
-	"TIME": "time", "TIME_NS": "time",
+	"DATE": "moment", "TIMESTAMP": "moment", "TIMESTAMPTZ": "moment", "TIMESTAMP_S": "moment", "TIMESTAMP_MS": "moment",
+	"TIMESTAMP_NS": "moment", "TIME": "time", "TIME_NS": "time",
 }
 
 func (c conversion) scalar() (string, error) {
@@ -178,7 +180,8 @@ func (c conversion) scalar() (string, error) {
 		pair == "integer to float", pair == "time to time":
 		fits = []string{roundTrip}
 	case pair == "moment to moment":
-		if fits = nil; to.Name == "DATE" && c.from.Name != "DATE" {
+		fits = nil
+		if to.Name == "DATE" && c.from.Name != "DATE" {
 			fits = []string{roundTrip}
 		} else if c.from.Name == "TIMESTAMP_NS" && to.Name != "TIMESTAMP_NS" {
 			fits = []string{"epoch_ns(" + v + ") % 1000 = 0"}

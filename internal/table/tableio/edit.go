@@ -43,7 +43,8 @@ type Edit struct {
 func (r *Relation) Plan(ctx context.Context, conn *duck.Conn, t *lake.Table, e Edit) (c lake.Change, rows int64, err error) {
 	if e.Add != "" {
 		// Before the UNION with the rewritten rows, which would round to a common type.
-		if e.Add, err = conformed(ctx, conn, t, e.Add); err != nil {
+		e.Add, err = conformed(ctx, conn, t, e.Add)
+		if err != nil {
 			return c, 0, err
 		}
 	}
@@ -65,7 +66,8 @@ func (r *Relation) Plan(ctx context.Context, conn *duck.Conn, t *lake.Table, e E
 	}
 	var deletes lake.Change
 	if e.MergeOnRead {
-		if deletes, err = writeDeletes(ctx, t, partly); err != nil {
+		deletes, err = writeDeletes(ctx, t, partly)
+		if err != nil {
 			return c, 0, err
 		}
 		partly = nil
@@ -142,7 +144,9 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, files []source
 
 // PlanReplacePartitions returns the change that puts new files in place of all the
 // rows of a snapshot that are in their partitions, with how many rows that is.
-func PlanReplacePartitions(ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.Snapshot, files []lake.DataFile) (c lake.Change, rows int64, err error) {
+func PlanReplacePartitions(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, s *lake.Snapshot, files []lake.DataFile,
+) (c lake.Change, rows int64, err error) {
 	plan, err := t.Plan(ctx, s, lake.Filter{})
 	if err != nil || len(files) == 0 {
 		return c, 0, err
@@ -161,7 +165,8 @@ func PlanReplacePartitions(ctx context.Context, conn *duck.Conn, t *lake.Table, 
 		}
 	}
 	if len(older) > 0 {
-		if c, rows, err = removeByPartition(ctx, conn, t, older, written); err != nil {
+		c, rows, err = removeByPartition(ctx, conn, t, older, written)
+		if err != nil {
 			return c, 0, err
 		}
 	}
@@ -171,7 +176,9 @@ func PlanReplacePartitions(ctx context.Context, conn *duck.Conn, t *lake.Table, 
 
 // removeByPartition judges row by row the files of an earlier partitioning, which
 // can hold rows of a replaced partition among others.
-func removeByPartition(ctx context.Context, conn *duck.Conn, t *lake.Table, older, written []lake.Task) (c lake.Change, rows int64, err error) {
+func removeByPartition(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, older, written []lake.Task,
+) (c lake.Change, rows int64, err error) {
 	var keys []string
 	for _, p := range t.Partitions() {
 		key, _, err := transformSQL(t.Schema(), p)
@@ -194,7 +201,8 @@ func removeByPartition(ctx context.Context, conn *duck.Conn, t *lake.Table, olde
 	}
 	defer replacing.Close()
 	return old.Plan(ctx, conn, t, Edit{Remove: fmt.Sprintf(
-		"SELECT o.%s FROM (SELECT %[1]s, row(%s) AS k FROM (%s)) o SEMI JOIN (SELECT DISTINCT row(%[2]s) AS k FROM (%[4]s)) n ON o.k IS NOT DISTINCT FROM n.k",
+		"SELECT o.%s FROM (SELECT %[1]s, row(%s) AS k FROM (%s)) o SEMI JOIN (SELECT DISTINCT row(%[2]s) AS k FROM (%[4]s)) n ON "+
+			"o.k IS NOT DISTINCT FROM n.k",
 		RowID, strings.Join(keys, ", "), old.SQL, replacing.SQL)})
 }
 

@@ -94,7 +94,8 @@ func (s *scanner) equalityKeys(f lake.DataFile, plan *equalityDeletes) (roots []
 		if path == nil {
 			root, ok := s.table.RootColumn(id)
 			if _, unsupported := unsupportedType(root); !ok || unsupported || pathByID(known, lake.FieldID(root)) != nil {
-				return nil, nil, fmt.Errorf("equality delete file %s matches on field %d, which Serac cannot read; compact the table with the engine that wrote it", f.Path(), id)
+				return nil, nil, fmt.Errorf("equality delete file %s matches on field %d, which Serac cannot read; "+
+					"compact the table with the engine that wrote it", f.Path(), id)
 			}
 			plan.hiddenFields = append(plan.hiddenFields, root)
 			path = pathByID([]arrow.Field{root}, id)

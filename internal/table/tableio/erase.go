@@ -9,7 +9,9 @@ import (
 
 // StoredMatches returns, by path, the rows in files for which a condition is true,
 // whether or not a delete hides them. It reads every file, trusting no bounds.
-func StoredMatches(ctx context.Context, conn *duck.Conn, t *lake.Table, files []lake.DataFile, conditionSQL string) (map[string]lake.Positions, error) {
+func StoredMatches(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, files []lake.DataFile, conditionSQL string,
+) (map[string]lake.Positions, error) {
 	tasks := make([]lake.Task, len(files))
 	for i, f := range files {
 		tasks[i].File = f
@@ -31,7 +33,9 @@ func StoredMatches(ctx context.Context, conn *duck.Conn, t *lake.Table, files []
 
 // PlanRewriteWithout returns the change that replaces files by ones with neither
 // their deleted rows nor those in remove, which is keyed by path. Nothing is committed.
-func PlanRewriteWithout(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, remove map[string]lake.Positions) (lake.Change, error) {
+func PlanRewriteWithout(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, remove map[string]lake.Positions,
+) (lake.Change, error) {
 	deleted, err := t.Deleted(ctx, tasks)
 	if err != nil {
 		return lake.Change{}, err

@@ -129,7 +129,8 @@ func standInUse(n planNode, schemas []*arrow.Schema, utc bool) (u use, ok bool) 
 	switch {
 	case n.Type == "LOGICAL_GET" && n.name() == "repeat_row" && len(n.Parameters) == 1:
 		rows, _ := strconv.Atoi(string(n.Parameters[0].Value.Value))
-		if u.number = rows - standInRows; u.number < 0 || u.number >= len(schemas) {
+		u.number = rows - standInRows
+		if u.number < 0 || u.number >= len(schemas) {
 			return u, false
 		}
 		u.columns, keep = make([]arrow.Field, len(n.Columns)), n.ProjectionIDs
@@ -139,14 +140,16 @@ func standInUse(n planNode, schemas []*arrow.Schema, utc bool) (u use, ok bool) 
 			}
 		}
 	case n.Type == "LOGICAL_FILTER" && len(n.Children) == 1:
-		if u, ok = standInUse(n.Children[0], schemas, utc); !ok {
+		u, ok = standInUse(n.Children[0], schemas, utc)
+		if !ok {
 			return u, false
 		}
 		for _, condition := range n.Expressions {
 			u.filter.Operands = append(u.filter.Operands, u.condition(condition))
 		}
 	case n.Type == "LOGICAL_PROJECTION" && len(n.Children) == 1:
-		if u, ok = standInUse(n.Children[0], schemas, utc); !ok {
+		u, ok = standInUse(n.Children[0], schemas, utc)
+		if !ok {
 			return u, false
 		}
 		columns := make([]arrow.Field, len(n.Expressions))
@@ -224,7 +227,8 @@ func (u use) condition(e planNode) (f lake.Filter) {
 		}
 	case (e.Type == "OPERATOR_IS_NULL" || e.Type == "OPERATOR_IS_NOT_NULL") && len(args) == 1:
 		if column, ok := u.column(args[0]); ok && len(lake.Children(column.Type)) == 0 {
-			if f = (lake.Filter{Op: lake.NotNull, Field: lake.FieldID(column)}); e.Type == "OPERATOR_IS_NULL" {
+			f = lake.Filter{Op: lake.NotNull, Field: lake.FieldID(column)}
+			if e.Type == "OPERATOR_IS_NULL" {
 				f.Op = lake.IsNull
 			}
 		}

@@ -33,11 +33,13 @@ func Rebuild(value string, t arrow.DataType, depth int, part func(i int, value s
 		for i, f := range lake.Children(t) {
 			member := fieldSQL(value, []arrow.Field{{}, f})
 			name, sql := part(i, member)
-			if same = same && name == f.Name && sql == member; name != "" {
+			same = same && name == f.Name && sql == member
+			if name != "" {
 				members = append(members, duck.Ident(name)+" := "+sql)
 			}
 		}
-		if sql = "NULL"; len(members) > 0 {
+		sql = "NULL"
+		if len(members) > 0 {
 			sql = "CASE WHEN " + value + " IS NOT NULL THEN struct_pack(" + strings.Join(members, ", ") + ") END"
 		}
 	}

@@ -92,7 +92,9 @@ func Read(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task
 	return read(ctx, conn, t, tasks, deleted, opts)
 }
 
-func read(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, deleted []lake.Positions, opts ScanOptions) (*Relation, error) {
+func read(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, deleted []lake.Positions, opts ScanOptions,
+) (*Relation, error) {
 	s := &scanner{table: t, relation: &Relation{parent: conn.DB().TempDir()}, columns: t.Schema().Fields(), rowIDs: opts.RowIDs}
 	if opts.Schema != nil {
 		s.columns = opts.Schema.Fields()
@@ -101,7 +103,8 @@ func read(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task
 		return nil, fmt.Errorf("table %s has a column %s, a name that Serac needs; rename it", t.Ident(), RowID)
 	}
 	var err error
-	if s.relation.SQL, err = s.build(ctx, tasks, deleted); err != nil {
+	s.relation.SQL, err = s.build(ctx, tasks, deleted)
+	if err != nil {
 		s.relation.Close()
 		return nil, err
 	}
@@ -165,7 +168,8 @@ func (s *scanner) project(inner string) string {
 	for _, f := range s.columns {
 		value := columnOf(f)
 		if name, ok := unsupportedType(f); ok {
-			message := fmt.Sprintf("column %s of table %s has the type %s, which Serac cannot read; select the other columns", f.Name, s.table.Ident(), name)
+			message := fmt.Sprintf("column %s of table %s has the type %s, which Serac cannot read; select the other columns",
+				f.Name, s.table.Ident(), name)
 			value = "CAST(error(" + duck.Literal(message) + ") AS VARCHAR)"
 		}
 		items = append(items, value+" AS "+duck.Ident(f.Name))

@@ -100,7 +100,8 @@ func orderSQL(schema *arrow.Schema, order []lake.SortField) (string, error) {
 		if key.Descending {
 			sql += " DESC"
 		}
-		if keys[i] = sql + " NULLS FIRST"; key.NullsLast {
+		keys[i] = sql + " NULLS FIRST"
+		if key.NullsLast {
 			keys[i] = sql + " NULLS LAST"
 		}
 	}

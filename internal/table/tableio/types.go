@@ -68,13 +68,15 @@ func notNull(f arrow.Field) string {
 	return " NOT NULL"
 }
 
-var userTypeNames = map[string]string{"LIST": "ARRAY", "INTEGER": "INT", "VARCHAR": "STRING", "BLOB": "BINARY", "TIMESTAMPTZ": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP_NTZ"}
+var userTypeNames = map[string]string{"LIST": "ARRAY", "INTEGER": "INT", "VARCHAR": "STRING", "BLOB": "BINARY",
+	"TIMESTAMPTZ": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP_NTZ"}
 
 // UserTypeName is TypeName for the type of a query's column.
 func UserTypeName(t duck.Type) string {
 	children := make([]string, len(t.Children))
 	for i, child := range t.Children {
-		if children[i] = UserTypeName(child.Type); t.Name == "STRUCT" && child.Name != "" {
+		children[i] = UserTypeName(child.Type)
+		if t.Name == "STRUCT" && child.Name != "" {
 			children[i] = QuoteIfNeeded(child.Name) + ": " + children[i]
 		}
 	}
@@ -164,7 +166,8 @@ func Literal(t arrow.DataType, v lake.Value) string {
 		scale := int(t.(arrow.DecimalType).GetScale())
 		sql = duck.Literal(new(big.Rat).SetFrac(v, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)).FloatString(scale))
 	case []byte:
-		if sql = duck.Literal(hex.EncodeToString(v)); !isUUID(t) {
+		sql = duck.Literal(hex.EncodeToString(v))
+		if !isUUID(t) {
 			sql = "unhex(" + sql + ")"
 		}
 	case int64:
@@ -223,8 +226,9 @@ var storedTypes = map[string]arrow.DataType{
 	"UTINYINT": arrow.PrimitiveTypes.Int32, "USMALLINT": arrow.PrimitiveTypes.Int32,
 	"BIGINT": arrow.PrimitiveTypes.Int64, "UINTEGER": arrow.PrimitiveTypes.Int64,
 	"HUGEINT": arrow.PrimitiveTypes.Int64, // what sum() returns; Conform checks each value
-	"UBIGINT": &arrow.Decimal128Type{Precision: 20}, "UHUGEINT": &arrow.Decimal128Type{Precision: 38}, "BIGNUM": &arrow.Decimal128Type{Precision: 38},
-	"FLOAT": arrow.PrimitiveTypes.Float32, "DOUBLE": arrow.PrimitiveTypes.Float64,
+	"UBIGINT": &arrow.Decimal128Type{Precision: 20}, "UHUGEINT": &arrow.Decimal128Type{Precision: 38},
+	"BIGNUM": &arrow.Decimal128Type{Precision: 38},
+	"FLOAT":  arrow.PrimitiveTypes.Float32, "DOUBLE": arrow.PrimitiveTypes.Float64,
 	"VARCHAR": arrow.BinaryTypes.String, "JSON": arrow.BinaryTypes.String, "ENUM": arrow.BinaryTypes.String,
 	"BLOB": arrow.BinaryTypes.Binary, "UUID": extensions.NewUUIDType(),
 	"DATE": arrow.FixedWidthTypes.Date32, "TIME": arrow.FixedWidthTypes.Time64us, "TIME_NS": arrow.FixedWidthTypes.Time64us,

@@ -92,7 +92,8 @@ func TestARepeatableQueryGivesTheSamePartitions(t *testing.T) {
 func TestNoRowsGiveNoFiles(t *testing.T) {
 	f := newFixture(t)
 	for i, partitions := range [][]lake.PartitionField{nil, {{Column: "a"}}} {
-		table := f.create(fmt.Sprint("t", i), "SELECT 1 AS a, 2 AS b FROM range(5000) WHERE random() < 0", lake.Definition{Partitions: partitions})
+		table := f.create(fmt.Sprint("t", i), "SELECT 1 AS a, 2 AS b FROM range(5000) WHERE random() < 0",
+			lake.Definition{Partitions: partitions})
 		files, err := table.Files(t.Context())
 		require.NoError(t, err)
 		require.Empty(t, files)
@@ -107,24 +108,29 @@ func TestEachFileIsSortedAcrossBatches(t *testing.T) {
 		Order:      []lake.SortField{{PartitionField: lake.PartitionField{Column: "k"}, Descending: true}},
 	})
 	require.Equal(t, []string{"300000|0"}, f.rows(fmt.Sprintf(
-		"SELECT count(*), count(*) FILTER (k > before) FROM (SELECT k, lag(k) OVER (PARTITION BY %s >> %d ORDER BY %[1]s) AS before FROM (%[3]s))",
+		"SELECT count(*), count(*) FILTER (k > before) FROM (SELECT k, "+
+			"lag(k) OVER (PARTITION BY %s >> %d ORDER BY %[1]s) AS before FROM (%[3]s))",
 		RowID, positionBits, f.scan(table, ScanOptions{RowIDs: true}).SQL)))
 }
 
 func TestAValueIsStoredExactlyOrRefused(t *testing.T) {
 	f := newFixture(t)
 	for _, c := range []struct{ column, value, want, failure string }{
-		{"INT", "2.0", "2", ""}, {"INT", "' 12 '", "12", ""}, {"INT", "2::DOUBLE", "2", ""}, {"INT", "NULL", "NULL", ""}, {"INT", "'1.5e3'", "1500", ""},
+		{"INT", "2.0", "2", ""}, {"INT", "' 12 '", "12", ""}, {"INT", "2::DOUBLE", "2", ""}, {"INT", "NULL", "NULL", ""},
+		{"INT", "'1.5e3'", "1500", ""},
 		{"INT", "1.9", "", `column c is INT and cannot hold "1.9"`}, {"INT", "'1.9'", "", `"1.9"`}, {"INT", "1.9::DOUBLE", "", `"1.9"`},
 		{"INT", "3000000000", "", `"3000000000"`}, {"INT", "'1e-1'", "", `"1e-1"`}, {"INT", "''", "", `""`}, {"INT", "'nan'::DOUBLE", "", "nan"},
 		{"INT", "true", "", "cannot take a value of type BOOLEAN"}, {"BIGINT", "9223372036854775808::HUGEINT", "", "9223372036854775808"},
 		{"DECIMAL(5,2)", "1.500", "1.50", ""}, {"DECIMAL(5,2)", "0.1::DOUBLE", "0.10", ""}, {"DECIMAL(5,2)", "'1.230'", "1.23", ""},
 		{"DECIMAL(5,2)", "1.234", "", "1.234"}, {"DECIMAL(5,2)", "'1.234'", "", "1.234"}, {"DECIMAL(5,2)", "1000", "", "1000"},
-		{"DECIMAL(5,2)", "1 / 3", "", "round()"}, {"FLOAT", "0.1", "0.1", ""}, {"FLOAT", "1e300", "", "1e+300"}, {"FLOAT", "'1e300'", "", "1e300"},
+		{"DECIMAL(5,2)", "1 / 3", "", "round()"}, {"FLOAT", "0.1", "0.1", ""}, {"FLOAT", "1e300", "", "1e+300"},
+		{"FLOAT", "'1e300'", "", "1e300"},
 		{"FLOAT", "'inf'::DOUBLE", "inf", ""}, {"DOUBLE", "9007199254740993", "", "9007199254740993"}, {"DOUBLE", "'-Infinity'", "-inf", ""},
-		{"DATE", "'2026-01-05'", "2026-01-05", ""}, {"DATE", "'2026-01-05 10:00:00'", "", "10:00"}, {"DATE", "TIMESTAMP '2026-01-05 10:00:00'", "", "10:00"},
+		{"DATE", "'2026-01-05'", "2026-01-05", ""}, {"DATE", "'2026-01-05 10:00:00'", "", "10:00"},
+		{"DATE", "TIMESTAMP '2026-01-05 10:00:00'", "", "10:00"},
 		{"DATE", "'infinity'::DATE", "", "infinity"}, {"DATE", "20260105", "", "type INT"},
-		{"TIMESTAMPTZ", "'2026-01-05 10:00:00+09:00'", "2026-01-05 01:00:00+00", ""}, {"TIMESTAMPTZ", "DATE '2026-01-05'", "2026-01-05 00:00:00+00", ""},
+		{"TIMESTAMPTZ", "'2026-01-05 10:00:00+09:00'", "2026-01-05 01:00:00+00", ""},
+		{"TIMESTAMPTZ", "DATE '2026-01-05'", "2026-01-05 00:00:00+00", ""},
 		{"TIMESTAMP", "'2026-01-05 10:00:00+09:00'", "", "+09:00"}, {"TIMESTAMP", "'2026-01-05T10:00:00'", "2026-01-05 10:00:00", ""},
 		{"TIMESTAMP", "'2026-01-05 10:00:00.1234567'", "", "1234567"}, {"TIMESTAMP", "TIMESTAMP_NS '2026-01-05 10:00:00.1234567'", "", "1234567"},
 		{"VARCHAR", "12", "12", ""}, {"VARCHAR", "[1]", "", "to_json"}, {"BLOB", `'\x'`, `\x5Cx`, ""}, {"BOOLEAN", "'true'", "true", ""},
@@ -132,7 +138,8 @@ func TestAValueIsStoredExactlyOrRefused(t *testing.T) {
 		{"STRUCT(a INT, b INT)", "{B: 1, a: 2}", "{'a': 2, 'b': 1}", ""}, {"STRUCT(a INT, b INT)", "{b: 1}", "{'a': NULL, 'b': 1}", ""},
 		{"STRUCT(a INT, b INT)", "(1, 2)", "{'a': 1, 'b': 2}", ""}, {"STRUCT(a INT)", "NULL::STRUCT(a BIGINT)", "NULL", ""},
 		{"STRUCT(a INT)", "{z: 1}", "", "no field z"}, {"STRUCT(a INT)", "{a: 1.5}", "", "c.a"},
-		{"MAP(VARCHAR, INT)", "MAP {'k': 1.0}", "{k=1}", ""}, {"MAP(VARCHAR, INT)", "MAP {}", "{}", ""}, {"MAP(VARCHAR, INT)", "MAP {'k': 1.5}", "", "c.value"},
+		{"MAP(VARCHAR, INT)", "MAP {'k': 1.0}", "{k=1}", ""}, {"MAP(VARCHAR, INT)", "MAP {}", "{}", ""},
+		{"MAP(VARCHAR, INT)", "MAP {'k': 1.5}", "", "c.value"},
 	} {
 		table, err := f.catalog.Stage(t.Context(), lake.Ident{Namespace: []string{"db"}, Name: "t"},
 			lake.Definition{Schema: f.schemaOf("SELECT NULL::" + c.column + " AS c")})
@@ -147,16 +154,18 @@ func TestAValueIsStoredExactlyOrRefused(t *testing.T) {
 			continue
 		}
 		require.NoError(t, err, c)
-		require.Equal(t, []string{c.want + "|" + f.rows("SELECT typeof(NULL::" + c.column + ")")[0]}, f.rows("SELECT c, typeof(c) FROM ("+query+")"), c)
+		require.Equal(t, []string{c.want + "|" + f.rows("SELECT typeof(NULL::" + c.column + ")")[0]},
+			f.rows("SELECT c, typeof(c) FROM ("+query+")"), c)
 	}
 }
 
 func TestNullInARequiredColumnIsRefused(t *testing.T) {
 	f := newFixture(t)
-	table, err := f.catalog.Create(t.Context(), lake.Ident{Namespace: []string{"db"}, Name: "t"}, lake.Definition{Schema: arrow.NewSchema([]arrow.Field{
-		{Name: "id", Type: arrow.PrimitiveTypes.Int64},
-		{Name: "s", Type: arrow.StructOf(arrow.Field{Name: "a", Type: arrow.PrimitiveTypes.Int32}), Nullable: true},
-	}, nil)})
+	table, err := f.catalog.Create(t.Context(), lake.Ident{Namespace: []string{"db"}, Name: "t"},
+		lake.Definition{Schema: arrow.NewSchema([]arrow.Field{
+			{Name: "id", Type: arrow.PrimitiveTypes.Int64},
+			{Name: "s", Type: arrow.StructOf(arrow.Field{Name: "a", Type: arrow.PrimitiveTypes.Int32}), Nullable: true},
+		}, nil)})
 	require.NoError(t, err)
 	_, err = Write(t.Context(), f.conn, table, "VALUES (1, NULL), (NULL, NULL)", WriteOptions{})
 	require.ErrorContains(t, err, "column id is NOT NULL")

@@ -185,7 +185,8 @@ func (g *glueStore) Create(ctx context.Context, database, name string, v catalog
 }
 
 func (g *glueStore) insert(ctx context.Context, database string, t glueTable) error {
-	return g.call(ctx, "CreateTable", jsonObject{"DatabaseName": database, "TableInput": t}, nil, glueOutcomes{glueExists: catalog.ErrTableExists})
+	return g.call(ctx, "CreateTable", jsonObject{"DatabaseName": database, "TableInput": t}, nil,
+		glueOutcomes{glueExists: catalog.ErrTableExists})
 }
 
 func (g *glueStore) update(ctx context.Context, database string, t glueTable, versionID string) error {
@@ -225,7 +226,8 @@ func (g *glueStore) Rename(ctx context.Context, database, name, newDatabase, new
 		return err
 	}
 	old.Parameters = map[string]string{"renamed_to": newDatabase + "." + newName}
-	if err = g.update(ctx, database, old, versionID); errors.Is(err, catalog.ErrConflict) {
+	err = g.update(ctx, database, old, versionID)
+	if errors.Is(err, catalog.ErrConflict) {
 		return errors.Join(err, g.Drop(ctx, newDatabase, newName))
 	}
 	if err == nil {
@@ -247,7 +249,8 @@ func (g *glueStore) list(ctx context.Context, action string, in jsonObject) (all
 		if err := g.call(ctx, action, in, &page, nil); err != nil {
 			return nil, err
 		}
-		if all = append(append(all, page.TableList...), page.DatabaseList...); page.NextToken == "" {
+		all = append(append(all, page.TableList...), page.DatabaseList...)
+		if page.NextToken == "" {
 			return all, nil
 		}
 		in["NextToken"] = page.NextToken

@@ -55,7 +55,8 @@ func (c *hadoopCatalog) Namespaces(ctx context.Context, s catalog.Scope) ([][]st
 	// Telling the tables among them from the namespaces takes a listing of each.
 	if s.Enters([]string{hadoopRootNamespace}, len(names)) {
 		var tables []string
-		if tables, names, err = c.contents(ctx, nil); err != nil {
+		tables, names, err = c.contents(ctx, nil)
+		if err != nil {
 			return nil, err
 		}
 		if len(tables) > 0 && !slices.Contains(names, hadoopRootNamespace) {

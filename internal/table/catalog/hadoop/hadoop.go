@@ -107,13 +107,16 @@ func (c *hadoopCatalog) folder(parts ...string) (string, error) {
 
 // find returns a table's folder and versions, or where it would be and none.
 func (c *hadoopCatalog) find(ctx context.Context, id catalog.Ident) (folder string, versions []string, err error) {
-	if folder, err = c.folder(append(slices.Clone(id.Namespace), id.Name)...); err != nil {
+	folder, err = c.folder(append(slices.Clone(id.Namespace), id.Name)...)
+	if err != nil {
 		return "", nil, err
 	}
-	if versions, err = c.versions(ctx, folder); err != nil || len(versions) > 0 || catalog.Dotted(id.Namespace) != hadoopRootNamespace {
+	versions, err = c.versions(ctx, folder)
+	if err != nil || len(versions) > 0 || catalog.Dotted(id.Namespace) != hadoopRootNamespace {
 		return folder, versions, err
 	}
-	if versions, err = c.versions(ctx, filestore.Join(c.root, id.Name)); len(versions) > 0 {
+	versions, err = c.versions(ctx, filestore.Join(c.root, id.Name))
+	if len(versions) > 0 {
 		folder = filestore.Join(c.root, id.Name)
 	}
 	return folder, versions, err
@@ -227,7 +230,8 @@ func (c *hadoopCatalog) confirm(ctx context.Context, id catalog.Ident, p catalog
 			return now.Location, nil
 		}
 		// A table gives each sequence number once.
-		if ours.SequenceNumber > 0 && slices.ContainsFunc(now.Meta.Snapshots(), func(s table.Snapshot) bool { return s.SequenceNumber == ours.SequenceNumber }) {
+		sameNumber := func(s table.Snapshot) bool { return s.SequenceNumber == ours.SequenceNumber }
+		if ours.SequenceNumber > 0 && slices.ContainsFunc(now.Meta.Snapshots(), sameNumber) {
 			_ = c.files.Remove(ctx, location) // no reader takes an old number
 			return "", catalog.ErrConflict
 		}
@@ -253,10 +257,12 @@ func (c *hadoopCatalog) checkBase(ctx context.Context, versions []string, base c
 // checkPlace refuses the places where a commit could do harm or be lost.
 func (c *hadoopCatalog) checkPlace(ctx context.Context, folder string, meta table.Metadata) error {
 	if !c.sameFolder(meta.Location(), folder) {
-		return catalog.Refusal(fmt.Sprintf("it is in %s but says that its files are in %s; if it was copied, give --map-path OLD=NEW", folder, meta.Location()))
+		return catalog.Refusal(fmt.Sprintf("it is in %s but says that its files are in %s; if it was copied, give --map-path OLD=NEW",
+			folder, meta.Location()))
 	}
 	if _, moved := meta.Properties()[table.WriteMetadataPathKey]; moved {
-		return catalog.Refusal(fmt.Sprintf("a Hadoop catalog finds a table by its metadata folder, so '%s' cannot be set", table.WriteMetadataPathKey))
+		return catalog.Refusal(fmt.Sprintf("a Hadoop catalog finds a table by its metadata folder, so '%s' cannot be set",
+			table.WriteMetadataPathKey))
 	}
 	if _, local := c.files.Local(folder); local || c.exclusive.Load() {
 		return nil

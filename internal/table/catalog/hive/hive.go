@@ -56,7 +56,8 @@ func open(_ string, properties map[string]string, files filestore.Storage) (_ ca
 		}
 		h.addresses = append(h.addresses, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "9083")))
 	}
-	if h.dialer, err = dial.FromProperties(properties); err != nil {
+	h.dialer, err = dial.FromProperties(properties)
+	if err != nil {
 		return nil, err
 	}
 	return metastore.Open(h, properties, files)
@@ -67,7 +68,8 @@ type hiveConn struct{ thriftConn }
 func (h *hiveStore) connect(ctx context.Context) (_ hiveConn, err error) {
 	for _, address := range h.addresses {
 		var conn net.Conn
-		if conn, err = h.dialer.DialContext(ctx, "tcp", address); err == nil {
+		conn, err = h.dialer.DialContext(ctx, "tcp", address)
+		if err == nil {
 			return hiveConn{newThriftConn(conn)}, nil
 		}
 	}
@@ -125,11 +127,13 @@ func pointHiveTable(t record, v catalog.Version) record {
 	}
 	var columns []record
 	for _, f := range v.Meta.CurrentSchema().Fields() {
-		columns = append(columns, record{1: f.Name, 2: metastore.HiveType(f.Type), 3: metastore.CommentOf(v.Meta, f, comments[strings.ToLower(f.Name)])})
+		columns = append(columns, record{1: f.Name, 2: metastore.HiveType(f.Type),
+			3: metastore.CommentOf(v.Meta, f, comments[strings.ToLower(f.Name)])})
 	}
 	if descriptor == nil {
-		descriptor = record{hiveStorageInput: "org.apache.hadoop.mapred.FileInputFormat", hiveStorageOutput: "org.apache.hadoop.mapred.FileOutputFormat",
-			hiveStorageSerde: record{2: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", 3: fromStringMap(nil)}}
+		descriptor = record{hiveStorageInput: "org.apache.hadoop.mapred.FileInputFormat",
+			hiveStorageOutput: "org.apache.hadoop.mapred.FileOutputFormat",
+			hiveStorageSerde:  record{2: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", 3: fromStringMap(nil)}}
 	}
 	descriptor[hiveStorageColumns], descriptor[hiveStorageLocation] = listOf(columns...), v.Meta.Location()
 	t[hiveTableStorage], t[hiveTableParameters] = descriptor, fromStringMap(metastore.PointParameters(toStringMap(t[hiveTableParameters]), v))
@@ -146,7 +150,8 @@ func (h *hiveStore) Create(ctx context.Context, database, name string, v catalog
 	if err != nil && !errors.Is(err, catalog.ErrTableExists) {
 		// The loser of a close race gets the error of the metastore's database.
 		if now, lookErr := h.Parameters(ctx, database, name); lookErr == nil && metastore.IsIceberg(now) {
-			if meta, lookErr := catalog.ReadMetadata(ctx, h.files, now[metastore.PointerParameter]); lookErr == nil && meta.TableUUID() != v.Meta.TableUUID() {
+			meta, lookErr := catalog.ReadMetadata(ctx, h.files, now[metastore.PointerParameter])
+			if lookErr == nil && meta.TableUUID() != v.Meta.TableUUID() {
 				return catalog.ErrTableExists
 			}
 		}
@@ -203,8 +208,8 @@ func (h *hiveStore) alter(ctx context.Context, database, name string, lock bool,
 		return err
 	}
 	t := hiveTableOf(result)
-	expected := map[string]string{"DO_NOT_UPDATE_STATS": "true",
-		"expected_parameter_key": metastore.PointerParameter, "expected_parameter_value": toStringMap(t[hiveTableParameters])[metastore.PointerParameter]}
+	expected := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": metastore.PointerParameter,
+		"expected_parameter_value": toStringMap(t[hiveTableParameters])[metastore.PointerParameter]}
 	if t == nil {
 		return errors.New("the metastore sends no table")
 	}

@@ -160,7 +160,8 @@ func (c thriftConn) readRecord(ctx context.Context, depth int) (record, error) {
 		if err != nil || kind == thrift.STOP {
 			return r, err
 		}
-		if r[number], err = c.read(ctx, kind, depth+1); err != nil {
+		r[number], err = c.read(ctx, kind, depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -91,14 +91,16 @@ func answered(err error, status int) bool {
 func (c *restClient) call(ctx context.Context, own, method, path string, in, out any) (err error) {
 	var body []byte
 	if in != nil {
-		if body, err = catalog.Marshal(in); err != nil {
+		body, err = catalog.Marshal(in)
+		if err != nil {
 			return err
 		}
 	}
 	for refused := ""; ; {
 		token := own
 		if own == "" {
-			if token, err = c.bearer(ctx, refused); err != nil {
+			token, err = c.bearer(ctx, refused)
+			if err != nil {
 				return catalog.NotApplied(err)
 			}
 		}

@@ -35,7 +35,8 @@ func (c *restCatalog) Stage(ctx context.Context, id catalog.Ident, b catalog.Blu
 	}
 	// Glue's endpoint chooses no location itself.
 	if b.Location == "" && answeredWith(err, http.StatusBadRequest) && strings.Contains(strings.ToLower(err.Error()), "location") {
-		if in["location"], err = c.locationFor(ctx, id, err); err == nil {
+		in["location"], err = c.locationFor(ctx, id, err)
+		if err == nil {
 			err = send()
 		}
 	}

@@ -150,8 +150,9 @@ func (c *restCatalog) granted(ctx context.Context, id catalog.Ident, answer rest
 	}
 	const planning = "scan-planning-mode"
 	if strings.EqualFold(cmp.Or(answer.Config[planning], settings[planning]), "server") {
-		v.Barred = catalog.Refusal("the catalog plans this table's scans itself ('" + planning + "' is 'server'), as it may to hide rows or columns, " +
-			"and Serac cannot follow such a plan; use an engine that can, or have the catalog allow 'client'")
+		v.Barred = catalog.Refusal("the catalog plans this table's scans itself ('" + planning + "' is 'server'), " +
+			"as it may to hide rows or columns, and Serac cannot follow such a plan; " +
+			"use an engine that can, or have the catalog allow 'client'")
 	}
 	v.Token, v.Remote = answer.Config["token"], c.vendedStorage(id, settings, answer)
 	return v, nil
@@ -207,7 +208,8 @@ func (c *restCatalog) moved(ctx context.Context, id catalog.Ident, base catalog.
 }
 
 func (c *restCatalog) Register(ctx context.Context, id catalog.Ident, metadataLocation string) error {
-	err := c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/register", jsonObject{"name": id.Name, "metadata-location": metadataLocation}, nil)
+	err := c.do(ctx, http.MethodPost, restNamespace(id.Namespace)+"/register",
+		jsonObject{"name": id.Name, "metadata-location": metadataLocation}, nil)
 	return meaning(err, http.StatusConflict, catalog.ErrTableExists)
 }
 

@@ -50,7 +50,9 @@ func keyLife(properties map[string]string, received time.Time) time.Duration {
 
 // storageProperties takes from the server only where the store is and the keys to it.
 // A profile or this machine's role is the user's to offer.
-func (c *restCatalog) storageProperties(settings map[string]string, answer restVersion, path string) (properties map[string]string, vended bool) {
+func (c *restCatalog) storageProperties(
+	settings map[string]string, answer restVersion, path string,
+) (properties map[string]string, vended bool) {
 	var best map[string]string
 	longest := -1
 	for _, credential := range answer.Credentials {

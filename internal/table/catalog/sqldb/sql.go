@@ -197,7 +197,8 @@ func (c *sqlCatalog) Stage(ctx context.Context, id catalog.Ident, b catalog.Blue
 			return catalog.Version{}, err
 		}
 		parent = append(parent, filestore.Join(c.warehouse, filestore.FolderName(catalog.Dotted(id.Namespace))))
-		if b.Location, err = catalog.FreeLocation(ctx, c.files, filestore.Join(parent[0], filestore.FolderName(id.Name))); err != nil {
+		b.Location, err = catalog.FreeLocation(ctx, c.files, filestore.Join(parent[0], filestore.FolderName(id.Name)))
+		if err != nil {
 			return catalog.Version{}, err
 		}
 	}
@@ -238,7 +239,8 @@ func (c *sqlCatalog) Drop(ctx context.Context, id catalog.Ident) error {
 	if err != nil {
 		return err
 	}
-	return db.change(ctx, catalog.ErrNoTable, "DELETE FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(), c.name, catalog.Dotted(id.Namespace), id.Name)
+	return db.change(ctx, catalog.ErrNoTable, "DELETE FROM iceberg_tables WHERE "+sqlTableKey+db.onlyTables(), c.name,
+		catalog.Dotted(id.Namespace), id.Name)
 }
 
 func (c *sqlCatalog) Rename(ctx context.Context, from, to catalog.Ident) error {
@@ -282,7 +284,8 @@ func (c *sqlCatalog) CreateNamespace(ctx context.Context, namespace []string, pr
 	all := map[string]string{"exists": "true"} // how other engines mark a namespace with no properties
 	maps.Copy(all, properties)
 	if location := all["location"]; location != "" {
-		if all["location"], err = c.files.Absolute(location); err != nil {
+		all["location"], err = c.files.Absolute(location)
+		if err != nil {
 			return err
 		}
 	}
@@ -293,8 +296,9 @@ func (c *sqlCatalog) CreateNamespace(ctx context.Context, namespace []string, pr
 		rows = append(rows, fmt.Sprintf("($%d, $%d, $%d, $%d)", n+1, n+2, n+3, n+4))
 		args = append(args, c.name, catalog.Dotted(namespace), key, value)
 	}
-	return db.change(ctx, catalog.ErrNamespaceExists, "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES "+
-		strings.Join(rows, ", ")+" ON CONFLICT DO NOTHING", args...)
+	return db.change(ctx, catalog.ErrNamespaceExists,
+		"INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES "+
+			strings.Join(rows, ", ")+" ON CONFLICT DO NOTHING", args...)
 }
 
 func (c *sqlCatalog) DropNamespace(ctx context.Context, namespace []string) error {
@@ -302,7 +306,8 @@ func (c *sqlCatalog) DropNamespace(ctx context.Context, namespace []string) erro
 	if err != nil {
 		return err
 	}
-	return db.change(ctx, nil, "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", c.name, catalog.Dotted(namespace))
+	return db.change(ctx, nil, "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", c.name,
+		catalog.Dotted(namespace))
 }
 
 // Close leaves the catalog able to connect again, so a commit that a Hook kept can still land.
@@ -310,7 +315,8 @@ func (c *sqlCatalog) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	db := c.db
-	if c.db = nil; db == nil {
+	c.db = nil
+	if db == nil {
 		return nil
 	}
 	return db.Close()

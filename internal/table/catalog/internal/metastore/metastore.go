@@ -87,11 +87,13 @@ func (c *metastoreCatalog) Stage(ctx context.Context, id catalog.Ident, b catalo
 			return catalog.Version{}, err
 		}
 		if parent == "" {
-			if parent = c.defaultLocation(id.Namespace); parent == "" {
+			parent = c.defaultLocation(id.Namespace)
+			if parent == "" {
 				return catalog.Version{}, catalog.Refusal("its database has no location; set the catalog's 'warehouse', or give the table a LOCATION")
 			}
 		}
-		if b.Location, err = catalog.FreeLocation(ctx, c.files, filestore.Join(parent, filestore.FolderName(strings.ToLower(id.Name)))); err != nil {
+		b.Location, err = catalog.FreeLocation(ctx, c.files, filestore.Join(parent, filestore.FolderName(strings.ToLower(id.Name))))
+		if err != nil {
 			return catalog.Version{}, err
 		}
 	}
@@ -155,7 +157,10 @@ func (c *metastoreCatalog) CreateNamespace(ctx context.Context, namespace []stri
 	for key, value := range properties {
 		if key != "location" {
 			others[key] = value
-		} else if location, err = c.files.Absolute(value); err != nil {
+			continue
+		}
+		location, err = c.files.Absolute(value)
+		if err != nil {
 			return err
 		}
 	}

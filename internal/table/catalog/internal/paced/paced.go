@@ -107,7 +107,8 @@ func (c *Client) send(request *http.Request) (*http.Response, []byte, error) {
 		return nil, nil, fmt.Errorf("no answer from the catalog: %w", err)
 	}
 	answer, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, response.Body.Close()); err != nil {
+	err = errors.Join(err, response.Body.Close())
+	if err != nil {
 		return nil, nil, fmt.Errorf("the catalog's answer broke off: %w", err)
 	}
 	return response, answer, nil
