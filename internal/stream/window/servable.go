@@ -50,7 +50,8 @@ func groupedBy(node, item sqltree.Node) bool {
 // serve: by position, as a whole, or by an aggregate that a subquery holds.
 func (p *partials) needsRows(node sqltree.Node, joins []sqltree.Node) bool {
 	counts := func(aggregate sqltree.Node) bool {
-		return isRandom(aggregate) || !aggregate.Flag("distinct") && !(functionIn(aggregate, ignoreRepeats) && !wantsSeveral(aggregate))
+		sameOnKeys := aggregate.Flag("distinct") || functionIn(aggregate, ignoreRepeats) && !wantsSeveral(aggregate)
+		return isRandom(aggregate) || !sameOnKeys
 	}
 	unnamed := func(n sqltree.Node) bool {
 		return n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" || n.Flag(outerAggregate) && slices.ContainsFunc(columnAggregates(n), counts)
