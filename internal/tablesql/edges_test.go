@@ -64,5 +64,7 @@ func TestALongChainOfConditionsKeepsItsMeaning(t *testing.T) {
 	c.want("CALL system.erase('db.t', '"+pairs+"'); SELECT count(*) FROM db.t", "4")
 
 	require.ErrorContains(t, c.try("SELECT "+chain(1001, "(id = %d AND v = 1)", " OR ")+" FROM db.t"), "(a, b) IN ((1, 2), (3, 4))")
+	require.ErrorContains(t, c.try("DELETE FROM db.t WHERE "+chain(10_001, "id > %d", " OR ")), "the limit is 10000")
+	require.ErrorContains(t, c.try("DELETE FROM db.t WHERE "+chain(10_001, "(id = %d AND v = 1)", " OR ")), "10001 ORs of ANDs")
 	c.want("SELECT (id, v) IN ("+chain(1001, "(%d, 5000)", ", ")+", (1, 1)) FROM db.t WHERE id = 1", "true")
 }

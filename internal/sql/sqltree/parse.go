@@ -14,6 +14,9 @@ import (
 
 // Parse returns the tree of one query. Its spans are offsets in text.String().
 func Parse(ctx context.Context, conn *duck.Conn, text syntax.Text) (Node, error) {
+	if err := refuseEndless(text); err != nil {
+		return nil, err
+	}
 	serialized, err := conn.Text(ctx, "SELECT json_serialize_sql("+duck.Literal(text.String())+")::VARCHAR")
 	if err != nil {
 		return nil, Blame(err, text)

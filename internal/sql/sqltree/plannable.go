@@ -106,7 +106,27 @@ const (
 	groupSize = 16
 	// mostTerms limits a chain that cannot be cut, because a CASE would make its NULL false.
 	mostTerms = 1000
+	// mostGrouped limits one that can: each term still takes the planner a millisecond and 100 KB.
+	mostGrouped = 10_000
 )
+
+const useIn = "list the values with IN, as in (a, b) IN ((1, 2), (3, 4))"
+
+// refuseEndless finds by its words a query that is past the limit, since even its parse tree would take seconds.
+func refuseEndless(text syntax.Text) error {
+	sql := text.String()
+	if len(sql) < mostGrouped*len(" AND OR") {
+		return nil
+	}
+	counts := map[string]int{}
+	for _, name := range syntax.Names(sql) {
+		counts[strings.ToLower(name[0])]++
+	}
+	if min(counts["and"], counts["or"]) < mostGrouped {
+		return nil
+	}
+	return syntax.Errorf(text.Pos(0), "this statement has %d ORs of ANDs, and the limit is %d; %s", counts["or"]+1, mostGrouped, useIn)
+}
 
 var connective = regexp.MustCompile(`\b(and|or)\b`)
 
@@ -134,8 +154,7 @@ func (r *regrouping) visit(n Node, chooses bool) {
 		return
 	}
 	if n.Type() == "CONJUNCTION_OR" && len(terms) > mostTerms && slices.ContainsFunc(terms, isChain) {
-		r.err = syntax.Errorf(r.text.Pos(n.Start()), "this OR has %d terms, and outside a plain WHERE, ON or WHEN it can have %d; "+
-			"list the values with IN, as in (a, b) IN ((1, 2), (3, 4))", len(terms), mostTerms)
+		r.refuse(n, "this OR has %d terms, and outside a plain WHERE, ON or WHEN it can have %d", len(terms), mostTerms)
 		return
 	}
 	rest := Node{}
@@ -149,6 +168,10 @@ func (r *regrouping) visit(n Node, chooses bool) {
 	for _, child := range rest.Children() {
 		r.visit(child, false)
 	}
+}
+
+func (r *regrouping) refuse(chain Node, format string, args ...any) {
+	r.err = syntax.Errorf(r.text.Pos(chain.Start()), format+"; "+useIn, args...)
 }
 
 // negateTerms turns NOT before a long chain into a chain of NOTs.
@@ -180,6 +203,10 @@ func (r *regrouping) regroup(chain Node, terms []Node) {
 		}
 	}
 	if len(costly) < longChain {
+		return
+	}
+	if len(costly) > mostGrouped {
+		r.refuse(chain, "this condition has %d terms, and the limit is %d", len(costly), mostGrouped)
 		return
 	}
 	for len(costly) > groupSize {
