@@ -196,10 +196,6 @@ func (s *stream) unfinishedDigest() string {
 	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
 }
 
-// savedGrowth is how many partials a query may gain before a commit merges them. The state of a
-// window that stays open for long then follows its keys, and not its batches.
-const savedGrowth = 64
-
 // commit ends the epoch in hand: data files, then the checkpoint, then each sink.
 func (j *Job) commit(ctx context.Context, provisional bool) error {
 	if provisional {
@@ -218,7 +214,7 @@ func (j *Job) commitWith(ctx context.Context, provisional func(context.Context) 
 		if err := q.advance(work); err != nil {
 			return err
 		}
-		if !q.Grown(savedGrowth) {
+		if !q.Swollen() {
 			continue
 		}
 		if err := q.failed(q.Trim(work)); err != nil {

@@ -80,6 +80,13 @@ func (q *Query) Grown(rows int64) bool {
 	return slices.ContainsFunc(q.slots, func(s *slot) bool { return s.rows-s.settled >= max(rows, s.settled) })
 }
 
+// Swollen tells whether a slot's partials should be merged before they are saved. The state of a
+// window that stays open for long then follows its keys, and not its batches. A lower factor would
+// cost short windows merges that gain little.
+func (q *Query) Swollen() bool {
+	return slices.ContainsFunc(q.slots, func(s *slot) bool { return s.aggregating && s.rows >= 8*s.settled+56 })
+}
+
 // Trim merges partials. Call Advance first, which drops those of closed windows.
 func (q *Query) Trim(ctx context.Context) error {
 	for _, s := range q.slots {
