@@ -25,7 +25,9 @@ func (g *generator) rowStep(depth int) string {
 	case 1:
 		return "SELECT ts, w.k, x::INT AS v, " + others + " FROM " + g.rows(depth) + " w WHERE w.g = 'n'"
 	case 2:
-		return g.acrossBatches(depth)
+		if g.chance(2) {
+			return g.acrossBatches(depth)
+		}
 	}
 	return g.fill("SELECT ts, $text AS k, ($int)::INT AS v, " + others + " FROM " + g.rows(depth) + " w$lookup$where")
 }
@@ -55,7 +57,7 @@ func (g *generator) windows(depth int) string {
 	if depth > 0 {
 		return g.item(g.windowStep(depth - 1))
 	}
-	if g.window == "" || g.chance(4) {
+	if g.window == "" || g.chance(8) {
 		g.window = g.pick(
 			"TUMBLE(TABLE %s, DESCRIPTOR(ts), INTERVAL '10' SECOND)",
 			"HOP(TABLE %s, DESCRIPTOR(ts), INTERVAL '10' SECOND, INTERVAL '15' SECOND)",
@@ -93,7 +95,7 @@ func (g *generator) windowStep(depth int) string {
 		return "(" + value("w.v") + ") " + g.fill("$setop") + " (" + g.windowStep(depth/2) + ")"
 	case 6: // a column comes before an alias of the same name
 		return "SELECT w.window_start, w.window_end, w.k, n::INT AS v, " + others + " FROM (SELECT w.*, w.window_end AS e, " +
-			"count(*) OVER (PARTITION BY e) AS n" + from + ", (SELECT 1 AS " + g.pick("e", "f") + ")) w"
+			"count(*) OVER (PARTITION BY e) AS n" + from + ", (SELECT 1 AS " + g.either("f", "e") + ")) w"
 	}
 	return g.fill("SELECT " + g.pick("", "DISTINCT ") + bounds + ", $text AS k, ($int)::INT AS v, " + others + from + "$lookup$where")
 }
@@ -128,7 +130,16 @@ func (g *generator) join(value func(string) string, depth int) string {
 		return value("w.v") + g.pick(" SEMI JOIN ", " ANTI JOIN ") + right + on
 	case 1:
 		return value("w.v + b.v") + " ASOF JOIN (SELECT window_end, k, v FROM " + right + " GROUP BY ALL) b USING (" +
-			g.pick("window_end, v", "window_end, k, v", "k, v, window_end") + ")"
+			g.either(g.pick("window_end, v", "window_end, k, v"), "k, v, window_end") + ")"
 	}
-	return value("coalesce(w.v, 0) + coalesce(b.v, 10)") + g.pick(" JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN ") + right + on
+	kind, sql := g.pick("INNER", "LEFT", "RIGHT", "FULL"), value("coalesce(w.v, 0) + coalesce(b.v, 10)")
+	if known, ok := neverNull[kind]; ok { // a later step needs every row's window
+		sql = strings.Replace(sql, "SELECT "+bounds, "SELECT "+g.either(known, bounds), 1)
+	}
+	return sql + " " + kind + " JOIN " + right + on
+}
+
+var neverNull = map[string]string{
+	"RIGHT": "b.window_start, b.window_end",
+	"FULL":  "coalesce(w.window_start, b.window_start) AS window_start, coalesce(w.window_end, b.window_end) AS window_end",
 }
