@@ -212,19 +212,11 @@ func withoutNamespace(column []string, tables [][]string) string {
 	for _, table := range tables {
 		for from := range len(table) - 1 {
 			if n := len(table) - from; len(column) > n && slices.EqualFunc(column[:n], table[from:], strings.EqualFold) {
-				return dottedIdents(column[n-1:])
+				return duck.Dotted(column[n-1:])
 			}
 		}
 	}
 	return ""
-}
-
-func dottedIdents(parts []string) string {
-	quoted := make([]string, len(parts))
-	for i, part := range parts {
-		quoted[i] = duck.Ident(part)
-	}
-	return strings.Join(quoted, ".")
 }
 
 // open gives each scan that is not open yet the files that a prepared query needs

@@ -108,7 +108,7 @@ func (s mergeSource) expandStars(e *editor, clauses []syntax.MergeClause) ([]syn
 			}
 			clauses[k].Set = append(clauses[k].Set, syntax.Assignment{
 				Column: syntax.Name{Parts: []string{f.Name}, Pos: c.Pos},
-				Value:  syntax.Generated(c.Pos, dottedIdents([]string{s.alias, f.Name})),
+				Value:  syntax.Generated(c.Pos, duck.Dotted([]string{s.alias, f.Name})),
 			})
 		}
 	}

@@ -208,7 +208,7 @@ func (r *Runner) describe(ctx context.Context, st *syntax.Describe) error {
 				return r.printResult(describeTable(t, st.Extended))
 			}
 		}
-		query = syntax.Generated(st.Name.Pos, "FROM "+dottedIdents(st.Name.Parts))
+		query = syntax.Generated(st.Name.Pos, "FROM "+duck.Dotted(st.Name.Parts))
 	}
 	_, columns, err := b.prepare(ctx, query)
 	if err != nil {

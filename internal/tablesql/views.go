@@ -95,5 +95,5 @@ func (b *binding) qualified(ctx context.Context, name syntax.Name) (string, erro
 	if selector != "" {
 		parts = append(parts, selector)
 	}
-	return dottedIdents(parts), nil
+	return duck.Dotted(parts), nil
 }

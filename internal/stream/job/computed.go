@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
@@ -218,26 +217,19 @@ func collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, e
 		return nil, err
 	}
 	defer rows.Close()
-	chunks := make([][]arrow.Array, rows.Schema().NumFields())
+	var batches []arrow.RecordBatch
 	for rows.Next() {
 		batch := rows.RecordBatch()
 		batch.Retain()
 		defer batch.Release()
-		for i, column := range batch.Columns() {
-			chunks[i] = append(chunks[i], column)
-		}
+		batches = append(batches, batch)
 	}
-	if err := rows.Err(); err != nil {
+	if err := rows.Err(); err != nil || len(batches) == 0 {
 		return nil, err
 	}
-	if len(chunks[0]) == 0 {
-		return nil, nil
+	whole, err := concatenate(batches)
+	if err != nil {
+		return nil, err
 	}
-	columns := make([]arrow.Array, len(chunks))
-	for i := range chunks {
-		if columns[i], err = array.Concatenate(chunks[i], memory.DefaultAllocator); err != nil {
-			return nil, err
-		}
-	}
-	return columns, nil
+	return whole.Columns(), nil
 }
