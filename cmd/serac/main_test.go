@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,7 +39,9 @@ func TestStories(t *testing.T) {
 			}
 			return os.Getenv("SERAC_TESTDATA") != "", nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "append": appendFile, "replace": replace, "parquet": writeParquet},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"status": status, "append": appendFile, "replace": replace, "parquet": writeParquet, "numbered": numbered,
+		},
 	})
 }
 
@@ -56,6 +59,16 @@ func status(ts *testscript.TestScript, _ bool, args []string) {
 // append FROM TO adds one file to the end of another.
 func appendFile(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(ts.ReadFile(args[1])+ts.ReadFile(args[0])), 0o644))
+}
+
+// numbered FROM TO writes the files in/FROM.jsonl to in/TO.jsonl, each with its number as t and k.
+func numbered(ts *testscript.TestScript, _ bool, args []string) {
+	var from, to int
+	_, err := fmt.Sscan(args[0]+" "+args[1], &from, &to)
+	ts.Check(errors.Join(err, os.MkdirAll(ts.MkAbs("in"), 0o777)))
+	for n := from; n <= to; n++ {
+		ts.Check(os.WriteFile(ts.MkAbs(fmt.Sprintf("in/%d.jsonl", n)), fmt.Appendf(nil, `{"t":%d,"k":%[1]d}`+"\n", n), 0o644))
+	}
 }
 
 // replace FILE OLD NEW edits a file, which must hold OLD.

@@ -14,7 +14,7 @@ import (
 
 func TestAnArrayThatIsStillBeingWritten(t *testing.T) {
 	cfg := newConfig(t, "a.json")
-	text, position := "", []byte(nil)
+	text, position := "", (*Position)(nil)
 	for _, step := range []struct {
 		more string
 		want []string
@@ -46,9 +46,9 @@ func TestAFollowedArrayIsReadOnceAndItsSuccessorAnew(t *testing.T) {
 func TestAFileThatWasBegunAsLinesStaysSo(t *testing.T) {
 	cfg := newConfig(t, "a.json")
 	write(t, cfg, "a.json", "[{\"id\":1}]\n")
-	asLines := strings.Replace(string(readAll(t, cfg, nil).position), `"json_document":{"is":true},`, "", 1)
+	asLines := strings.Replace(spelled(readAll(t, cfg, nil).position), `"json_document":{"is":true},`, "", 1)
 	appendTo(t, cfg, "a.json", "[{\"id\":2}]\n")
-	readAll(t, cfg, []byte(asLines)).expect(t, `a.json 2! [{"id":2}]`)
+	readAll(t, cfg, parsed(t, asLines)).expect(t, `a.json 2! [{"id":2}]`)
 }
 
 func TestDocumentFaultsAreNamed(t *testing.T) {

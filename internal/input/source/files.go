@@ -182,7 +182,7 @@ func (r *fileReader) label(b *Batch, f *pendingFile, mark fileMark, left int64) 
 	clear(t.unsaved)
 	b.advance = func(p *position) {
 		for i, mark := range changes {
-			p.Files = setMark(p.Files, i, mark)
+			p.set(int64(i), mark)
 		}
 	}
 }

@@ -1,8 +1,6 @@
 package source
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -67,8 +65,8 @@ func TestLaterRunsReadWhatIsNew(t *testing.T) {
 
 			touch(t, cfg, "in/"+b)
 			must(t, os.Remove(filepath.Join(cfg.Dir, "in", a)))
-			if idle := readAll(t, cfg, position).expect(t); !bytes.Equal(idle, position) {
-				t.Errorf("an idle run moved %s to %s", position, idle)
+			if idle := readAll(t, cfg, position).expect(t); !idle.Equal(position) {
+				t.Errorf("an idle run moved %s to %s", spelled(position), spelled(idle))
 			}
 			must(t, os.RemoveAll(filepath.Join(cfg.Dir, "in")))
 			readAll(t, cfg, position).expect(t)
@@ -89,7 +87,7 @@ func TestAFileThatGrowsByteByByte(t *testing.T) {
 		"a.csv":   "name,id\r\n\"a\nb\",\"1\"\r\n\nbad\nc,\"22\"\n",
 	} {
 		cfg := newConfig(t, name)
-		var position json.RawMessage
+		var position *Position
 		var got []string
 		for n := strings.Index(content, "id") + 2; n <= len(content); n++ {
 			if name == "a.csv" && content[n-1] == ',' {
@@ -114,8 +112,8 @@ func TestUnfinishedLineIsReportedUntilItIsWhole(t *testing.T) {
 	write(t, cfg, "b.csv", "id,name\n1,\"first line\nsecond")
 	unfinished := []string{`a.json 2? {"id":`, "b.csv 2? 1,\"first line\nsecond"}
 	position := readAll(t, cfg, nil).expect(t, append([]string{"a.json 1: 1|(null)"}, unfinished...)...)
-	if again := readAll(t, cfg, position).expect(t, unfinished...); !bytes.Equal(again, position) {
-		t.Errorf("%s moved to %s", position, again)
+	if again := readAll(t, cfg, position).expect(t, unfinished...); !again.Equal(position) {
+		t.Errorf("%s moved to %s", spelled(position), spelled(again))
 	}
 	write(t, cfg, "a.json", "{\"id\":1}\n{\"id\":2}")
 	write(t, cfg, "b.csv", "id,name\n1,\"first line\nsecond\"\n")
@@ -215,11 +213,12 @@ func TestBatchOfShortRecordsIsBounded(t *testing.T) {
 func TestStoredPosition(t *testing.T) {
 	cfg := newConfig(t, "a.csv")
 	write(t, cfg, "a.csv", "id,name\n1,a\n2,b\n")
-	stored := fmt.Sprintf(`{"version":1,"connector":"filesystem","files":[{"name":"a.csv","bytes":12,"lines":2,"crc32c":%d,"size":12,"modified_ns":1,"end":true}]}`,
+	stored := fmt.Sprintf(`{"head":{"version":1,"connector":"filesystem"},
+		"recent":{"0":{"name":"a.csv","bytes":12,"lines":2,"crc32c":%d,"size":12,"modified_ns":1,"end":true}}}`,
 		crc32.Checksum([]byte("id,name\n1,a\n"), castagnoli))
-	readAll(t, cfg, json.RawMessage(stored)).expect(t, "a.csv 3: 2|b")
-	expectError(t, readAll(t, cfg, json.RawMessage(`{"version":2}`)).err, "upgrade")
-	expectError(t, readAll(t, cfg, json.RawMessage(`{"version":1,"connector":"stdin"}`)).err, "stdin connector")
+	readAll(t, cfg, parsed(t, stored)).expect(t, "a.csv 3: 2|b")
+	expectError(t, readAll(t, cfg, parsed(t, `{"head":{"version":2}}`)).err, "upgrade")
+	expectError(t, readAll(t, cfg, parsed(t, `{"head":{"version":1,"connector":"stdin"}}`)).err, "stdin connector")
 }
 
 func TestNameThatIsNotUTF8IsReadOnce(t *testing.T) {

@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -216,8 +215,10 @@ func (r *httpReader) remember(at *position, key *keyDigest) {
 	if key == nil {
 		return
 	}
+	at.set(at.change.From+int64(len(at.Keys)/keySize), key[:])
 	for at.Keys = append(at.Keys, key[:]...); len(at.Keys) > keptKeys*keySize; at.Keys = at.Keys[keySize:] {
 		delete(r.keys, keyDigest(at.Keys))
+		at.change.From++
 	}
 }
 
@@ -253,7 +254,7 @@ func (r *httpReader) enqueue(p *post) (original *post, err *refusal) {
 	return p, nil
 }
 
-func (r *httpReader) Position() json.RawMessage {
+func (r *httpReader) Position() *Position {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.covered, r.done = append(r.covered, r.done...), nil

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	stored "serac/internal/input/position"
 	"time"
 )
 
@@ -18,7 +20,7 @@ type listener struct {
 	url string
 }
 
-func listen(t *testing.T, from json.RawMessage, options ...string) *listener {
+func listen(t *testing.T, from *Position, options ...string) *listener {
 	t.Helper()
 	l := openLive(t, liveConfig(append([]string{"connector", "http", "listen", "127.0.0.1:0"}, options...)...), from)
 	_, url, _ := strings.Cut(l.logged(), "listening on ")
@@ -46,7 +48,7 @@ func (l *listener) post(body string, headers ...string) <-chan string {
 	return answer
 }
 
-func (l *listener) commit() json.RawMessage {
+func (l *listener) commit() *Position {
 	position := l.Position()
 	l.Committed()
 	return position
@@ -150,20 +152,18 @@ func TestHTTPIdempotencyKeys(t *testing.T) {
 	}
 
 	// A full position forgets its oldest key, a, for the next.
-	stored, err := parsePosition(position, connectorHTTP)
-	must(t, err)
-	for i := 1; i < keptKeys; i++ {
-		stored.Keys = fmt.Appendf(stored.Keys, "%*d", keySize, i)
+	full := stored.Change{Set: stored.Entries{}}
+	for i := int64(1); i < keptKeys; i++ {
+		full.Set[i], _ = json.Marshal(fmt.Appendf(nil, "%*d", keySize, i))
 	}
-	position, err = json.Marshal(stored)
-	must(t, err)
+	position = position.With(full)
 	l = listen(t, position)
 	expectAnswer(t, l.post(`{"id":1}`, "Idempotency-Key", "a"), duplicate)
 	for i, key := range []string{"b", "a"} {
 		answer := l.post(`{"id":2}`, "Idempotency-Key", key)
 		l.expect(fmt.Sprintf("http %d: 2|(null)", i+2))
-		if after := l.commit(); len(after) != len(position) {
-			t.Errorf("the position went from %d bytes to %d", len(position), len(after))
+		if after := l.commit(); len(after.Entries()) != keptKeys || len(spelled(after)) > 1000 {
+			t.Errorf("the position has %d keys, and is %s", len(after.Entries()), spelled(after))
 		}
 		expectAnswer(t, answer, `200 {"accepted":1`)
 	}
@@ -185,8 +185,8 @@ func TestHTTPRefusals(t *testing.T) {
 		}
 	}
 	expectAnswer(t, l.post(row, "Authorization", "Bearer hidden", "Content-Encoding", "br"), "415 ")
-	if l.expect(); string(l.Position()) != string(start) {
-		t.Errorf("the position moved to %s", l.Position())
+	if l.expect(); !l.Position().Equal(start) {
+		t.Errorf("the position moved to %s", spelled(l.Position()))
 	}
 	l.inspect("memory to be given back", func(r *httpReader) bool { return r.held == 0 })
 

@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"io"
 	"maps"
 	"slices"
@@ -61,7 +60,7 @@ func openKafka(ctx context.Context, p *pipeline) (Reader, error) {
 	all := map[string]kafka.Mark{}
 	maps.Copy(all, p.position.Partitions)
 	maps.Copy(all, marks)
-	p.position.Partitions = all
+	p.position.Partitions, p.moved = all, true
 	r := &kafkaReader{pipeline: p, consumer: consumer, schemas: schemas}
 	if p.format == formatCSV {
 		r.layout = decode.MessageCSV(p.payload.NumFields(), p.csv)
@@ -194,10 +193,10 @@ func (r *kafkaReader) Partitions() []PartitionState {
 
 func (r *kafkaReader) Pause(partitions []string) { r.consumer.Pause(partitions) }
 
-func (r *kafkaReader) Position() json.RawMessage {
+func (r *kafkaReader) Position() *Position {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stored == nil {
+	if r.moved {
 		r.covered = maps.Clone(r.position.Partitions)
 	}
 	return r.storedPosition()

@@ -98,8 +98,8 @@ func TestKafkaResumesAfterAnyBatch(t *testing.T) {
 		second := readAll(t, cfg, first.position)
 		second.records = append(second.records, first.records...)
 		end := second.sorted().expect(t, "t/0 0: 1|x", "t/0 1: 2|x", "t/0 2: 5|x", "t/1 0: 3|x", "u/0 0: 4|(null)")
-		if idle := readAll(t, cfg, end).expect(t); string(idle) != string(end) {
-			t.Errorf("an idle run moved %s to %s", end, idle)
+		if idle := readAll(t, cfg, end).expect(t); !idle.Equal(end) {
+			t.Errorf("an idle run moved %s to %s", spelled(end), spelled(idle))
 		}
 	}
 	delete(cfg.Options, "topic")
@@ -232,8 +232,8 @@ func TestKafkaLostRecordsStopOrAreSkipped(t *testing.T) {
 
 			r := readAll(t, b.bounded("scan.on-data-loss", "skip"), position)
 			after := r.expect(t, "t/0 1! ", test.rest)
-			if !strings.Contains(r.reasons[0], test.what) || !strings.Contains(string(after), `"skipped":[{"partition":"t/0","from":1,`) {
-				t.Errorf("the reason is %q, and the position %s", r.reasons, after)
+			if !strings.Contains(r.reasons[0], test.what) || !strings.Contains(spelled(after), `"skipped":[{"partition":"t/0","from":1,`) {
+				t.Errorf("the reason is %q, and the position %s", r.reasons, spelled(after))
 			}
 			readAll(t, b.bounded(), after).expect(t)
 		})
@@ -374,7 +374,7 @@ func TestKafkaSecretsStayHidden(t *testing.T) {
 	cfg.Options["properties.sasl.jaas.config"] = "hidden"
 	invalid := Validate(cfg)
 	expectError(t, invalid, "jaas")
-	if all := fmt.Sprint(string(position), wrong, down, invalid); strings.Contains(all, "hidden") || strings.Contains(all, "127.0") || !strings.Contains(all, "${TOPIC}/0") {
+	if all := fmt.Sprint(spelled(position), wrong, down, invalid); strings.Contains(all, "hidden") || strings.Contains(all, "127.0") || !strings.Contains(all, "${TOPIC}/0") {
 		t.Error(all)
 	}
 }

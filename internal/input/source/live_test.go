@@ -1,7 +1,6 @@
 package source
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +18,7 @@ type live struct {
 	log []string
 }
 
-func openLive(t *testing.T, cfg Config, from json.RawMessage) *live {
+func openLive(t *testing.T, cfg Config, from *Position) *live {
 	t.Helper()
 	l := &live{t: t}
 	cfg.Log = func(news string) {

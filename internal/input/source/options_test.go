@@ -59,7 +59,7 @@ func TestExpandedValuesAreNeverShown(t *testing.T) {
 	cfg.Options["encoding"] = "hidden"
 	invalid := Validate(cfg)
 	expectError(t, invalid, "${ENCODING}")
-	if all := fmt.Sprint(missing.err, string(found.position), loop.err, invalid); strings.Contains(all, "hidden") {
+	if all := fmt.Sprint(missing.err, spelled(found.position), loop.err, invalid); strings.Contains(all, "hidden") {
 		t.Error(all)
 	}
 }

@@ -37,7 +37,8 @@ type pipeline struct {
 	ended    bool          // and there will be no more
 	resumed  chan struct{} // nil unless paused
 	position position
-	stored   json.RawMessage // position, unless that has changed since
+	stored   *Position
+	moved    bool // position has changed since stored
 	done     int64
 	free     []*workspace
 	err      error
@@ -50,10 +51,12 @@ type workspace struct {
 	decoder *decode.Decoder
 }
 
-func newPipeline(s *settings, start position) *pipeline {
+func newPipeline(s *settings, start position, stored *Position) *pipeline {
 	return &pipeline{
 		settings: s,
 		position: start,
+		stored:   stored,
+		moved:    stored == nil,
 		queue:    make(chan *Batch, min(runtime.GOMAXPROCS(0)-1, maxQueued)),
 		out:      make(chan *Batch),
 		stopped:  make(chan struct{}),
@@ -170,7 +173,7 @@ func (p *pipeline) finish(b *Batch) {
 	p.inFlight--
 	if b.advance != nil {
 		b.advance(&p.position)
-		p.stored = nil
+		p.moved = true
 	}
 }
 
@@ -182,16 +185,17 @@ func (p *pipeline) Err() error {
 	return p.err
 }
 
-func (p *pipeline) Position() json.RawMessage {
+func (p *pipeline) Position() *Position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.storedPosition()
 }
 
 // storedPosition is Position for a caller that holds the lock.
-func (p *pipeline) storedPosition() json.RawMessage {
-	if p.stored == nil {
-		p.stored, _ = json.Marshal(p.position) // strings and numbers cannot fail
+func (p *pipeline) storedPosition() *Position {
+	if p.moved {
+		p.position.change.Head, _ = json.Marshal(p.position) // strings and numbers cannot fail
+		p.stored, p.position.change.Set, p.moved = p.stored.With(p.position.change), nil, false
 	}
 	return p.stored
 }

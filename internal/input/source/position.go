@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"maps"
+	"slices"
 
+	stored "serac/internal/input/position"
 	"serac/internal/input/source/kafka"
 )
 
@@ -13,7 +16,10 @@ const positionVersion = 1
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A position is stored in checkpoints, so its JSON names never change.
+// Position is how far a source has been read.
+type Position = stored.Position
+
+// A position is the head of a Position, whose JSON names never change, and its list.
 type position struct {
 	Version   int    `json:"version"`
 	Connector string `json:"connector"`
@@ -21,9 +27,11 @@ type position struct {
 	Lines int64 `json:"lines,omitempty"`
 	// Files is in the order in which they were first read. A deleted file stays,
 	// so that it is not read again if it comes back.
-	Files []fileMark `json:"files,omitempty"`
+	Files []fileMark `json:"-"`
 	// Keys is the digests of the latest idempotency keys, oldest first.
-	Keys []byte `json:"idempotency_keys,omitempty"`
+	Keys []byte `json:"-"`
+	// change has what was done to Files or Keys since the last Position. The first key's number is its From.
+	change stored.Change
 	// Partitions is Kafka's, by name. Skipped is the latest losses that it went past.
 	Partitions map[string]kafka.Mark `json:"partitions,omitempty"`
 	Skipped    []kafka.Loss          `json:"skipped,omitempty"`
@@ -74,12 +82,12 @@ type prefix struct {
 	Open bool `json:"open,omitempty"`
 }
 
-func parsePosition(stored json.RawMessage, connector string) (position, error) {
+func parsePosition(at *Position, connector string) (position, error) {
 	p := position{Version: positionVersion, Connector: connector}
-	if len(stored) == 0 {
+	if at == nil {
 		return p, nil
 	}
-	if err := json.Unmarshal(stored, &p); err != nil {
+	if err := json.Unmarshal(at.Head(), &p); err != nil {
 		return p, fmt.Errorf("its stored position cannot be read: %w", err)
 	}
 	if p.Version != positionVersion {
@@ -88,7 +96,30 @@ func parsePosition(stored json.RawMessage, connector string) (position, error) {
 	if p.Connector != connector {
 		return p, fmt.Errorf("it was read with the %s connector, and cannot go on with another; give the source or the job a new name", p.Connector)
 	}
+	entries := at.Entries()
+	for i, number := range slices.Sorted(maps.Keys(entries)) {
+		var err error
+		if connector == connectorFiles {
+			p.Files = append(p.Files, fileMark{})
+			err = json.Unmarshal(entries[number], &p.Files[i])
+		} else {
+			var key []byte
+			err = json.Unmarshal(entries[number], &key)
+			p.Keys, p.change.From = append(p.Keys, key...), number-int64(i)
+		}
+		if err != nil {
+			return p, fmt.Errorf("its stored position cannot be read: %w", err)
+		}
+	}
 	return p, nil
+}
+
+// set notes an entry of the list.
+func (p *position) set(number int64, entry any) {
+	if p.change.Set == nil {
+		p.change.Set = stored.Entries{}
+	}
+	p.change.Set[number], _ = json.Marshal(entry) // strings and numbers cannot fail
 }
 
 // setMark replaces a mark, or adds the next one.

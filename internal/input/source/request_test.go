@@ -30,7 +30,7 @@ func TestSlowCallersAreCutOff(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s, err := newSettings(liveConfig("connector", "http", "listen", "127.0.0.1:0"))
 			must(t, err)
-			r := &httpReader{pipeline: newPipeline(s, position{})}
+			r := &httpReader{pipeline: newPipeline(s, position{}, nil)}
 			caller, served := net.Pipe()
 			l := pipeListener{conns: make(chan net.Conn, 1)}
 			l.conns <- served

@@ -3,11 +3,12 @@ package source
 import "encoding/json"
 
 // AfterLine moves the position of stdin or HTTP so that the next record is numbered after a line.
-func AfterLine(stored json.RawMessage, connector string, line int64) (json.RawMessage, error) {
-	p, err := parsePosition(stored, connector)
+func AfterLine(at *Position, connector string, line int64) (*Position, error) {
+	p, err := parsePosition(at, connector)
 	if err != nil || p.Lines >= line {
-		return stored, err
+		return at, err
 	}
 	p.Lines = line
-	return json.Marshal(p)
+	head, err := json.Marshal(p)
+	return at.WithHead(head), err
 }

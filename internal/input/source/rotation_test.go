@@ -1,7 +1,6 @@
 package source
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -127,7 +126,7 @@ func (l *logger) work(random *rand.Rand) {
 func TestRotationBetweenRunsLosesAndRepeatsNothing(t *testing.T) {
 	for _, oneIn := range []int{1, 4, 25} {
 		eachRotation(t, func(t *testing.T, l *logger, random *rand.Rand) (records []string) {
-			var position json.RawMessage
+			var position *Position
 			run := func(batches int) {
 				r := read(t, l.cfg, position, batches)
 				must(t, r.err)

@@ -7,7 +7,6 @@ package source
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -93,9 +92,9 @@ type Reader interface {
 	Batches() <-chan *Batch
 	// Err tells, once Batches has closed, why: nil at a clean end.
 	Err() error
-	// Position is just past the last batch whose Done was called. Its bytes
-	// change only when input is consumed.
-	Position() json.RawMessage
+	// Position is just past the last batch whose Done was called. It
+	// changes only when input is consumed.
+	Position() *Position
 	// Progress counts the bytes of this run. The total is 0 when unknown.
 	Progress() (done, total int64)
 	// Partitions is complete from the start. A new partition is listed before
@@ -139,7 +138,7 @@ func Probe(ctx context.Context, cfg Config) error {
 // Open starts reading at a position that a Reader gave earlier, or at the
 // beginning if there is none. It refuses input that has changed below the position,
 // or is gone above it. Once open, a Reader waits through outages until ctx ends.
-func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, error) {
+func Open(ctx context.Context, cfg Config, stored *Position) (Reader, error) {
 	s, err := newSettings(cfg)
 	if err != nil {
 		return nil, err
@@ -151,14 +150,14 @@ func Open(ctx context.Context, cfg Config, stored json.RawMessage) (Reader, erro
 	open := map[string]func(context.Context, *pipeline) (Reader, error){
 		connectorFiles: openFiles, connectorStdin: openStdin, connectorKafka: openKafka, connectorHTTP: openHTTP,
 	}[s.connector]
-	r, err := open(ctx, newPipeline(s, start))
+	r, err := open(ctx, newPipeline(s, start, stored))
 	return r, s.named(err)
 }
 
 // Reachable checks that a Reader opened at from would again give every record up
 // to the later position to, and otherwise names what is gone. A nil to is from. It consumes
 // nothing, and has nothing to say of a source that is not Replayable.
-func Reachable(ctx context.Context, cfg Config, from, to json.RawMessage) error {
+func Reachable(ctx context.Context, cfg Config, from, to *Position) error {
 	s, err := newSettings(cfg)
 	if err != nil {
 		return err

@@ -82,15 +82,25 @@ func describePart(b *Batch) (records, reasons []string) {
 	return records, reasons
 }
 
+func spelled(p *Position) string {
+	text, _ := json.Marshal(p)
+	return string(text)
+}
+
+func parsed(t testing.TB, text string) (p *Position) {
+	must(t, json.Unmarshal([]byte(text), &p))
+	return p
+}
+
 // A run is what one reader delivered.
 type run struct {
 	records, reasons []string
-	position         json.RawMessage
+	position         *Position
 	err              error
 }
 
 // read reads to the end, or stops after a number of batches if that is not negative.
-func read(t testing.TB, cfg Config, from json.RawMessage, batches int) run {
+func read(t testing.TB, cfg Config, from *Position, batches int) run {
 	t.Helper()
 	r, err := Open(t.Context(), cfg, from)
 	if err != nil {
@@ -118,12 +128,12 @@ func read(t testing.TB, cfg Config, from json.RawMessage, batches int) run {
 	return result
 }
 
-func readAll(t testing.TB, cfg Config, from json.RawMessage) run {
+func readAll(t testing.TB, cfg Config, from *Position) run {
 	t.Helper()
 	return read(t, cfg, from, -1)
 }
 
-func (r run) expect(t testing.TB, want ...string) json.RawMessage {
+func (r run) expect(t testing.TB, want ...string) *Position {
 	t.Helper()
 	if r.err != nil || !slices.Equal(r.records, want) {
 		t.Fatalf("got %q, %v\nwant %q", r.records, r.err, want)
@@ -250,8 +260,8 @@ func checkResumes(t *testing.T, cfg Config, whole run) {
 			!slices.Equal(got, whole.records) || !slices.Equal(slices.Concat(first.reasons, second.reasons), whole.reasons) {
 			t.Fatalf("batches of %d, stopped after %d: %q, %v, %v", cfg.BatchBytes, batches, got, first.err, second.err)
 		}
-		if idle := readAll(t, cfg, second.position).expect(t); !bytes.Equal(idle, second.position) {
-			t.Fatalf("an idle run moved %s to %s", second.position, idle)
+		if idle := readAll(t, cfg, second.position).expect(t); !idle.Equal(second.position) {
+			t.Fatalf("an idle run moved %s to %s", spelled(second.position), spelled(idle))
 		}
 		if len(second.records) == 0 {
 			return

@@ -23,8 +23,8 @@ func TestStdinCountsOnFromItsPosition(t *testing.T) {
 			// No later run can finish the last line, so its reject is final.
 			position := readAll(t, cfg, nil).expect(t, "stdin 2: 1|a", "stdin 3! 2")
 			cfg.Stdin = strings.NewReader("")
-			if idle := readAll(t, cfg, position).expect(t); string(idle) != string(position) {
-				t.Errorf("%s: empty input moved %s to %s", suffix, position, idle)
+			if idle := readAll(t, cfg, position).expect(t); !idle.Equal(position) {
+				t.Errorf("%s: empty input moved %s to %s", suffix, spelled(position), spelled(idle))
 			}
 			cfg.Stdin = strings.NewReader("name;id\nb;3")
 			readAll(t, cfg, position).expect(t, "stdin 5: 3|b")

@@ -11,15 +11,17 @@ package checkpoint
 
 import (
 	"encoding/json"
+	"maps"
 	"time"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/position"
 	"serac/internal/stream/window"
 )
 
 // Format is the version of the types in this file. Every later release must
 // read what they stored: add fields, and convert when a meaning changes.
-const Format = 1
+const Format = 2
 
 // Checkpoint is the whole state of a job at the end of one epoch.
 type Checkpoint struct {
@@ -66,8 +68,8 @@ type Source struct {
 	History   *History          `json:"history,omitempty"`
 
 	// Start is the position at which the job first began, and Position where it is.
-	Start      json.RawMessage                 `json:"start,omitempty"`
-	Position   json.RawMessage                 `json:"position,omitempty"`
+	Start      *position.Position              `json:"start,omitempty"`
+	Position   *position.Position              `json:"position,omitempty"`
 	Partitions map[string]*eventtime.Partition `json:"partitions"`
 	Counts
 	// UnfoldedTimes covers the event times of the late rows since the last fold.
@@ -186,7 +188,7 @@ func (c *Checkpoint) Totals() (total Counts) {
 	return total
 }
 
-// StateFiles names the files that are stored with the checkpoint.
+// StateFiles names the files that are stored with the checkpoint and pass through the store's Dir.
 func (c *Checkpoint) StateFiles() (names []string) {
 	for _, query := range c.Queries {
 		names = append(names, query.Windows.Names()...)
@@ -199,10 +201,23 @@ func (c *Checkpoint) StateFiles() (names []string) {
 	return names
 }
 
-// Clone is a deep copy.
+// positionFiles are the other files, by name. They are always in memory.
+func (c *Checkpoint) positionFiles() map[string][]byte {
+	files := map[string][]byte{}
+	for _, source := range c.Sources {
+		maps.Copy(files, source.Start.Files())
+		maps.Copy(files, source.Position.Files())
+	}
+	return files
+}
+
+// Clone is a deep copy, but for the positions, which never change.
 func (c *Checkpoint) Clone() *Checkpoint {
 	data, _ := json.Marshal(c) // it is plain data
 	clone := new(Checkpoint)
 	_ = json.Unmarshal(data, clone)
+	for name, source := range c.Sources {
+		clone.Sources[name].Start, clone.Sources[name].Position = source.Start, source.Position
+	}
 	return clone
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -74,20 +75,20 @@ func (s *Store) extract(ctx context.Context, file lake.DataFile, missing map[str
 		}
 		for i := range int(batch.NumRows()) {
 			name, size := strings.Clone(batch.Column(0).(*array.String).Value(i)), batch.Column(1).(*array.Int64).Value(i)
-			bytes := batch.Column(3).(*array.Binary).Value(i)
+			part := batch.Column(3).(*array.Binary).Value(i)
 			if _, seen := rest[name]; !seen {
 				rest[name] = size
 			}
-			if rest[name] -= int64(len(bytes)); missing[name] == 0 {
+			if rest[name] -= int64(len(part)); missing[name] == 0 {
 				continue
 			}
-			if err := writeAt(filepath.Join(s.dir, name), bytes, batch.Column(2).(*array.Int64).Value(i)); err != nil {
+			if err := writeAt(filepath.Join(s.dir, name), part, batch.Column(2).(*array.Int64).Value(i)); err != nil {
 				return err
 			}
 			if missing[name] < 0 {
 				missing[name] = size
 			}
-			if missing[name] -= int64(len(bytes)); missing[name] == 0 {
+			if missing[name] -= int64(len(part)); missing[name] == 0 {
 				delete(missing, name)
 			}
 		}
@@ -103,12 +104,12 @@ func (s *Store) extract(ctx context.Context, file lake.DataFile, missing map[str
 	return nil
 }
 
-func writeAt(path string, bytes []byte, offset int64) error {
+func writeAt(path string, part []byte, offset int64) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteAt(bytes, offset)
+	_, err = f.WriteAt(part, offset)
 	return errors.Join(err, f.Close())
 }
 
@@ -129,6 +130,8 @@ func (s *Store) arrange(ctx context.Context, c *Checkpoint) (change lake.Change,
 	if err := s.fetchAll(ctx, inherited); err != nil {
 		return change, err
 	}
+	inMemory := c.positionFiles()
+	needed = append(needed, slices.Sorted(maps.Keys(inMemory))...)
 	for _, file := range live {
 		if i := slices.Index(needed, s.stateFileIn[file.Path()]); i >= 0 {
 			kept[file.Path()] = needed[i]
@@ -141,13 +144,10 @@ func (s *Store) arrange(ctx context.Context, c *Checkpoint) (change lake.Change,
 		file, done := s.written[name]
 		if !done && name == recordName { // it comes last, when the others have their places
 			c.StateFileIn = maps.Clone(kept)
-			record, _ := json.Marshal(c) // it is plain data
-			if err := os.WriteFile(filepath.Join(s.dir, name), record, 0o600); err != nil {
-				return change, err
-			}
+			inMemory[name], _ = json.Marshal(c) // it is plain data
 		}
 		if !done {
-			if file, err = s.upload(ctx, name); err != nil {
+			if file, err = s.upload(ctx, name, inMemory[name]); err != nil {
 				return change, err
 			}
 		}
@@ -172,7 +172,11 @@ func (s *Store) fetchAll(ctx context.Context, names []string) error {
 	return err
 }
 
-func (s *Store) upload(ctx context.Context, name string) (lake.DataFile, error) {
+// upload writes a named file as a data file. One with no content is in Dir.
+func (s *Store) upload(ctx context.Context, name string, content []byte) (lake.DataFile, error) {
+	if content != nil {
+		return s.writeParts(ctx, name, bytes.NewReader(content), int64(len(content)))
+	}
 	f, err := os.Open(filepath.Join(s.dir, name))
 	if err != nil {
 		return lake.DataFile{}, err
@@ -182,18 +186,22 @@ func (s *Store) upload(ctx context.Context, name string) (lake.DataFile, error) 
 	if err != nil {
 		return lake.DataFile{}, err
 	}
+	return s.writeParts(ctx, name, f, info.Size())
+}
+
+func (s *Store) writeParts(ctx context.Context, name string, f io.Reader, size int64) (lake.DataFile, error) {
 	parts := func(yield func(arrow.RecordBatch, error) bool) {
 		builder := array.NewRecordBuilder(memory.DefaultAllocator, partSchema)
 		defer builder.Release()
-		buffer := make([]byte, min(partBytes, info.Size()))
-		for start := int64(0); start < info.Size(); start += partBytes {
-			part := buffer[:min(partBytes, info.Size()-start)]
+		buffer := make([]byte, min(partBytes, size))
+		for start := int64(0); start < size; start += partBytes {
+			part := buffer[:min(partBytes, size-start)]
 			if _, err := io.ReadFull(f, part); err != nil {
 				yield(nil, err)
 				return
 			}
 			builder.Field(0).(*array.StringBuilder).Append(name)
-			builder.Field(1).(*array.Int64Builder).Append(info.Size())
+			builder.Field(1).(*array.Int64Builder).Append(size)
 			builder.Field(2).(*array.Int64Builder).Append(start)
 			builder.Field(3).(*array.BinaryBuilder).Append(part)
 			if !yield(builder.NewRecordBatch(), nil) {

@@ -22,7 +22,7 @@ const CreatedBy = "serac.created-by"
 func Namespace(job string) []string { return []string{namespacePrefix + job} }
 
 // Store is a job's checkpoint table. Each snapshot holds one checkpoint, as the
-// file checkpoint.json beside the files of its open windows. So a job needs no
+// file checkpoint.json beside the files of its open windows and positions. So a job needs no
 // local disk, and no cleaner takes its state for orphans.
 type Store struct {
 	catalog     *lake.Catalog
@@ -109,11 +109,53 @@ func (s *Store) At(ctx context.Context, snapshot *lake.Snapshot) (*Checkpoint, e
 		return nil, Stopf("job %s was last run by a newer Serac (checkpoint format %d; this one reads up to %d); upgrade Serac", s.job, version.Format, Format)
 	}
 	c := new(Checkpoint)
-	if err := json.Unmarshal(data, c); err != nil {
-		return nil, Stopf("the checkpoint in %s cannot be read: %v", s.Ident(), err)
+	if version.Format == 1 {
+		c, err = readFormat1(data)
+	} else {
+		err = json.Unmarshal(data, c)
+	}
+	if err != nil {
+		return nil, s.unreadable(err)
 	}
 	maps.Copy(s.stateFileIn, c.StateFileIn)
+	if err := s.loadPositions(ctx, snapshot, c); err != nil {
+		return nil, err
+	}
 	return c, nil
+}
+
+func (s *Store) unreadable(err error) error {
+	return Stopf("the checkpoint in %s cannot be read: %v", s.Ident(), err)
+}
+
+// loadPositions makes the positions of a checkpoint that was just read whole.
+func (s *Store) loadPositions(ctx context.Context, snapshot *lake.Snapshot, c *Checkpoint) error {
+	files := c.positionFiles()
+	var names []string
+	for name, content := range files {
+		if content == nil { // an upgrade makes them in memory
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	if err := s.Fetch(ctx, snapshot, names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		content, err := os.ReadFile(filepath.Join(s.dir, name))
+		if err != nil {
+			return err
+		}
+		files[name] = content
+	}
+	for _, source := range c.Sources {
+		if err := errors.Join(source.Start.Load(files), source.Position.Load(files)); err != nil {
+			return s.unreadable(err)
+		}
+	}
+	return nil
 }
 
 // Commit makes one attempt to commit a checkpoint, whose new files of open

@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -191,7 +190,7 @@ func (j *Job) checkLostFiles(ctx context.Context, r *rewinding, s *stream, table
 }
 
 // readAgain runs a statement, which ends in FROM, on each batch that a source's files give after a position.
-func (j *Job) readAgain(ctx context.Context, s *stream, position json.RawMessage, statement string) error {
+func (j *Job) readAgain(ctx context.Context, s *stream, position *source.Position, statement string) error {
 	config := s.config
 	config.Options = maps.Clone(config.Options)
 	delete(config.Options, "source.monitor-interval")

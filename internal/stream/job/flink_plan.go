@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
 	"serac/internal/input/source/kafka"
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
@@ -100,16 +101,16 @@ func (j *Job) flinkSource(s *stream) (*flink.Source, error) {
 }
 
 // marksOf reads a Kafka source's position, by partition. Any other has no mark.
-func marksOf(position json.RawMessage) map[string]kafka.Mark {
+func marksOf(position *source.Position) map[string]kafka.Mark {
 	var stored struct{ Partitions map[string]kafka.Mark }
-	_ = json.Unmarshal(position, &stored) // package source wrote it, if it is there
+	_ = json.Unmarshal(position.Head(), &stored) // package source wrote it, if it is there
 	return stored.Partitions
 }
 
 // movedTo is a Kafka source's position with some of its partitions at other offsets.
-func movedTo(position json.RawMessage, offsets map[string]int64) json.RawMessage {
+func movedTo(position *source.Position, offsets map[string]int64) *source.Position {
 	var stored map[string]any
-	if len(offsets) == 0 || json.Unmarshal(position, &stored) != nil {
+	if len(offsets) == 0 || json.Unmarshal(position.Head(), &stored) != nil {
 		return position
 	}
 	marks := marksOf(position)
@@ -118,7 +119,7 @@ func movedTo(position json.RawMessage, offsets map[string]int64) json.RawMessage
 	}
 	stored["partitions"] = marks
 	moved, _ := json.Marshal(stored) // it is plain data
-	return moved
+	return position.WithHead(moved)
 }
 
 // partitionNumber is the 3 of orders/3.

@@ -5,7 +5,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"path/filepath"
 	"strings"
@@ -41,7 +40,7 @@ type Options struct {
 	StateRows int64
 	Upkeep    upkeep.Policy
 	// Open stands in for source.Open.
-	Open func(context.Context, source.Config, json.RawMessage) (source.Reader, error)
+	Open func(context.Context, source.Config, *source.Position) (source.Reader, error)
 }
 
 // Job is a checked and planned job file. Loading it writes nothing.

@@ -2,7 +2,6 @@ package job_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,7 +29,7 @@ type broker struct {
 
 func (b *broker) Batches() <-chan *source.Batch       { return b.batches }
 func (b *broker) Err() error                          { return nil }
-func (b *broker) Position() json.RawMessage           { return json.RawMessage("0") }
+func (b *broker) Position() *source.Position          { return new(source.Position) }
 func (b *broker) Progress() (int64, int64)            { return 0, 0 }
 func (b *broker) Partitions() []source.PartitionState { return slices.Clone(b.partitions) }
 func (b *broker) Pause(names []string)                { b.paused = names }
@@ -61,7 +60,7 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 	b := &broker{t: w.t, batches: make(chan *source.Batch, 16), partitions: partitions}
 	b.clock.Store(1_000_000)
 	a.Now = func() time.Time { return time.Unix(b.clock.Load(), 0) }
-	a.Open = func(_ context.Context, config source.Config, _ json.RawMessage) (source.Reader, error) {
+	a.Open = func(_ context.Context, config source.Config, _ *source.Position) (source.Reader, error) {
 		b.config = config
 		return b, nil
 	}

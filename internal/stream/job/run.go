@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -207,7 +206,7 @@ func (r *run) configured() bool {
 func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 	r.epochFrom, r.batches, r.commitTook = time.Now(), 0, 0
 	for _, s := range r.streams {
-		if position := s.reader.Position(); !bytes.Equal(position, s.state.Position) {
+		if position := s.reader.Position(); !position.Equal(s.state.Position) {
 			s.state.Position, r.dirty = position, true
 		}
 	}
