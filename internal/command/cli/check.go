@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -17,7 +18,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Args:    oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
-				plan, warnings, err := j.Check(command.Context())
+				plan, warnings, err := run.Check(command.Context(), j)
 				if err != nil {
 					return err
 				}

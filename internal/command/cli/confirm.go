@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"serac/internal/stream/job"
+	"serac/internal/stream/correct"
 )
 
 // confirm shows a plan and, unless yes, asks on standard input whether to go on.
-func (a *app) confirm(yes bool) job.Confirm {
+func (a *app) confirm(yes bool) correct.Confirm {
 	return func(plan []string, running bool) error {
 		if running {
 			plan = append(plan, "The job committed lately. An instance that is running it will stop, with exit status 3; start it again afterwards.")
@@ -39,7 +39,7 @@ func (c *consent) addFlags(command *cobra.Command) {
 }
 
 // ask is nil for a dry run. asked tells whether the plan has been shown.
-func (c *consent) ask(a *app, asked *bool) job.Confirm {
+func (c *consent) ask(a *app, asked *bool) correct.Confirm {
 	if c.dryRun {
 		return nil
 	}

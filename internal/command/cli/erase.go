@@ -6,13 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 )
 
 func (a *app) eraseCommand() *cobra.Command {
 	var (
 		where   string
-		what    job.Erasure
+		what    correct.Erasure
 		consent consent
 	)
 	command := &cobra.Command{
@@ -29,7 +30,7 @@ func (a *app) eraseCommand() *cobra.Command {
 			}
 			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
 				asked := false
-				receipt, err := j.Erase(command.Context(), what, consent.ask(a, &asked))
+				receipt, err := correct.Erase(command.Context(), j, what, consent.ask(a, &asked))
 				if receipt != nil && !asked {
 					a.say("%s", strings.Join(receipt.Plan, "\n"))
 				} else if receipt != nil {
@@ -45,7 +46,7 @@ func (a *app) eraseCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printReceipt(name string, receipt *job.Receipt) {
+func (a *app) printReceipt(name string, receipt *correct.Receipt) {
 	a.say("Receipt for job %s:", name)
 	for _, t := range receipt.Tables {
 		a.say("  %s: %s erased; read back %s, with %s left", t.Table, counted(t.Rows, "row"), counted(int64(t.FilesRead), "file"), counted(t.Left, "matching row"))

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 	"serac/internal/tablesql/spark"
 )
@@ -39,7 +40,7 @@ func (a *app) exportCommand() *cobra.Command {
 				return err
 			}
 			return a.withJob(ctx, args[0], a.warn, func(j *job.Job) error {
-				script, err := j.ExportFlink(ctx, flags.FlinkOptions, handOver)
+				script, err := control.Of(j).Export(ctx, flags.ClusterOptions, handOver)
 				if err != nil {
 					return err
 				}

@@ -11,13 +11,15 @@ import (
 
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/flink"
+	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 )
 
 // flinkFlags shape a job on Flink.
 type flinkFlags struct {
-	job.FlinkOptions
+	control.ClusterOptions
 	settings []string
 	engine   string
 	detach   bool
@@ -89,20 +91,20 @@ func (f *flinkFlags) check(command *cobra.Command) error {
 }
 
 func (a *app) runOnFlink(ctx context.Context, j *job.Job, path string, flags flinkFlags, log func(string)) error {
-	run, err := j.StartOnFlink(ctx, flags.FlinkOptions)
+	started, err := control.Of(j).Start(ctx, flags.ClusterOptions)
 	if err != nil {
 		return err
 	}
 	what := "submitted to Flink"
-	if run.Found {
+	if started.Found {
 		what = "already running on Flink"
-	} else if run.From != "" {
-		what = "resumed on Flink from " + run.From
+	} else if started.From != "" {
+		what = "resumed on Flink from " + started.From
 	}
-	log(fmt.Sprintf("job %s: %s; its page is %s", j.Name, what, run.Page()))
+	log(fmt.Sprintf("job %s: %s; its page is %s", j.Name, what, started.Page()))
 	report := flink.Report{}
 	if !flags.detach {
-		if report, err = run.Follow(ctx); err != nil {
+		if report, err = started.Follow(ctx); err != nil {
 			return err
 		}
 	}
@@ -118,19 +120,19 @@ func (a *app) runOnFlink(ctx context.Context, j *job.Job, path string, flags fli
 }
 
 // fold corrects a job's windows, wherever it runs. resume is what to say afterwards.
-func (a *app) fold(ctx context.Context, j *job.Job, path, jobManager string, yes bool) (rows int64, folded []job.Folded, resume string, err error) {
-	onFlink, err := j.OnFlink(ctx)
+func (a *app) fold(ctx context.Context, j *job.Job, path, jobManager string, yes bool) (rows int64, folded []correct.Folded, resume string, err error) {
+	onFlink, err := control.HandedOver(ctx, j)
 	if err != nil {
 		return 0, nil, "", err
 	}
 	if !onFlink {
-		rows, folded, err = j.Fold(ctx, a.confirm(yes))
+		rows, folded, err = correct.Fold(ctx, j, a.confirm(yes))
 		return rows, folded, "", err
 	}
-	rows, folded, err = j.FoldOnFlink(ctx, jobManager, func() error {
+	rows, folded, err = control.Of(j).Fold(ctx, jobManager, func() error {
 		return a.confirm(yes)([]string{"The job is running on Flink. It will be stopped at a savepoint; start it again afterwards."}, false)
 	})
-	if j.ReadsOnlyKafka() {
+	if control.Of(j).ReadsOnlyKafka() {
 		resume = "It is not running. To go on: " + a.commandLine("run", path, "--engine", "flink")
 	}
 	return rows, folded, resume, err

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"serac/internal/stream/checkpoint"
-	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 // meter shows a run's progress: one line redrawn on a terminal, and otherwise a
@@ -25,7 +25,7 @@ type meter struct {
 	drawn    bool
 
 	at   time.Time // of the last report
-	last job.Progress
+	last run.Progress
 	rate float64 // rows a second
 }
 
@@ -42,7 +42,7 @@ func newMeter(out io.Writer, logger *slog.Logger) *meter {
 	return m
 }
 
-func (m *meter) update(p job.Progress) {
+func (m *meter) update(p run.Progress) {
 	elapsed := time.Since(m.at)
 	if elapsed < redrawEvery || m.terminal == nil && (elapsed < logEvery || p.Counts == m.last.Counts) {
 		return
@@ -77,7 +77,7 @@ func (m *meter) draw(lineFor func(width int) string) {
 }
 
 // progressLine is ASCII. It has a bar if the input's size is known and the width leaves room.
-func progressLine(p job.Progress, rate float64, width int) string {
+func progressLine(p run.Progress, rate float64, width int) string {
 	line := fmt.Sprintf("%s rows  %s/s  late %s  rejected %s", short(float64(p.Counts.Read())), short(rate), number(p.Counts.Late), number(p.Counts.Rejected))
 	if p.Watermark != "" {
 		whole, _, _ := strings.Cut(strings.TrimSuffix(p.Watermark, "Z"), ".")

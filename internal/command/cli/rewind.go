@@ -6,13 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 )
 
 func (a *app) rewindCommand() *cobra.Command {
 	var (
 		to      string
-		target  job.Target
+		target  correct.Target
 		consent consent
 	)
 	command := &cobra.Command{
@@ -27,12 +28,12 @@ func (a *app) rewindCommand() *cobra.Command {
 				if epoch, err := strconv.ParseInt(to, 10, 64); err == nil && epoch >= 0 {
 					target.Epoch = &epoch
 				} else if command.Flags().Changed("to") {
-					if target.Time, err = j.ParseTime(command.Context(), to); err != nil {
+					if target.Time, err = correct.ParseTime(command.Context(), j, to); err != nil {
 						return usageError("--to takes an epoch, or a time such as '2026-01-05 09:00:00+09:00', not %q", to)
 					}
 				}
 				asked := false
-				plan, err := j.Rewind(command.Context(), target, consent.ask(a, &asked))
+				plan, err := correct.Rewind(command.Context(), j, target, consent.ask(a, &asked))
 				if err == nil && asked {
 					a.say("Done. Go on with:\n  %s", a.commandLine("run", args[0]))
 				} else if err == nil {

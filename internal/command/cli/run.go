@@ -15,7 +15,9 @@ import (
 	"serac/internal/command/web"
 	"serac/internal/session"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 type runFlags struct {
@@ -46,7 +48,7 @@ func (a *app) runCommand() *cobra.Command {
 			defer stop()
 			meter := newMeter(a.stderr, a.logger)
 			if flags.flink.engine == "local" {
-				if err := a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return j.TakeBack(ctx, flags.flink.JobManager) }); err != nil {
+				if err := a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return control.Of(j).TakeBack(ctx, flags.flink.JobManager) }); err != nil {
 					return err
 				}
 			}
@@ -66,7 +68,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
-	opts := job.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
+	opts := run.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
 	if flags.listen != "" {
 		monitor := web.NewMonitor(j.Name)
 		server, err := web.Listen(web.Options{
@@ -80,12 +82,12 @@ func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter)
 		if meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/"); server.Locked() {
 			meter.log(web.ErrNeedsToken.Error())
 		}
-		opts.Progress = func(p job.Progress) {
+		opts.Progress = func(p run.Progress) {
 			meter.update(p)
 			monitor.Update(p)
 		}
 	}
-	summary, err := j.Run(ctx, opts)
+	summary, err := run.Run(ctx, j, opts)
 	meter.clear()
 	switch {
 	case err != nil:
@@ -109,7 +111,7 @@ func accounting(c checkpoint.Counts) string {
 	return fmt.Sprintf("%s read = %s on time + %s late + %s rejected", number(c.Read()), number(c.OnTime), number(c.Late), number(c.Rejected))
 }
 
-func (a *app) summarize(s *job.Summary) {
+func (a *app) summarize(s *run.Summary) {
 	switch elapsed := s.Elapsed.Round(10 * time.Millisecond); {
 	case !s.Worked:
 		a.say("job %s: no new input; nothing written (epoch %d)", s.Job, s.Epoch)

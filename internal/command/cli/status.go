@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 )
 
@@ -27,7 +28,8 @@ func (a *app) statusCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if j.AddFlink(command.Context(), status, jobManager); format == "json" {
+				control.Of(j).Complete(command.Context(), status, jobManager)
+				if format == "json" {
 					return json.NewEncoder(a.stdout).Encode(status)
 				}
 				_, err = fmt.Fprintln(a.stdout, harmless(strings.Join(statusLines(status), "\n")))

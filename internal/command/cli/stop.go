@@ -3,11 +3,12 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 )
 
 func (a *app) stopCommand() *cobra.Command {
-	var opts job.StopOptions
+	var opts control.StopOptions
 	command := &cobra.Command{
 		Use:     "stop JOB.sql",
 		Short:   "Stop a job on Flink at a savepoint",
@@ -16,7 +17,7 @@ func (a *app) stopCommand() *cobra.Command {
 		Args:    oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
-				savepoint, err := j.StopOnFlink(command.Context(), opts)
+				savepoint, err := control.Of(j).Stop(command.Context(), opts)
 				if err != nil {
 					return err
 				}

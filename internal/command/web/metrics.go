@@ -11,12 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"serac/internal/base/eventtime"
-	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 // Monitor holds a running job's latest report, for /metrics and /healthz.
 type Monitor struct {
-	latest  atomic.Pointer[job.Progress]
+	latest  atomic.Pointer[run.Progress]
 	commits prometheus.Histogram
 	metrics http.Handler
 }
@@ -35,7 +35,7 @@ func NewMonitor(name string) *Monitor {
 }
 
 // Update takes the job's latest report.
-func (m *Monitor) Update(p job.Progress) {
+func (m *Monitor) Update(p run.Progress) {
 	if last := m.latest.Swap(&p); p.CommitTook > 0 && (last == nil || !last.Committed.Equal(p.Committed)) {
 		m.commits.Observe(p.CommitTook.Seconds())
 	}

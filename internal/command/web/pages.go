@@ -15,7 +15,7 @@ import (
 
 	"serac/internal/command/inspect"
 	"serac/internal/session"
-	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 	"serac/internal/table/lake"
 )
 
@@ -108,7 +108,7 @@ func (s *Server) jobPage(ctx context.Context, open *session.Session, query url.V
 func (s *Server) showJob(ctx context.Context, open *session.Session, name inspect.JobName, query url.Values) (view, error) {
 	data := struct {
 		*inspect.Job
-		Live *job.Progress
+		Live *run.Progress
 	}{}
 	if s.opts.Monitor != nil && name == s.opts.Job {
 		data.Live = s.opts.Monitor.latest.Load()

@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 // backUpCheckpoints copies the checkpoint table, and returns what puts that copy back.
@@ -34,8 +36,8 @@ func TestRewindTakesTheTablesBackToARestoredCheckpoint(t *testing.T) {
 				var restore func()
 				feed := func(lines ...string) {
 					w.append("in.jsonl", lines...)
-					w.run(attempt{Options: job.Options{Stdin: strings.NewReader(strings.Join(lines, "\n"))}, RunOptions: job.RunOptions{
-						Progress: func(job.Progress) {
+					w.run(attempt{Options: job.Options{Stdin: strings.NewReader(strings.Join(lines, "\n"))}, RunOptions: run.RunOptions{
+						Progress: func(run.Progress) {
 							if restore == nil {
 								restore = w.backUpCheckpoints()
 							}
@@ -50,8 +52,8 @@ func TestRewindTakesTheTablesBackToARestoredCheckpoint(t *testing.T) {
 				restore()
 
 				require.ErrorContains(t, w.try(attempt{}), "`serac rewind`")
-				require.ErrorContains(t, w.rewind(attempt{}, job.Target{Accept: true}), "would be written twice")
-				require.NoError(t, w.rewind(attempt{}, job.Target{}))
+				require.ErrorContains(t, w.rewind(attempt{}, correct.Target{Accept: true}), "would be written twice")
+				require.NoError(t, w.rewind(attempt{}, correct.Target{}))
 				feed(ones(31)...)
 				require.Equal(t, rightTotals, w.rows("db.sink", totals))
 				require.Equal(t, []string{"1", "2", "3", "4", "5", "6", "8", "9"}, w.rows("db.history", "_offset"))
@@ -85,9 +87,9 @@ func TestAcceptWarnsOfDoubledRowsWhenNoRewindCanHelp(t *testing.T) {
 			spoil(w)
 			restore()
 
-			require.ErrorContains(t, w.rewind(attempt{}, job.Target{}), want)
+			require.ErrorContains(t, w.rewind(attempt{}, correct.Target{}), want)
 			require.NoError(t, w.with(attempt{}, func(j *job.Job) error {
-				plan, err := j.Rewind(t.Context(), job.Target{Accept: true}, agree)
+				plan, err := correct.Rewind(t.Context(), j, correct.Target{Accept: true}, agree)
 				require.Regexp(t, "db.history stays as it is; .* DOUBLED", strings.Join(plan, "\n"))
 				return err
 			}))

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/sql/duck"
-	"serac/internal/stream/job"
+	"serac/internal/stream/correct"
 )
 
 func testdata(t *testing.T, path string) string {
@@ -111,7 +111,7 @@ func TestQuarantineExample(t *testing.T) {
 	w.run(attempt{})
 	require.Equal(t, w.expected("windows/quarantine/expected.csv", "*"), w.rows("db.sink", seconds+"count, sum"))
 	require.Equal(t, []string{"5,99"}, w.rows("job_test.s_late", "epoch(t)::INT, v"))
-	require.Equal(t, []job.Folded{{Sink: "db.sink", Windows: 1, Removed: 1, Added: 1, FilesRead: 1}}, w.fold(attempt{}))
+	require.Equal(t, []correct.Folded{{Sink: "db.sink", Windows: 1, Removed: 1, Added: 1, FilesRead: 1}}, w.fold(attempt{}))
 	require.Equal(t, []string{"0,10,4,159", "10,20,3,150", "20,30,1,70"}, w.rows("db.sink", seconds+"count, sum"))
 }
 

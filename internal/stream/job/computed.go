@@ -21,7 +21,7 @@ import (
 type computer struct {
 	input   *duck.Relation // the decoded batch, then serac_row
 	schema  *arrow.Schema  // of input
-	columns []computedColumn
+	Columns []computedColumn
 	fields  []arrow.Field // as DuckDB hands them over
 	numbers []int64       // 0, 1, 2, …
 	// sorts is set once DuckDB has given the rows back in another order, as it may when it makes a join of a subquery.
@@ -34,22 +34,22 @@ func newComputer(conn *duck.Conn, physical *arrow.Schema) *computer {
 }
 
 type computedColumn struct {
-	name, sql, written string
+	Name, sql, written string
 	inputs             []string // SQL for each column or field that it reads
-	utc                bool     // its time counts from the epoch
+	UTC                bool     // its time counts from the epoch
 	untried            bool     // TRY refuses it, so its failure stops the job
 }
 
 // resolveColumns finds the type of every column.
-func (s *stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
-	for _, declared := range s.statement.Columns {
+func (s *Stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
+	for _, declared := range s.Statement.Columns {
 		field := declared.Field()
 		if !declared.Computed.Empty() {
-			if s.computed == nil {
-				s.computed = newComputer(conn, s.config.Columns)
+			if s.Computed == nil {
+				s.Computed = newComputer(conn, s.Config.Columns)
 			}
 			var err error
-			if field, err = s.computed.add(ctx, conn, declared); err != nil {
+			if field, err = s.Computed.add(ctx, conn, declared); err != nil {
 				return err
 			}
 		}
@@ -58,17 +58,17 @@ func (s *stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
 			return syntax.Errorf(declared.Pos, "%v", err)
 		}
 		field.Nullable = true
-		s.fields, s.columns = append(s.fields, field), append(s.columns, duck.Column{Name: declared.Name, Type: t})
+		s.Fields, s.Columns = append(s.Fields, field), append(s.Columns, duck.Column{Name: declared.Name, Type: t})
 	}
-	if s.computed == nil {
+	if s.Computed == nil {
 		return nil
 	}
-	rows, err := conn.Query(ctx, s.computed.sql(false))
+	rows, err := conn.Query(ctx, s.Computed.sql(false))
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	s.computed.fields = rows.Schema().Fields()[1:]
+	s.Computed.fields = rows.Schema().Fields()[1:]
 	return nil
 }
 
@@ -92,13 +92,13 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	if err != nil {
 		return arrow.Field{}, err
 	}
-	column := computedColumn{name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
+	column := computedColumn{Name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
 	result := duck.Column{Name: declared.Name, Type: described[0].Type}
 	utc, wallClock := column.inspect(tree.List("select_list")[0], available)
 	if name := result.Type.Name; strings.HasPrefix(name, "TIMESTAMP") && name != "TIMESTAMPTZ" && !wallClock {
 		// DuckDB's functions give wall-clock times, where a TIMESTAMP column is an instant.
 		if result.Type.Name = "TIMESTAMPTZ"; utc {
-			column.sql, column.utc = "make_timestamptz(epoch_us("+column.sql+"::TIMESTAMP))", true
+			column.sql, column.UTC = "make_timestamptz(epoch_us("+column.sql+"::TIMESTAMP))", true
 		}
 	}
 	schema, err := tableio.SchemaOf([]duck.Column{result})
@@ -109,7 +109,7 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	column.sql = "CAST(" + column.sql + " AS " + stored.SQL() + ")"
 	_, refused := conn.Describe(ctx, "SELECT TRY("+column.sql+") FROM ("+c.layers(false)+")")
 	column.untried = refused != nil
-	c.columns = append(c.columns, column)
+	c.Columns = append(c.Columns, column)
 	return schema.Field(0), err
 }
 
@@ -140,22 +140,22 @@ func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (ut
 // try, a row that fails has the reason in serac_fault.
 func (c *computer) layers(try bool) string {
 	sql := "SELECT *, NULL::VARCHAR AS serac_fault FROM " + c.input.SQL()
-	for _, column := range c.columns {
+	for _, column := range c.Columns {
 		if !try || column.untried {
-			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.name), sql)
+			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.Name), sql)
 			continue
 		}
-		reason := window.CannotCompute(column.name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
+		reason := window.CannotCompute(column.Name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
 		sql = fmt.Sprintf("SELECT * REPLACE (coalesce(serac_fault, CASE WHEN TRY(%s IS NULL) IS NULL THEN %s END) AS serac_fault), TRY(%[1]s) AS %[3]s FROM (%s)",
-			column.sql, reason, duck.Ident(column.name), sql)
+			column.sql, reason, duck.Ident(column.Name), sql)
 	}
 	return sql
 }
 
 func (c *computer) sql(try bool) string {
 	names := []string{"serac_row"}
-	for _, column := range c.columns {
-		names = append(names, column.name)
+	for _, column := range c.Columns {
+		names = append(names, column.Name)
 	}
 	if try {
 		names = append(names, "serac_fault")
@@ -169,7 +169,7 @@ func (c *computer) sql(try bool) string {
 
 // evaluate gives the columns of sql, but for the rows' numbers, in the order of the batch.
 func (c *computer) evaluate(ctx context.Context, conn *duck.Conn, rows int, try bool) ([]arrow.Array, error) {
-	columns, err := collect(ctx, conn, c.sql(try))
+	columns, err := Collect(ctx, conn, c.sql(try))
 	switch {
 	case err != nil:
 		return nil, err
@@ -207,11 +207,11 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	if retryErr != nil {
 		return nil, nil, fmt.Errorf("a computed column failed: %w", err)
 	}
-	return columns[:len(c.columns)], columns[len(c.columns)].(*array.String), nil
+	return columns[:len(c.Columns)], columns[len(c.Columns)].(*array.String), nil
 }
 
-// collect gives each column of a result as one array, or nil if it has no rows.
-func collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, error) {
+// Collect gives each column of a result as one array, or nil if it has no rows.
+func Collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, error) {
 	rows, err := conn.Query(ctx, sql)
 	if err != nil {
 		return nil, err

@@ -37,8 +37,8 @@ type gathered struct {
 	bytes   int64
 }
 
-func (j *Job) deliverOrGather(ctx context.Context, s *stream, d delivery) error {
-	enough, size := int64(cmp.Or(j.opts.BatchBytes, gatheredBytes)), d.rows.NumRows()*rowWidth(d.rows.Columns()...)
+func (j *Job) deliverOrGather(ctx context.Context, s *Stream, d delivery) error {
+	enough, size := int64(cmp.Or(j.BatchBytes, gatheredBytes)), d.rows.NumRows()*rowWidth(d.rows.Columns()...)
 	if size >= enough {
 		if err := j.deliverGathered(ctx, s); err != nil {
 			return err
@@ -60,7 +60,7 @@ func (j *Job) deliverOrGather(ctx context.Context, s *stream, d delivery) error 
 	return j.deliverGathered(ctx, s)
 }
 
-func (j *Job) deliverGathered(ctx context.Context, streams ...*stream) error {
+func (j *Job) deliverGathered(ctx context.Context, streams ...*Stream) error {
 	for _, s := range streams {
 		g := &s.gathered
 		if len(g.batches) == 0 {
@@ -105,27 +105,27 @@ func (d delivery) origin() string {
 }
 
 // deliver gives rows to the queries, and the history and late tables.
-func (j *Job) deliver(ctx context.Context, s *stream, d delivery) error {
+func (j *Job) deliver(ctx context.Context, s *Stream, d delivery) error {
 	s.batch.Set(d.rows)
 	defer s.batch.Set()
-	place, width := ", "+d.origin()+", serac_offset", rowWidth(d.rows.Columns()[:s.config.Columns.NumFields()]...)
-	if s.history != nil {
-		sql := s.batchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
-		if err := s.history.stageBatch(ctx, sql, width); err != nil {
+	place, width := ", "+d.origin()+", serac_offset", rowWidth(d.rows.Columns()[:s.Config.Columns.NumFields()]...)
+	if s.History != nil {
+		sql := s.BatchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
+		if err := s.History.stageBatch(ctx, sql, width); err != nil {
 			return err
 		}
 	}
 	if d.counts.Late > 0 {
-		if err := s.late.stageBatch(ctx, s.batchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
+		if err := s.Late.stageBatch(ctx, s.BatchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
 			return err
 		}
 	}
-	for _, q := range j.readers(s) {
+	for _, q := range j.Readers(s) {
 		q.width = width
 		if q.retains {
-			q.writer.retain(d.rows, d.counts.OnTime+d.counts.Late, width)
-		} else if err := q.Feed(ctx, s.view(), q.emitBatch); err != nil {
-			return q.failed(err)
+			q.Writer.retain(d.rows, d.counts.OnTime+d.counts.Late, width)
+		} else if err := q.Feed(ctx, s.View(), q.emitBatch); err != nil {
+			return q.Failed(err)
 		}
 	}
 	return nil

@@ -15,14 +15,11 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// ensureTables creates what the job declares. A new job does this only when it
+// EnsureTables creates what the job declares. A new job does this only when it
 // first has something to write, so that a misconfigured one leaves nothing behind.
-func (r *run) ensureTables(ctx context.Context) error {
-	if r.ensured {
-		return nil
-	}
-	for _, n := range r.namespaces {
-		err := r.retry(ctx, "create a namespace", func(ctx context.Context) error {
+func (j *Job) EnsureTables(ctx context.Context) error {
+	for _, n := range j.namespaces {
+		err := j.Retry(ctx, "create a namespace", func(ctx context.Context) error {
 			if err := n.catalog.CreateNamespace(ctx, n.name, n.properties); !errors.Is(err, lake.ErrNamespaceExists) {
 				return err
 			}
@@ -32,24 +29,23 @@ func (r *run) ensureTables(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, s := range r.sinks {
-		if err := r.retry(ctx, "create "+s.String(), func(ctx context.Context) error { return r.ensure(ctx, s) }); err != nil {
+	for _, s := range j.Sinks {
+		if err := j.Retry(ctx, "create "+s.String(), func(ctx context.Context) error { return j.EnsureTable(ctx, s) }); err != nil {
 			return err
 		}
 	}
-	r.ensured = true
 	return nil
 }
 
-// flush writes a sink's staged rows to data files, in its present schema and
+// Flush writes a sink's staged rows to data files, in its present schema and
 // partitioning, and returns them. The epoch in hand will publish them.
-func (j *Job) flush(ctx context.Context, s *sink, prefix string) (files []lake.DataFile, err error) {
-	for _, w := range s.writers {
+func (j *Job) Flush(ctx context.Context, s *Sink, prefix string) (files []lake.DataFile, err error) {
+	for _, w := range s.Writers {
 		if w.rows == 0 {
 			continue
 		}
-		err := j.retry(ctx, "write to "+s.String(), func(ctx context.Context) error {
-			if err := j.ensure(ctx, s); err != nil {
+		err := j.Retry(ctx, "write to "+s.String(), func(ctx context.Context) error {
+			if err := j.EnsureTable(ctx, s); err != nil {
 				return err
 			}
 			written, err := w.flush(ctx, prefix)
@@ -64,75 +60,85 @@ func (j *Job) flush(ctx context.Context, s *sink, prefix string) (files []lake.D
 	return files, nil
 }
 
-// retract has the epoch in hand take back the provisional rows.
-func (j *Job) retract() {
-	for _, s := range j.sinks {
+// Retract has the epoch in hand take back the provisional rows.
+func (j *Job) Retract() {
+	for _, s := range j.Sinks {
 		s.retract()
 	}
-	for _, s := range j.streams {
-		s.state.Unfinished, s.state.Digest = 0, ""
+	for _, s := range j.Streams {
+		s.State.Unfinished, s.State.Digest = 0, ""
 	}
-	j.state.Ended, j.state.Early = false, false
+	j.State.Ended, j.State.Early = false, false
 }
 
-func (s *sink) retract() {
-	if s.state != nil && s.state.Provisional != nil {
-		s.remove, s.state.Provisional = append(s.remove, *s.state.Provisional), nil
+func (s *Sink) retract() {
+	if s.State != nil && s.State.Provisional != nil {
+		s.Remove, s.State.Provisional = append(s.Remove, *s.State.Provisional), nil
 	}
+}
+
+func (j *Job) writeOpen(ctx context.Context, open OpenWindows) error {
+	switch open {
+	case RenewOpen:
+		return j.renewProvisional(ctx)
+	case WriteOpen:
+		return j.writeProvisional(ctx)
+	}
+	return nil
 }
 
 // writeProvisional writes the open windows, and last lines that may be half
 // written, to files of their own. Nothing else may be staged.
 func (j *Job) writeProvisional(ctx context.Context) error {
 	work := context.WithoutCancel(ctx)
-	j.retract()
-	for _, s := range j.streams {
-		s.state.Unfinished, s.state.Digest = int64(len(s.unfinished)), s.unfinishedDigest()
+	j.Retract()
+	for _, s := range j.Streams {
+		s.State.Unfinished, s.State.Digest = int64(len(s.unfinished)), s.unfinishedDigest()
 		if err := j.reject(work, s, s.unfinished); err != nil {
 			return err
 		}
 	}
-	for _, s := range j.sinks {
-		if _, err := j.redoProvisional(ctx, s, nil); err != nil {
+	for _, s := range j.Sinks {
+		if _, err := j.RedoProvisional(ctx, s, nil); err != nil {
 			return err
 		}
 	}
-	j.state.Ended = true
+	j.State.Ended = true
 	return nil
 }
 
 // renewProvisional writes the open windows again, if the sinks hold them. Unfinished lines stay as they are.
 func (j *Job) renewProvisional(ctx context.Context) error {
-	for _, s := range j.sinks {
-		if !j.state.HasProvisional() || !s.takesResults() {
+	for _, s := range j.Sinks {
+		if !j.State.HasProvisional() || !s.TakesResults() {
 			continue
 		}
-		if _, err := j.redoProvisional(ctx, s, nil); err != nil {
+		if _, err := j.RedoProvisional(ctx, s, nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *sink) takesResults() bool {
-	return slices.ContainsFunc(s.writers, func(w *writer) bool { return w.query != nil })
+func (s *Sink) TakesResults() bool {
+	return slices.ContainsFunc(s.Writers, func(w *Writer) bool { return w.Query != nil })
 }
 
-// redoProvisional replaces a sink's provisional rows with its queries' open
+// RedoProvisional replaces a sink's provisional rows with its queries' open
 // windows, and counts those of the new rows that are within some bounds.
-func (j *Job) redoProvisional(ctx context.Context, s *sink, within *checkpoint.Rows) (rows int64, err error) {
+func (j *Job) RedoProvisional(ctx context.Context, s *Sink, within *checkpoint.Rows) (rows int64, err error) {
 	work := context.WithoutCancel(ctx)
 	s.retract()
-	for _, w := range s.writers {
-		if w.query == nil {
+	for _, w := range s.Writers {
+		if w.Query == nil {
 			continue
 		}
-		if err := w.query.failed(w.query.Provisional(work, w.query.emit)); err != nil {
+		if err := w.Query.Failed(w.Query.Provisional(work, w.Query.Emit)); err != nil {
 			return 0, err
 		}
 		if within != nil {
-			bound := w.query.Bound()
-			if rows, err = j.conn.Int(work, "SELECT count(*) FROM "+w.table+" WHERE "+macros.Within(stagedName(bound), w.columns[bound].Type.Name, within.Ranges)); err != nil {
+			bound := w.Query.Bound()
+			if rows, err = j.Conn.Int(work, "SELECT count(*) FROM "+w.table+" WHERE "+macros.Within(stagedName(bound), w.Columns[bound].Type.Name, within.Ranges)); err != nil {
 				return 0, err
 			}
 		}
@@ -140,33 +146,33 @@ func (j *Job) redoProvisional(ctx context.Context, s *sink, within *checkpoint.R
 	return rows, j.flushProvisional(ctx, s)
 }
 
-func (j *Job) flushProvisional(ctx context.Context, s *sink) error {
-	files, err := j.flush(ctx, s, tableio.ProvisionalPrefix)
-	s.added, s.provisional = s.added-s.provisional, 0 // this run's earlier ones are replaced
+func (j *Job) flushProvisional(ctx context.Context, s *Sink) error {
+	files, err := j.Flush(ctx, s, tableio.ProvisionalPrefix)
+	s.Added, s.Provisional = s.Added-s.Provisional, 0 // this run's earlier ones are replaced
 	if err != nil || len(files) == 0 {
 		return err
 	}
-	s.state.Provisional = j.openRows(s)
+	s.State.Provisional = j.OpenRows(s)
 	for _, file := range files {
-		s.state.Provisional.Files = append(s.state.Provisional.Files, file.Path())
-		s.provisional += file.Rows()
+		s.State.Provisional.Files = append(s.State.Provisional.Files, file.Path())
+		s.Provisional += file.Rows()
 	}
 	return nil
 }
 
-// openRows describes a sink's provisional rows by their windows' bounds, where
+// OpenRows describes a sink's provisional rows by their windows' bounds, where
 // those tell them from every other row of the table.
-func (j *Job) openRows(s *sink) *checkpoint.Rows {
+func (j *Job) OpenRows(s *Sink) *checkpoint.Rows {
 	var rows *checkpoint.Rows
-	for _, w := range s.writers {
-		if w.query == nil {
+	for _, w := range s.Writers {
+		if w.Query == nil {
 			return &checkpoint.Rows{Optional: true}
 		}
-		column, from := w.query.OpenRows(w.query.Closed)
-		if column < 0 || !w.query.Windowed() || !j.storesUnchanged(w, column) || len(checkpoint.OtherJobs(s.table, j.Name)) > 0 {
+		column, from := w.Query.OpenRows(w.Query.Closed)
+		if column < 0 || !w.Query.Windowed() || !j.StoresUnchanged(w, column) || len(checkpoint.OtherJobs(s.Table, j.Name)) > 0 {
 			return &checkpoint.Rows{}
 		}
-		own := &checkpoint.Rows{Field: w.field(column), Ranges: []eventtime.Range{{From: from, To: eventtime.Forever}}}
+		own := &checkpoint.Rows{Field: w.Field(column), Ranges: []eventtime.Range{{From: from, To: eventtime.Forever}}}
 		if rows != nil && (rows.Field != own.Field || !slices.Equal(rows.Ranges, own.Ranges)) {
 			return &checkpoint.Rows{}
 		}
@@ -175,96 +181,98 @@ func (j *Job) openRows(s *sink) *checkpoint.Rows {
 	return rows
 }
 
-// storesUnchanged tells whether the sink keeps one of the writer's columns in its own type.
-func (j *Job) storesUnchanged(w *writer, column int) bool {
-	places, _, err := j.fit(w)
+// StoresUnchanged tells whether the sink keeps one of the writer's columns in its own type.
+func (j *Job) StoresUnchanged(w *Writer, column int) bool {
+	places, _, err := j.Fit(w)
 	if err != nil || places[column] < 0 {
 		return false
 	}
-	t, err := duck.TypeOf(j.schema(w.sink).Field(places[column]).Type)
-	return err == nil && t.SQL() == w.columns[column].Type.SQL()
+	t, err := duck.TypeOf(j.Schema(w.Sink).Field(places[column]).Type)
+	return err == nil && t.SQL() == w.Columns[column].Type.SQL()
 }
 
-func (s *stream) unfinishedDigest() string {
+func (s *Stream) unfinishedDigest() string {
 	if len(s.unfinished) == 0 {
 		return ""
 	}
 	digest := sha256.New()
 	for _, r := range s.unfinished {
-		digest.Write(fmt.Appendf(nil, "%q %d %q\n", r.origin, r.Offset, r.Raw))
+		digest.Write(fmt.Appendf(nil, "%q %d %q\n", r.Origin, r.Offset, r.Raw))
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
 }
 
-// commit ends the epoch in hand: data files, then the checkpoint, then each sink.
-func (j *Job) commit(ctx context.Context, provisional bool) error {
-	if provisional {
-		return j.commitWith(ctx, j.writeProvisional)
-	}
-	return j.commitWith(ctx, nil)
-}
+// OpenWindows says what an epoch does about provisional rows.
+type OpenWindows int
 
-// commitWith calls provisional, if there is one, once the final rows are in files.
-func (j *Job) commitWith(ctx context.Context, provisional func(context.Context) error) error {
+const (
+	// LeaveOpen writes none, and leaves those that the sinks hold.
+	LeaveOpen OpenWindows = iota
+	// RenewOpen writes the open windows again, if the sinks hold them.
+	RenewOpen
+	// WriteOpen writes them, with any unfinished last lines, because the input has ended.
+	WriteOpen
+)
+
+// Commit ends the epoch in hand: data files, then the checkpoint, then each sink.
+func (j *Job) Commit(ctx context.Context, open OpenWindows) error {
 	work := context.WithoutCancel(ctx)
-	if err := j.deliverGathered(work, j.streams...); err != nil {
+	if err := j.deliverGathered(work, j.Streams...); err != nil {
 		return err
 	}
-	for _, q := range j.queries {
+	for _, q := range j.Queries {
 		if err := q.advance(work); err != nil {
 			return err
 		}
 		if !q.Swollen() {
 			continue
 		}
-		if err := q.failed(q.Trim(work)); err != nil {
+		if err := q.Failed(q.Trim(work)); err != nil {
 			return err
 		}
 	}
-	for _, s := range j.sinks {
-		if _, err := j.flush(ctx, s, ""); err != nil {
+	for _, s := range j.Sinks {
+		if _, err := j.Flush(ctx, s, ""); err != nil {
 			return err
 		}
 	}
-	if provisional != nil {
-		if err := provisional(ctx); err != nil {
-			return err
-		}
-	}
-	for _, s := range j.sinks {
-		if err := j.retry(ctx, "read "+s.String(), func(ctx context.Context) error { return j.owe(ctx, s) }); err != nil {
-			return err
-		}
-	}
-	for i, q := range j.queries {
-		var err error
-		if j.state.Queries[i].Windows, err = q.Save(work, j.store.Dir()); err != nil {
-			return err
-		}
-	}
-	if err := j.commitCheckpoint(ctx, j.state.Clone()); err != nil {
+	if err := j.writeOpen(ctx, open); err != nil {
 		return err
 	}
-	j.state.Operation = ""
-	return j.publish(ctx, false)
+	for _, s := range j.Sinks {
+		if err := j.Retry(ctx, "read "+s.String(), func(ctx context.Context) error { return j.owe(ctx, s) }); err != nil {
+			return err
+		}
+	}
+	for i, q := range j.Queries {
+		var err error
+		if j.State.Queries[i].Windows, err = q.Save(work, j.Store.Dir()); err != nil {
+			return err
+		}
+	}
+	if err := j.CommitCheckpoint(ctx, j.State.Clone()); err != nil {
+		return err
+	}
+	j.State.Operation = ""
+	return j.Publish(ctx, false)
 }
 
 // owe records in the checkpoint's draft what the epoch owes a sink.
-func (j *Job) owe(ctx context.Context, s *sink) error {
-	if len(s.files) == 0 && len(s.remove) == 0 && s.erasure == nil {
+func (j *Job) owe(ctx context.Context, s *Sink) error {
+	if len(s.files) == 0 && len(s.Remove) == 0 && s.Erasure == nil {
 		return nil
 	}
-	pending := &checkpoint.Pending{Remove: s.remove, CompleteThrough: s.completeThrough(), Erasure: s.erasure}
-	for _, rows := range s.remove { // an epoch that could never be published must not be committed
-		if _, err := checkpoint.Locate(ctx, s.table, rows); err != nil {
-			return j.unlessOvertaken(ctx, err)
+	pending := &checkpoint.Pending{Remove: s.Remove, CompleteThrough: s.completeThrough(), Erasure: s.Erasure}
+	for _, rows := range s.Remove { // an epoch that could never be published must not be committed
+		if _, err := checkpoint.Locate(ctx, s.Table, rows); err != nil {
+			return j.UnlessOvertaken(ctx, err)
 		}
 	}
 	var err error
-	if pending.Add, err = encode(s.table, s.files); err != nil {
+	if pending.Add, err = Encode(s.Table, s.files); err != nil {
 		return err
 	}
-	s.added += tableio.RowsIn(s.files)
-	s.state.Pending, s.files, s.remove, s.erasure = pending, nil, nil, nil
+	s.Added += tableio.RowsIn(s.files)
+	s.State.Pending, s.files, s.Remove, s.Erasure = pending, nil, nil, nil
 	return nil
 }

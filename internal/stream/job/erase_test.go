@@ -17,6 +17,7 @@ import (
 
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
@@ -24,11 +25,11 @@ import (
 // The marker sorts last and is short, so that it is whole in files' bounds.
 const marker = "zz-secret"
 
-func (w *world) erase(a attempt, where string) (receipt *job.Receipt, err error) {
+func (w *world) erase(a attempt, where string) (receipt *correct.Receipt, err error) {
 	condition, err := syntax.ParseExpression(&syntax.File{Text: where})
 	require.NoError(w.t, err)
 	err = w.with(a, func(j *job.Job) error {
-		receipt, err = j.Erase(context.Background(), job.Erasure{Where: condition, Containing: marker}, agree)
+		receipt, err = correct.Erase(context.Background(), j, correct.Erasure{Where: condition, Containing: marker}, agree)
 		return err
 	})
 	return receipt, err

@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -58,7 +60,7 @@ func TestALateRowJoinsSessions(t *testing.T) {
 	w.fold(attempt{})
 	require.Equal(t, []string{"0,14,3", "100,113,3"}, w.rows("db.sink", totals))
 	w.append("in.jsonl", ones(110)...)
-	w.run(attempt{RunOptions: job.RunOptions{KeepOpen: true}})
+	w.run(attempt{RunOptions: run.RunOptions{KeepOpen: true}})
 	require.Equal(t, []string{"0,14,3"}, w.rows("db.sink", totals))
 	w.feed(200)
 	require.Equal(t, []string{"0,14,3", "100,115,4", "200,205,1"}, w.rows("db.sink", totals))
@@ -97,7 +99,7 @@ func TestFoldTouchesOnlyItsWindowsAndDays(t *testing.T) {
 	w.feed(1, day+1, 2*day+1, 2*day+11, 3*day+1, 4*day+1, 2*day+2)
 	w.delete("db.history", "t < '1970-01-02'")
 	w.delete("db.sink", "epoch(window_start) = 2 * 86400 + 10")
-	require.Equal(t, []job.Folded{{Sink: "db.sink", Windows: 1, Removed: 1, Added: 1, FilesRead: 1}}, w.fold(attempt{}))
+	require.Equal(t, []correct.Folded{{Sink: "db.sink", Windows: 1, Removed: 1, Added: 1, FilesRead: 1}}, w.fold(attempt{}))
 	require.Equal(t, []string{"0,10,1", "172800,172810,2", "259200,259210,1", "345600,345610,1", "86400,86410,1"}, w.rows("db.sink", totals))
 
 	// The first day's history is gone, so a late row there cannot be folded.
@@ -122,7 +124,7 @@ func TestFoldRefusesWithTheMend(t *testing.T) {
 			w.feed(1, 20, 2)
 			require.ErrorContains(t, w.tryFold(attempt{}), want)
 			require.NoError(t, w.with(attempt{}, func(j *job.Job) error {
-				_, warnings, err := j.Check(t.Context())
+				_, warnings, err := run.Check(t.Context(), j)
 				require.Contains(t, strings.Join(warnings, "\n"), want)
 				return err
 			}))

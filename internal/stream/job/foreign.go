@@ -11,7 +11,6 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
-	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -22,27 +21,27 @@ import (
 
 const mostForeignRanges = 64
 
-// noteForeign looks at the rows that others added to a sink since the job last wrote it.
-func (j *Job) noteForeign(ctx context.Context, s *sink, state *checkpoint.Sink) error {
-	if len(s.writers) != 1 || s.writers[0].query == nil || s.writers[0].query.Bound() < 0 {
+// NoteForeign looks at the rows that others added to a sink since the job last wrote it.
+func (j *Job) NoteForeign(ctx context.Context, s *Sink, state *checkpoint.Sink) error {
+	if len(s.Writers) != 1 || s.Writers[0].Query == nil || s.Writers[0].Query.Bound() < 0 {
 		return nil
 	}
-	w := s.writers[0]
-	id, fields := state.Fields[w.id][w.columnKey(w.query.Bound())], s.table.Schema().Fields()
+	w := s.Writers[0]
+	id, fields := state.Fields[w.ID][w.ColumnKey(w.Query.Bound())], s.Table.Schema().Fields()
 	at := lake.FieldIndex(fields, id)
 	if at < 0 || fields[at].Type.ID() != arrow.TIMESTAMP {
 		return nil
 	}
-	tasks, err := j.foreignFiles(ctx, s.table, state.Previous)
+	tasks, err := j.foreignFiles(ctx, s.Table, state.Previous)
 	if err != nil || len(tasks) == 0 {
 		return err
 	}
-	relation, err := tableio.Read(ctx, j.conn, s.table, tasks, tableio.ScanOptions{})
+	relation, err := tableio.Read(ctx, j.Conn, s.Table, tasks, tableio.ScanOptions{})
 	if err != nil {
 		return err
 	}
 	defer relation.Close()
-	hours, err := j.conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) WHERE t IS NOT NULL GROUP BY t // %d",
+	hours, err := j.Conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) WHERE t IS NOT NULL GROUP BY t // %d",
 		duck.Ident(fields[at].Name), relation.SQL, eventtime.Day/24))
 	for _, hour := range hours { // DuckDB spelled the numbers
 		from, _ := strconv.ParseInt(hour[0], 10, 64)
@@ -62,7 +61,7 @@ func (j *Job) foreignFiles(ctx context.Context, table *lake.Table, since *checkp
 		if since != nil && snapshot.Sequence <= since.Sequence {
 			break
 		}
-		if checkpoint.EpochOf(snapshot, j.Name) > 0 || since != nil && j.byFlink(snapshot) {
+		if checkpoint.EpochOf(snapshot, j.Name) > 0 || since != nil && j.ByFlink(snapshot) {
 			belowOurs = true
 			continue
 		}
@@ -81,13 +80,7 @@ func (j *Job) foreignFiles(ctx context.Context, table *lake.Table, since *checkp
 	return tasks, nil
 }
 
-// mayReplace refuses a correction that would take someone else's rows.
-func (q *query) mayReplace(c window.Correction) error {
-	for _, theirs := range q.writer.sink.state.ForeignBounds {
-		if i := slices.IndexFunc(c.Ranges, func(r eventtime.Range) bool { return r.From < theirs.To && theirs.From < r.To }); i >= 0 {
-			return refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. Give the query a table of its own",
-				q.Columns[c.Column].Name, q.streams[0].formatTime(max(theirs.From, c.Ranges[i].From)))
-		}
-	}
-	return nil
+// ByFlink tells a snapshot that Flink wrote while it had the job.
+func (j *Job) ByFlink(snapshot lake.Snapshot) bool {
+	return j.Last != nil && j.Last.Flink != nil && snapshot.Summary["flink.job-id"] != ""
 }

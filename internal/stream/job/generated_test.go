@@ -13,6 +13,7 @@ import (
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/job"
 	"serac/internal/stream/querygen"
+	"serac/internal/stream/run"
 	"serac/internal/table/tableio"
 )
 
@@ -33,7 +34,7 @@ func TestGeneratedQueriesEqualBatch(t *testing.T) {
 				statement := fmt.Sprintf("\nCREATE TABLE db.sink%d AS %s;", len(accepted), query)
 				w.sql = source + statement
 				err := w.with(attempt{}, func(j *job.Job) error {
-					_, _, err := j.Check(t.Context())
+					_, _, err := run.Check(t.Context(), j)
 					return err
 				})
 				if err != nil {

@@ -12,7 +12,9 @@ import (
 
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -44,7 +46,7 @@ func (w *world) append(name string, lines ...string) {
 // attempt is one process's life.
 type attempt struct {
 	job.Options
-	job.RunOptions
+	run.RunOptions
 	hook lake.Hook
 }
 
@@ -73,16 +75,16 @@ func (w *world) with(a attempt, use func(*job.Job) error) error {
 
 func (w *world) try(a attempt) error {
 	return w.with(a, func(j *job.Job) error {
-		_, err := j.Run(context.Background(), a.RunOptions)
+		_, err := run.Run(context.Background(), j, a.RunOptions)
 		return err
 	})
 }
 
-func (w *world) run(a attempt) *job.Summary {
+func (w *world) run(a attempt) *run.Summary {
 	w.t.Helper()
-	var summary *job.Summary
+	var summary *run.Summary
 	require.NoError(w.t, w.with(a, func(j *job.Job) (err error) {
-		summary, err = j.Run(context.Background(), a.RunOptions)
+		summary, err = run.Run(context.Background(), j, a.RunOptions)
 		return err
 	}), w.sql)
 	return summary
@@ -166,23 +168,23 @@ func agree([]string, bool) error { return nil }
 
 func (w *world) tryFold(a attempt) error {
 	return w.with(a, func(j *job.Job) error {
-		_, _, err := j.Fold(context.Background(), agree)
+		_, _, err := correct.Fold(context.Background(), j, agree)
 		return err
 	})
 }
 
-func (w *world) fold(a attempt) (folded []job.Folded) {
+func (w *world) fold(a attempt) (folded []correct.Folded) {
 	w.t.Helper()
 	require.NoError(w.t, w.with(a, func(j *job.Job) (err error) {
-		_, folded, err = j.Fold(context.Background(), agree)
+		_, folded, err = correct.Fold(context.Background(), j, agree)
 		return err
 	}), w.sql)
 	return folded
 }
 
-func (w *world) rewind(a attempt, target job.Target) error {
+func (w *world) rewind(a attempt, target correct.Target) error {
 	return w.with(a, func(j *job.Job) error {
-		_, err := j.Rewind(context.Background(), target, agree)
+		_, err := correct.Rewind(context.Background(), j, target, agree)
 		return err
 	})
 }

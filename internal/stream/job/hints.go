@@ -26,7 +26,7 @@ func (j *Job) readHints(statements []syntax.Statement) error {
 			if err != nil {
 				return err
 			}
-			j.warnings = append(j.warnings, warnings...)
+			j.Warnings = append(j.Warnings, warnings...)
 		}
 	}
 	return nil
@@ -57,7 +57,7 @@ func (j *Job) hinted(st *syntax.CreateTable, counts func(syntax.Hint) bool) *syn
 }
 
 // checkHints makes sure that one mention of a source asks for it as the job reads it.
-func (j *Job) checkHints(s *stream, mention syntax.Name) error {
+func (j *Job) checkHints(s *Stream, mention syntax.Name) error {
 	values := func(table *syntax.CreateTable) map[string]string {
 		byKey := map[string]string{}
 		for _, o := range table.Options {
@@ -66,9 +66,9 @@ func (j *Job) checkHints(s *stream, mention syntax.Name) error {
 		return byKey
 	}
 	asked := j.hinted(s.declared, func(hint syntax.Hint) bool { return hint.Table.Pos == mention.Pos })
-	if maps.Equal(values(asked), values(s.statement)) {
+	if maps.Equal(values(asked), values(s.Statement)) {
 		return nil
 	}
 	return syntax.Errorf(mention.Pos, "a job reads the source %s once for all queries, and a hint elsewhere gives it other options than it has here; "+
-		"move them to its WITH clause, or declare a second source", s.name)
+		"move them to its WITH clause, or declare a second source", s.Name)
 }

@@ -49,32 +49,32 @@ type Job struct {
 	// Statements are those that it was loaded from.
 	Statements []syntax.Statement
 
-	opts     Options
-	session  *session.Session
-	conn     *duck.Conn
+	Options
+	Session  *session.Session
+	Conn     *duck.Conn
 	compiler *window.Compiler
-	store    *checkpoint.Store
+	Store    *checkpoint.Store
 
-	streams    []*stream
+	Streams    []*Stream
 	views      map[string]resolved
 	lookups    []*lookup
-	queries    []*query
-	sinks      []*sink // with the tables that are declared and not written
+	Queries    []*Query
+	Sinks      []*Sink // with the tables that are declared and not written
 	writers    int
 	namespaces []namespace
 	hints      []syntax.Hint // that give a source options
-	warnings   []string      // of clauses that have no effect
+	Warnings   []string      // of clauses that have no effect
 
-	// last is the newest committed checkpoint, or nil. state is the next, as it grows.
-	last, state *checkpoint.Checkpoint
-	// ahead is set by a rewind.
-	ahead ahead
+	// Last is the newest committed checkpoint, or nil. state is the next, as it grows.
+	Last, State *checkpoint.Checkpoint
+	// LostEpoch is the last epoch that the tables hold and the checkpoints have lost, or 0. New ones come after it.
+	LostEpoch int64
 	// patient has the job wait out an outage of any length.
 	patient bool
-	// forFlink lets a command go on with a job that has been handed over.
-	forFlink bool
+	// ForFlink lets a command go on with a job that has been handed over.
+	ForFlink bool
 	// onWait, if set, is told what the job waits to do, and "" when it could.
-	onWait func(what string)
+	OnWait func(what string)
 }
 
 type namespace struct {
@@ -94,7 +94,7 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	if opts.Log == nil {
 		opts.Log = func(string) {}
 	}
-	j := &Job{Statements: statements, opts: opts, session: s, conn: s.Duck(), views: map[string]resolved{}}
+	j := &Job{Statements: statements, Options: opts, Session: s, Conn: s.Duck(), views: map[string]resolved{}}
 	if err := j.settle(ctx, statements); err != nil {
 		return nil, err
 	}
@@ -115,11 +115,11 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 }
 
 // Catalog names the catalog that has the job's own tables.
-func (j *Job) Catalog() string { return j.store.Catalog().Name() }
+func (j *Job) Catalog() string { return j.Store.Catalog().Name() }
 
 // Close frees what the job holds in the session.
 func (j *Job) Close() {
-	for _, s := range j.streams {
+	for _, s := range j.Streams {
 		s.close()
 	}
 }
@@ -131,24 +131,24 @@ const outsideDuckDB = 300 << 20
 func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 	for _, statement := range statements {
 		if _, ok := statement.(*syntax.Set); ok {
-			if _, err := j.session.Apply(ctx, statement); err != nil {
+			if _, err := j.Session.Apply(ctx, statement); err != nil {
 				return err
 			}
 		}
 	}
-	if j.Name = j.session.Setting(session.PipelineName); j.Name == "" {
-		j.Name = strings.TrimSuffix(filepath.Base(j.opts.Path), filepath.Ext(j.opts.Path))
+	if j.Name = j.Session.Setting(session.PipelineName); j.Name == "" {
+		j.Name = strings.TrimSuffix(filepath.Base(j.Path), filepath.Ext(j.Path))
 	}
 	// A dot would split the job's namespace, and a slash its folder.
 	j.Name = strings.NewReplacer(".", "_", "/", "_").Replace(j.Name)
-	if limit := j.session.MemoryBytes(); limit > 0 {
+	if limit := j.Session.MemoryBytes(); limit > 0 {
 		// Batches and the program itself take the rest.
-		if err := j.conn.DB().Configure(duck.Config{Zone: j.session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}); err != nil {
+		if err := j.Conn.DB().Configure(duck.Config{Zone: j.Session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}); err != nil {
 			return err
 		}
 	}
-	j.compiler = &window.Compiler{Conn: j.conn, Zone: j.session.Zone(), Tables: map[string]window.Table{}, General: j.opts.General}
-	return j.conn.Exec(ctx, attachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.opts.Path)))
+	j.compiler = &window.Compiler{Conn: j.Conn, Zone: j.Session.Zone(), Tables: map[string]window.Table{}, General: j.General}
+	return j.Conn.Exec(ctx, attachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.Path)))
 }
 
 func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
@@ -156,7 +156,7 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 	case *syntax.Set:
 		return nil
 	case *syntax.CreateNamespace:
-		catalog, name := j.session.ResolveNamespace(st.Name)
+		catalog, name := j.Session.ResolveNamespace(st.Name)
 		properties := map[string]string{}
 		for _, o := range st.Options {
 			if err := session.CheckProperty(o); err != nil {
@@ -178,7 +178,7 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 	case *syntax.Select:
 		return syntax.Errorf(st.Pos, "a job's results go to a table; put CREATE TABLE db.name AS or INSERT INTO db.name before this query")
 	}
-	handled, err := j.session.Apply(ctx, statement)
+	handled, err := j.Session.Apply(ctx, statement)
 	if err == nil && !handled {
 		err = syntax.Errorf(statement.Position(), "a job file holds only SET, USE, CREATE and INSERT INTO, since it is run again and again; run this with serac sql")
 	}
@@ -187,41 +187,41 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 
 // addOwnTables adds the history, late and rejected tables, and opens the checkpoint store.
 func (j *Job) addOwnTables(ctx context.Context) error {
-	if len(j.streams) == 0 {
-		return syntax.Errorf(syntax.Pos{}, "%s has no source; add CREATE TABLE name (…) WITH ('connector' = 'filesystem', 'path' = '…')", j.opts.Path)
+	if len(j.Streams) == 0 {
+		return syntax.Errorf(syntax.Pos{}, "%s has no source; add CREATE TABLE name (…) WITH ('connector' = 'filesystem', 'path' = '…')", j.Path)
 	}
-	for _, s := range j.streams {
+	for _, s := range j.Streams {
 		if err := j.addHistory(ctx, s); err != nil {
 			return err
 		}
-		if s.history == nil && len(j.readers(s)) == 0 {
-			return syntax.Errorf(s.statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; add a query on it, or set 'history.table'", s.name)
+		if s.History == nil && len(j.Readers(s)) == 0 {
+			return syntax.Errorf(s.Statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; add a query on it, or set 'history.table'", s.Name)
 		}
 	}
 	var catalog *lake.Catalog
-	if len(j.queries) > 0 {
-		catalog = j.queries[0].writer.sink.catalog
+	if len(j.Queries) > 0 {
+		catalog = j.Queries[0].Writer.Sink.Catalog
 	} else {
-		catalog = j.streams[0].history.sink.catalog
+		catalog = j.Streams[0].History.Sink.Catalog
 	}
-	j.store = checkpoint.Open(catalog, j.Name, filepath.Join(j.conn.DB().TempDir(), "checkpoint"))
-	for _, s := range j.streams {
+	j.Store = checkpoint.Open(catalog, j.Name, filepath.Join(j.Conn.DB().TempDir(), "checkpoint"))
+	for _, s := range j.Streams {
 		if err := j.addQuarantine(ctx, s, catalog); err != nil {
 			return err
 		}
 	}
-	for _, s := range j.sinks {
-		if s.catalog == catalog && strings.EqualFold(s.ident.String(), j.store.Ident().String()) {
-			return syntax.Errorf(s.pos, "%s holds the job's checkpoints; choose another name", s)
+	for _, s := range j.Sinks {
+		if s.Catalog == catalog && strings.EqualFold(s.Ident.String(), j.Store.Ident().String()) {
+			return syntax.Errorf(s.Pos, "%s holds the job's checkpoints; choose another name", s)
 		}
 	}
-	return j.store.Discard()
+	return j.Store.Discard()
 }
 
-// readers are the queries over a source.
-func (j *Job) readers(s *stream) (queries []*query) {
-	for _, q := range j.queries {
-		for _, read := range q.streams {
+// Readers are the queries over a source.
+func (j *Job) Readers(s *Stream) (queries []*Query) {
+	for _, q := range j.Queries {
+		for _, read := range q.Sources {
 			if read == s {
 				queries = append(queries, q)
 			}
@@ -229,3 +229,6 @@ func (j *Job) readers(s *stream) (queries []*query) {
 	}
 	return queries
 }
+
+// FoldInterval is how often a run folds, or 0.
+func (j *Job) FoldInterval() time.Duration { return j.Session.Duration(session.FoldInterval) }

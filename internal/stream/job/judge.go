@@ -42,42 +42,42 @@ func judgedFields(instants bool) []arrow.Field {
 	}
 }
 
-// rejection is a row of a rejected table.
-type rejection struct {
+// Rejection is a row of a rejected table.
+type Rejection struct {
 	source.Reject
-	origin, where string
+	Origin, Where string
 }
 
-// input is a run of one partition's records, from a reader or from the job's own tables.
-type input struct {
-	partition, origin string
-	rows              arrow.RecordBatch
-	offsets           []int64
-	rejected          []rejection
-	raw               func(row int) []byte
-	where             func(offset int64) string
+// Input is a run of one partition's records, from a reader or from the job's own tables.
+type Input struct {
+	Partition, Origin string
+	Rows              arrow.RecordBatch
+	Offsets           []int64
+	Rejected          []Rejection
+	Raw               func(row int) []byte
+	Where             func(offset int64) string
 }
 
-func inputOf(b *source.Batch) input {
-	in := input{partition: b.Partition, origin: b.Origin, rows: b.Rows, offsets: b.Offsets, raw: b.Raw, where: b.Where}
+func inputOf(b *source.Batch) Input {
+	in := Input{Partition: b.Partition, Origin: b.Origin, Rows: b.Rows, Offsets: b.Offsets, Raw: b.Raw, Where: b.Where}
 	for _, reject := range b.Rejects {
-		in.rejected = append(in.rejected, rejection{reject, b.Origin, b.Where(reject.Offset)})
+		in.Rejected = append(in.Rejected, Rejection{reject, b.Origin, b.Where(reject.Offset)})
 	}
 	return in
 }
 
 // absorb judges the rows, and hands each to the queries and tables that it
 // belongs in. It returns those that were rejected.
-func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, error) {
-	rejected, counts := slices.Clone(b.rejected), checkpoint.Counts{}
+func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, error) {
+	rejected, counts := slices.Clone(b.Rejected), checkpoint.Counts{}
 	var judged arrow.RecordBatch
-	if rows := int(b.rows.NumRows()); rows > 0 {
-		columns := slices.Clone(b.rows.Columns())
+	if rows := int(b.Rows.NumRows()); rows > 0 {
+		columns := slices.Clone(b.Rows.Columns())
 		var faults *array.String
-		if s.computed != nil {
-			computed, failed, err := s.computed.compute(ctx, j.conn, b.rows)
+		if s.Computed != nil {
+			computed, failed, err := s.Computed.compute(ctx, j.Conn, b.Rows)
 			if err != nil {
-				return nil, fmt.Errorf("source %s: %w", s.name, err)
+				return nil, fmt.Errorf("source %s: %w", s.Name, err)
 			}
 			columns, faults = append(columns, computed...), failed
 		}
@@ -86,40 +86,40 @@ func (j *Job) absorb(ctx context.Context, s *stream, b input) ([]rejection, erro
 		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
 
 		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
-			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.offsets),
+			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets),
 			duck.Wrap(arrow.PrimitiveTypes.Int32, s.judged.origins))
 		judged = array.NewRecordBatch(s.schema, columns, int64(rows))
 	}
-	slices.SortFunc(rejected, func(a, b rejection) int { return cmp.Compare(a.Offset, b.Offset) })
+	slices.SortFunc(rejected, func(a, b Rejection) int { return cmp.Compare(a.Offset, b.Offset) })
 	counts.Rejected = int64(len(rejected))
 	if err := s.checkProbation(b, rejected); err != nil {
 		return nil, err
 	}
-	s.state.Counts = s.state.Plus(counts)
+	s.State.Counts = s.State.Plus(counts)
 	if counts.OnTime+counts.Late > 0 {
-		if err := j.deliverOrGather(ctx, s, delivery{judged, []string{b.origin}, counts}); err != nil {
+		if err := j.deliverOrGather(ctx, s, delivery{judged, []string{b.Origin}, counts}); err != nil {
 			return nil, err
 		}
 	}
-	if !s.traits.Replayable {
-		s.state.LastOffset = max(s.state.LastOffset, b.lastOffset())
+	if !s.Traits.Replayable {
+		s.State.LastOffset = max(s.State.LastOffset, b.lastOffset())
 	}
 	return rejected, j.reject(ctx, s, rejected)
 }
 
-func (in input) lastOffset() (last int64) {
-	if n := len(in.offsets); n > 0 {
-		last = in.offsets[n-1]
+func (in Input) lastOffset() (last int64) {
+	if n := len(in.Offsets); n > 0 {
+		last = in.Offsets[n-1]
 	}
-	if n := len(in.rejected); n > 0 {
-		last = max(last, in.rejected[n-1].Offset)
+	if n := len(in.Rejected); n > 0 {
+		last = max(last, in.Rejected[n-1].Offset)
 	}
 	return last
 }
 
 // judge fills in s.judged, moves the partition's watermark, and returns the rows that it rejects.
-func (j *Job) judge(s *stream, b input, columns []arrow.Array, faults *array.String) (late int, rejected []rejection) {
-	rows := int(b.rows.NumRows())
+func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, faults *array.String) (late int, rejected []Rejection) {
+	rows := int(b.Rows.NumRows())
 	verdicts := slices.Grow(s.judged.verdicts[:0], rows)[:rows]
 	clear(verdicts)
 	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows], slices.Grow(s.judged.origins[:0], rows)[:rows]}
@@ -130,19 +130,19 @@ func (j *Job) judge(s *stream, b input, columns []arrow.Array, faults *array.Str
 		}
 	}
 	var times *array.Timestamp
-	if s.eventTime >= 0 {
-		times = columns[s.schema.FieldIndices(s.columns[s.eventTime].Name)[0]].(*array.Timestamp)
+	if s.EventTime >= 0 {
+		times = columns[s.schema.FieldIndices(s.Columns[s.EventTime].Name)[0]].(*array.Timestamp)
 		for i := 0; times.NullN() > 0 && i < rows; i++ {
 			if times.IsNull(i) {
 				verdicts[i] = eventtime.Rejected
 			}
 		}
-		horizon := j.opts.Now().Add(s.maxAhead).UnixMicro()
+		horizon := j.Now().Add(s.MaxAhead).UnixMicro()
 		if !s.instants() {
-			horizon = eventtime.Wall(horizon, j.session.Zone())
+			horizon = eventtime.Wall(horizon, j.Session.Zone())
 		}
 		values := arrow.GetData[int64](arrow.GetBytes(times.TimestampValues()))
-		late, refused = j.wake(s, b.partition).Judge(s.policy, horizon, values, verdicts, s.judged.missed)
+		late, refused = j.wake(s, b.Partition).Judge(s.Policy, horizon, values, verdicts, s.judged.missed)
 		s.remember(values, late)
 	}
 	for i := 0; len(rejected) < refused; i++ {
@@ -155,13 +155,13 @@ func (j *Job) judge(s *stream, b input, columns []arrow.Array, faults *array.Str
 		} else {
 			reason = j.timeFault(s, times, i)
 		}
-		rejected = append(rejected, rejection{source.Reject{Offset: b.offsets[i], Raw: bytes.Clone(b.raw(i)), Reason: reason}, b.origin, b.where(b.offsets[i])})
+		rejected = append(rejected, Rejection{source.Reject{Offset: b.Offsets[i], Raw: bytes.Clone(b.Raw(i)), Reason: reason}, b.Origin, b.Where(b.Offsets[i])})
 	}
 	return late, rejected
 }
 
-func (j *Job) timeFault(s *stream, times *array.Timestamp, row int) string {
-	name := s.columns[s.eventTime].Name
+func (j *Job) timeFault(s *Stream, times *array.Timestamp, row int) string {
+	name := s.Columns[s.EventTime].Name
 	if times.IsNull(row) {
 		return name + ": the event time is missing or NULL; check that the column's name matches the data's"
 	}
@@ -169,15 +169,15 @@ func (j *Job) timeFault(s *stream, times *array.Timestamp, row int) string {
 	if t < eventtime.Earliest {
 		return name + ": the event time is too far in the past to be real; check its unit"
 	}
-	mend := fmt.Sprintf("if the data has local times, set '%s' (it is %s); if they are right, raise '%s'", "table.local-time-zone", j.session.Zone(), maxAheadOption)
+	mend := fmt.Sprintf("if the data has local times, set '%s' (it is %s); if they are right, raise '%s'", "table.local-time-zone", j.Session.Zone(), maxAheadOption)
 	if time.UnixMicro(t).Year() > 3000 {
 		mend = "check its unit ('timestamp.format' = 'epoch_s', 'epoch_ms' or 'epoch_us')"
 	}
-	return fmt.Sprintf("%s: %s is more than %v ahead of the clock; %s", name, s.formatTime(t), s.maxAhead, mend)
+	return fmt.Sprintf("%s: %s is more than %v ahead of the clock; %s", name, s.FormatTime(t), s.MaxAhead, mend)
 }
 
-// formatTime spells an event time or watermark. Never is empty.
-func (s *stream) formatTime(t int64) string {
+// FormatTime spells an event time or watermark. Never is empty.
+func (s *Stream) FormatTime(t int64) string {
 	if t == eventtime.Never {
 		return ""
 	}
@@ -195,7 +195,7 @@ func rowWidth(columns ...arrow.Array) (width int64) {
 	return width
 }
 
-var rejectedSchema = arrow.NewSchema([]arrow.Field{
+var RejectedSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "_raw", Type: arrow.BinaryTypes.Binary, Nullable: true},
 	{Name: "_reason", Type: arrow.BinaryTypes.String, Nullable: true},
 	{Name: "_partition", Type: arrow.BinaryTypes.String, Nullable: true},
@@ -203,21 +203,56 @@ var rejectedSchema = arrow.NewSchema([]arrow.Field{
 }, nil)
 
 // reject stages rows for the rejected table.
-func (j *Job) reject(ctx context.Context, s *stream, rejected []rejection) error {
+func (j *Job) reject(ctx context.Context, s *Stream, rejected []Rejection) error {
 	if len(rejected) == 0 {
 		return nil
 	}
-	builder := array.NewRecordBuilder(memory.DefaultAllocator, rejectedSchema)
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, RejectedSchema)
 	defer builder.Release()
 	for _, r := range rejected {
 		builder.Field(0).(*array.BinaryBuilder).Append(r.Raw)
 		builder.Field(1).(*array.StringBuilder).Append(string(bytes.ToValidUTF8([]byte(r.Reason), []byte("?"))))
-		builder.Field(2).(*array.StringBuilder).Append(r.origin)
+		builder.Field(2).(*array.StringBuilder).Append(r.Origin)
 		builder.Field(3).(*array.Int64Builder).Append(r.Offset)
 	}
 	batch := builder.NewRecordBatch()
 	defer batch.Release()
-	relation := j.conn.DB().Register(rejectedSchema, batch)
+	relation := j.Conn.DB().Register(RejectedSchema, batch)
 	defer relation.Close()
-	return s.rejected.stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch.Columns()...))
+	return s.Rejected.stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch.Columns()...))
+}
+
+// remember notes, for a later fold, the days of a batch's rows and the times of its late ones.
+func (s *Stream) remember(times []int64, late int) {
+	if late > 0 {
+		for i, verdict := range s.judged.verdicts {
+			if verdict == eventtime.Late {
+				s.State.UnfoldedTimes = append(s.State.UnfoldedTimes, eventtime.Range{From: times[i], To: times[i] + 1})
+			}
+		}
+		s.State.UnfoldedTimes = eventtime.Coarsen(s.State.UnfoldedTimes, 32)
+	}
+	history := s.State.History
+	if history == nil {
+		return
+	}
+	if history.Days == nil {
+		history.Days = map[int64]int64{}
+	}
+	var day, rows int64
+	for i, t := range times {
+		if s.judged.verdicts[i] == eventtime.Rejected {
+			continue
+		}
+		if t < day*eventtime.Day || t >= (day+1)*eventtime.Day {
+			if rows > 0 {
+				history.Days[day] += rows
+			}
+			day, rows = eventtime.FloorDiv(t, eventtime.Day), 0
+		}
+		rows++
+	}
+	if rows > 0 {
+		history.Days[day] += rows
+	}
 }

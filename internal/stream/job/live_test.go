@@ -13,6 +13,7 @@ import (
 
 	"serac/internal/input/source"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 )
 
 // broker is a source whose fetches a test scripts. It is used on the job's goroutine only.
@@ -56,7 +57,7 @@ const liveSource = `SET 'execution.checkpointing.interval' = '1 ms';
 
 // live runs a job on a scripted broker. Each step runs once the job has taken in
 // and committed all that was sent, until it returns true. Then the job is stopped.
-func (w *world) live(a attempt, partitions []source.PartitionState, steps ...func(*broker, job.Progress) bool) {
+func (w *world) live(a attempt, partitions []source.PartitionState, steps ...func(*broker, run.Progress) bool) {
 	b := &broker{t: w.t, batches: make(chan *source.Batch, 16), partitions: partitions}
 	b.clock.Store(1_000_000)
 	a.Now = func() time.Time { return time.Unix(b.clock.Load(), 0) }
@@ -67,7 +68,7 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 	ctx, stop := context.WithCancel(w.t.Context())
 	defer stop()
 	settled := 0 // turns since the last batch; the job pauses partitions on the second
-	a.Progress = func(p job.Progress) {
+	a.Progress = func(p run.Progress) {
 		if settled++; p.Counts.Read() < b.sent || p.Waiting != "" {
 			settled = 0
 		}
@@ -82,13 +83,13 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 		}
 	}
 	require.NoError(w.t, w.with(a, func(j *job.Job) error {
-		_, err := j.Run(ctx, a.RunOptions)
+		_, err := run.Run(ctx, j, a.RunOptions)
 		return err
 	}))
 }
 
-func once(step func(*broker)) func(*broker, job.Progress) bool {
-	return func(b *broker, _ job.Progress) bool {
+func once(step func(*broker)) func(*broker, run.Progress) bool {
+	return func(b *broker, _ run.Progress) bool {
 		step(b)
 		return true
 	}
@@ -142,7 +143,7 @@ func TestAPartitionFarAheadIsPaused(t *testing.T) {
 	w := newWorld(t, liveSource+tumbling)
 	const end = 3000
 	next := map[string]int{}
-	w.live(attempt{Options: job.Options{StateRows: 10, EpochBatches: 1}}, []source.PartitionState{{Name: "fast"}, {Name: "slow"}}, func(b *broker, p job.Progress) bool {
+	w.live(attempt{Options: job.Options{StateRows: 10, EpochBatches: 1}}, []source.PartitionState{{Name: "fast"}, {Name: "slow"}}, func(b *broker, p run.Progress) bool {
 		require.LessOrEqual(t, p.StateRows, int64(150))
 		done := next["fast"] > end && next["slow"] > end
 		for name, rows := range map[string]int{"fast": 100, "slow": 25} {

@@ -20,31 +20,31 @@ import (
 // lookup is an Iceberg table that queries read, copied into DuckDB so that a
 // batch does not scan its files again. Each epoch refreshes it.
 type lookup struct {
-	tableName
+	TableName
 	schema *arrow.Schema // as planned; read by field id, so a later rename changes nothing
 	uuid   string
 	copied string // the table and snapshot that DuckDB holds
 }
 
-func (l *lookup) view() string { return "serac_table " + l.key() }
+func (l *lookup) view() string { return "serac_table " + l.Key() }
 
 func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) {
 	resolved, err := j.tableName(name)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(j.lookups, func(l *lookup) bool { return l.key() == resolved.key() }); i >= 0 {
+	if i := slices.IndexFunc(j.lookups, func(l *lookup) bool { return l.Key() == resolved.Key() }); i >= 0 {
 		return j.lookups[i], nil
 	}
-	l := &lookup{tableName: resolved}
-	table, err := resolved.catalog.Load(ctx, resolved.ident)
-	switch declared := j.findSink(resolved); {
+	l := &lookup{TableName: resolved}
+	table, err := resolved.Catalog.Load(ctx, resolved.Ident)
+	switch declared := j.FindSink(resolved); {
 	case err == nil:
 		l.schema, l.uuid = table.Schema(), table.UUID()
 	case !errors.Is(err, lake.ErrNoTable):
 		return nil, err
 	case declared != nil:
-		l.schema = declared.definition.Schema
+		l.schema = declared.Definition.Schema
 	default:
 		return nil, j.unknownName(name)
 	}
@@ -57,13 +57,13 @@ func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) 
 		names = append(names, column.Name)
 	}
 	j.lookups, j.compiler.Tables[l.view()] = append(j.lookups, l), window.Table{Columns: names}
-	return l, j.conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident(l.view()), duck.Definitions(columns)))
+	return l, j.Conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident(l.view()), duck.Definitions(columns)))
 }
 
 func (j *Job) unknownName(name syntax.Name) error {
 	known := slices.Sorted(maps.Keys(j.views))
-	for _, s := range j.streams {
-		known = append(known, s.name)
+	for _, s := range j.Streams {
+		known = append(known, s.Name)
 	}
 	if nearest := suggest.Nearest(name.String(), known); nearest != "" {
 		return syntax.Errorf(name.Pos, "%s is not a source, view or table; did you mean %s?", name, nearest)
@@ -73,7 +73,7 @@ func (j *Job) unknownName(name syntax.Name) error {
 
 // refresh copies the table again if it has changed.
 func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
-	table, err := l.catalog.Load(ctx, l.ident)
+	table, err := l.Catalog.Load(ctx, l.Ident)
 	if errors.Is(err, lake.ErrNoTable) && l.uuid == "" {
 		return nil // this job will create it
 	} else if err != nil {

@@ -15,11 +15,11 @@ import (
 )
 
 // placeFields say where a row came from.
-var placeFields = rejectedSchema.Fields()[2:]
+var placeFields = RejectedSchema.Fields()[2:]
 
 // optionName reads an option that names a table.
-func (s *stream) optionName(key string) (name syntax.Name, given bool, err error) {
-	o, given := s.statement.Option(key)
+func (s *Stream) optionName(key string) (name syntax.Name, given bool, err error) {
+	o, given := s.Statement.Option(key)
 	if !given {
 		return name, false, nil
 	}
@@ -31,55 +31,55 @@ func (s *stream) optionName(key string) (name syntax.Name, given bool, err error
 	return name, true, err
 }
 
-func (j *Job) addHistory(ctx context.Context, s *stream) error {
+func (j *Job) addHistory(ctx context.Context, s *Stream) error {
 	name, given, err := s.optionName(historyOption)
 	if err != nil || !given {
 		return err
 	}
 	late := arrow.Field{Name: "_late", Type: arrow.FixedWidthTypes.Boolean, Nullable: true}
-	definition := lake.Definition{Schema: arrow.NewSchema(slices.Concat(s.fields, []arrow.Field{late}, placeFields), nil)}
-	if s.eventTime >= 0 {
-		definition.Partitions = []lake.PartitionField{{Column: s.columns[s.eventTime].Name, Transform: "day"}}
+	definition := lake.Definition{Schema: arrow.NewSchema(slices.Concat(s.Fields, []arrow.Field{late}, placeFields), nil)}
+	if s.EventTime >= 0 {
+		definition.Partitions = []lake.PartitionField{{Column: s.Columns[s.EventTime].Name, Transform: "day"}}
 	}
-	s.history, err = j.addOwn(ctx, s, "history", name, definition)
+	s.History, err = j.addOwn(ctx, s, "history", name, definition)
 	return err
 }
 
 // addQuarantine adds a source's late and rejected tables.
-func (j *Job) addQuarantine(ctx context.Context, s *stream, catalog *lake.Catalog) (err error) {
-	add := func(option, kind string, schema *arrow.Schema) (*writer, error) {
+func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalog) (err error) {
+	add := func(option, kind string, schema *arrow.Schema) (*Writer, error) {
 		name, given, err := s.optionName(option)
 		if err != nil {
 			return nil, err
 		}
 		if !given {
-			table := strings.Join(s.statement.Name.Parts, "_") + "_" + kind
-			name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.statement.Name.Pos}
+			table := strings.Join(s.Statement.Name.Parts, "_") + "_" + kind
+			name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos}
 		}
 		return j.addOwn(ctx, s, kind, name, lake.Definition{Schema: schema})
 	}
-	if s.eventTime >= 0 {
+	if s.EventTime >= 0 {
 		missed := arrow.Field{Name: "_watermark", Type: timestampType(s.instants()), Nullable: true}
-		if s.late, err = add(lateOption, "late", arrow.NewSchema(slices.Concat(s.fields, []arrow.Field{missed}, placeFields), nil)); err != nil {
+		if s.Late, err = add(lateOption, "late", arrow.NewSchema(slices.Concat(s.Fields, []arrow.Field{missed}, placeFields), nil)); err != nil {
 			return err
 		}
 	}
-	s.rejected, err = add(rejectedOption, "rejected", rejectedSchema)
+	s.Rejected, err = add(rejectedOption, "rejected", RejectedSchema)
 	return err
 }
 
 // OwnWriter is how a checkpoint knows the writer of a source's history, late or rejected table.
 func OwnWriter(kind, source string) string { return kind + " " + source }
 
-func (j *Job) addOwn(ctx context.Context, s *stream, kind string, name syntax.Name, definition lake.Definition) (*writer, error) {
+func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Name, definition lake.Definition) (*Writer, error) {
 	if err := definition.Validate(); err != nil {
-		return nil, syntax.Errorf(name.Pos, "the %s table of %s cannot be made: %v", kind, s.name, err)
+		return nil, syntax.Errorf(name.Pos, "the %s table of %s cannot be made: %v", kind, s.Name, err)
 	}
 	table, err := j.addSink(ctx, name, &definition)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(table.writers, func(w *writer) bool { return kind == "history" || w.kind != kind }) {
+	if slices.ContainsFunc(table.Writers, func(w *Writer) bool { return kind == "history" || w.Kind != kind }) {
 		return nil, syntax.Errorf(name.Pos, "the job writes other rows to %s already; give the %s table a name of its own", table, kind)
 	}
 	columns, err := duck.ColumnsOf(definition.Schema.Fields())
@@ -90,6 +90,6 @@ func (j *Job) addOwn(ctx context.Context, s *stream, kind string, name syntax.Na
 	for i, column := range columns {
 		shape[i] = "NULL::" + column.Type.SQL()
 	}
-	w := &writer{id: OwnWriter(kind, s.key()), kind: kind, columns: columns, streams: []*stream{s}, pos: name.Pos}
+	w := &Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Columns: columns, Streams: []*Stream{s}, Pos: name.Pos}
 	return w, j.addWriter(ctx, table, w, "SELECT "+strings.Join(shape, ", "))
 }

@@ -11,25 +11,25 @@ import (
 // watchPartitions applies what the readers know to the watermarks: a new
 // partition holds its queries back, an idle one does not, and one that runs far
 // ahead is paused.
-func (r *run) watchPartitions() {
+func (r *Intake) watchPartitions() {
 	type silent struct {
 		partition *eventtime.Partition
 		since     time.Time
 	}
 	var idling []silent
-	now := r.opts.Now()
-	for _, s := range r.streams {
-		s.seen = s.reader.Partitions()
+	now := r.Now()
+	for _, s := range r.Streams {
+		s.seen = s.Reader.Partitions()
 		for _, seen := range s.seen {
-			if s.eventTime < 0 {
+			if s.EventTime < 0 {
 				break
 			}
 			if _, known := s.quiet[seen.Name]; !known || seen.Lag > 0 {
-				r.dirty = r.dirty || s.state.Partitions[seen.Name] == nil || s.partition(seen.Name).Idle
+				r.Dirty = r.Dirty || s.State.Partitions[seen.Name] == nil || s.Partition(seen.Name).Idle
 				r.wake(s, seen.Name)
 			}
-			p, since := s.partition(seen.Name), s.quiet[seen.Name]
-			timedOut := r.live && s.idleTimeout > 0 && (seen.CaughtUp || seen.Ended) && now.Sub(since) >= s.idleTimeout
+			p, since := s.Partition(seen.Name), s.quiet[seen.Name]
+			timedOut := r.Live && s.IdleTimeout > 0 && (seen.CaughtUp || seen.Ended) && now.Sub(since) >= s.IdleTimeout
 			if !p.Idle && (timedOut || seen.Ended && p.Highest == eventtime.Never) {
 				idling = append(idling, silent{p, since})
 			}
@@ -38,10 +38,10 @@ func (r *run) watchPartitions() {
 	// One at a time, in the order in which they fell silent: the last still moves the watermark.
 	slices.SortStableFunc(idling, func(a, b silent) int { return a.since.Compare(b.since) })
 	for _, next := range idling {
-		for _, q := range r.queries {
-			q.reach()
+		for _, q := range r.Queries {
+			q.Reach()
 		}
-		next.partition.Idle, r.dirty = true, true
+		next.partition.Idle, r.Dirty = true, true
 	}
 	r.pauseLeaders()
 }
@@ -49,10 +49,10 @@ func (r *run) watchPartitions() {
 // pauseLeaders keeps state small in a backfill. While a query's state is large
 // and its slowest partition has a backlog, partitions that are more than a window
 // ahead of that one wait.
-func (r *run) pauseLeaders() {
-	paused := map[*stream][]string{}
-	for _, q := range r.queries {
-		slowest, ok := lowest(q.streams)
+func (r *Intake) pauseLeaders() {
+	paused := map[*Stream][]string{}
+	for _, q := range r.Queries {
+		slowest, ok := lowest(q.Sources)
 		if !ok || q.Rows() < 2*r.stateRows() || !slices.ContainsFunc(slowest.stream.seen, func(p source.PartitionState) bool {
 			return p.Name == slowest.name && !p.CaughtUp && !p.Ended
 		}) {
@@ -62,28 +62,28 @@ func (r *run) pauseLeaders() {
 		for _, step := range q.Steps() {
 			lead = max(lead, step.Window.Size)
 		}
-		for _, s := range q.streams {
-			for name, p := range s.state.Partitions {
+		for _, s := range q.Sources {
+			for name, p := range s.State.Partitions {
 				if !p.Idle && p.Watermark != eventtime.Never && p.Watermark-lead > slowest.watermark {
 					paused[s] = append(paused[s], name)
 				}
 			}
 		}
 	}
-	for _, s := range r.streams {
+	for _, s := range r.Streams {
 		if names := slices.Compact(slices.Sorted(slices.Values(paused[s]))); !slices.Equal(names, s.paused) {
 			s.paused = names
-			s.reader.Pause(names)
+			s.Reader.Pause(names)
 		}
 	}
 }
 
 // ahead tells whether other files should be read first. Reading the source that
 // is furthest behind keeps the state of a join small.
-func (r *run) ahead(s *stream) bool {
-	own, timed := lowest([]*stream{s})
-	return timed && slices.ContainsFunc(r.streams, func(other *stream) bool {
-		theirs, timed := lowest([]*stream{other})
+func (r *Intake) ahead(s *Stream) bool {
+	own, timed := lowest([]*Stream{s})
+	return timed && slices.ContainsFunc(r.Streams, func(other *Stream) bool {
+		theirs, timed := lowest([]*Stream{other})
 		return timed && other.batchFiles() && !other.ended && theirs.watermark < own.watermark
 	})
 }

@@ -18,17 +18,17 @@ type probation struct {
 	first    string // the place and reason of the first
 }
 
-func (s *stream) hasRows() bool { return s.state.OnTime+s.state.Late > 0 }
+func (s *Stream) HasRows() bool { return s.State.OnTime+s.State.Late > 0 }
 
 // checkProbation sees a batch before it is counted. rejected is in order.
-func (s *stream) checkProbation(b input, rejected []rejection) error {
-	if s.hasRows() || s.traits.Answers {
+func (s *Stream) checkProbation(b Input, rejected []Rejection) error {
+	if s.HasRows() || s.Traits.Answers {
 		return nil
 	}
-	verdicts := s.judged.verdicts[:b.rows.NumRows()]
+	verdicts := s.judged.verdicts[:b.Rows.NumRows()]
 	good := slices.IndexFunc(verdicts, func(v eventtime.Verdict) bool { return v != eventtime.Rejected })
 	for _, r := range rejected {
-		if good >= 0 && r.Offset >= b.offsets[good] { // the records of a JSON array may share a line
+		if good >= 0 && r.Offset >= b.Offsets[good] { // the records of a JSON array may share a line
 			break
 		}
 		if s.probation.note(r); s.probation.rejected == probationRecords {
@@ -39,12 +39,12 @@ func (s *stream) checkProbation(b input, rejected []rejection) error {
 }
 
 // endProbation is the same rule for an input that ended sooner.
-func (s *stream) endProbation() error {
+func (s *Stream) endProbation() error {
 	for _, r := range s.unfinished {
 		s.probation.note(r)
 	}
 	switch {
-	case s.hasRows() || s.probation.rejected == 0:
+	case s.HasRows() || s.probation.rejected == 0:
 		return nil
 	case s.probation.rejected == 1:
 		return s.misconfigured("its only record was rejected")
@@ -52,12 +52,12 @@ func (s *stream) endProbation() error {
 	return s.misconfigured(fmt.Sprintf("all of its %d records were rejected", s.probation.rejected))
 }
 
-func (p *probation) note(r rejection) {
+func (p *probation) note(r Rejection) {
 	if p.rejected++; p.rejected == 1 {
-		p.first = r.where + ": " + r.Reason
+		p.first = r.Where + ": " + r.Reason
 	}
 }
 
-func (s *stream) misconfigured(symptom string) error {
-	return fmt.Errorf("source %s looks misconfigured: %s, so the job stopped without committing them. The first was\n  %s", s.name, symptom, s.probation.first)
+func (s *Stream) misconfigured(symptom string) error {
+	return fmt.Errorf("source %s looks misconfigured: %s, so the job stopped without committing them. The first was\n  %s", s.Name, symptom, s.probation.first)
 }

@@ -16,13 +16,13 @@ import (
 	"serac/internal/stream/window"
 )
 
-// query is one INSERT INTO or CREATE TABLE … AS.
-type query struct {
+// Query is one INSERT INTO or CREATE TABLE … AS.
+type Query struct {
 	*window.Query
 	resolved
-	pos     syntax.Pos
-	streams []*stream
-	writer  *writer
+	Pos     syntax.Pos
+	Sources []*Stream
+	Writer  *Writer
 	reached int64 // its watermark; windows close up to it at the next commit
 	width   int64 // about how many bytes a row of its input has
 	retains bool  // its writer retains batches, in place of staging rows
@@ -31,29 +31,29 @@ type query struct {
 // resolved is a query whose table names have been replaced by DuckDB views of ours.
 type resolved struct {
 	text syntax.Text
-	// plain is text before sqltree.Plannable: what Flink gets, and what the first release planned.
-	plain syntax.Text
-	// canonical is what the user wrote, with the views that it reads. It tells
+	// Plain is text before sqltree.Plannable: what Flink gets, and what the first release planned.
+	Plain syntax.Text
+	// Canonical is what the user wrote, with the views that it reads. It tells
 	// whether a job file still has the query that a checkpoint's state belongs to.
-	canonical string
+	Canonical string
 }
 
-func (q *query) emit(ctx context.Context, sql string) error { return q.writer.stage(ctx, sql, q.width) }
+func (q *Query) Emit(ctx context.Context, sql string) error { return q.Writer.stage(ctx, sql, q.width) }
 
-func (q *query) emitBatch(ctx context.Context, sql string) error {
-	return q.writer.stageBatch(ctx, sql, q.width)
+func (q *Query) emitBatch(ctx context.Context, sql string) error {
+	return q.Writer.stageBatch(ctx, sql, q.width)
 }
 
-// failed says which query an error of DuckDB's is about.
-func (q *query) failed(err error) error {
+// Failed says which query an error of DuckDB's is about.
+func (q *Query) Failed(err error) error {
 	if failure := (*duck.Error)(nil); errors.As(err, &failure) {
-		return fmt.Errorf("%s: the query into %s failed, and the job stopped at its last checkpoint: %w", q.pos, q.writer.sink, err)
+		return fmt.Errorf("%s: the query into %s failed, and the job stopped at its last checkpoint: %w", q.Pos, q.Writer.Sink, err)
 	}
 	return err
 }
 
 func (j *Job) checkNewName(name syntax.Name) error {
-	if _, isView := j.views[strings.ToLower(name.String())]; isView || j.findStream(name.String()) != nil {
+	if _, isView := j.views[strings.ToLower(name.String())]; isView || j.FindStream(name.String()) != nil {
 		return syntax.Errorf(name.Pos, "the job already has a source or view named %s", name)
 	}
 	return nil
@@ -69,10 +69,10 @@ func (j *Job) addView(ctx context.Context, st *syntax.CreateView) error {
 	}
 	if len(st.Columns) > 0 {
 		before, after := "SELECT * FROM (", ") AS v("+duck.Idents(st.Columns)+")"
-		view.text, view.plain = view.text.Wrap(before, after), view.plain.Wrap(before, after)
-		view.canonical = syntax.Canonical(duck.Idents(st.Columns)) + " as " + view.canonical
+		view.text, view.Plain = view.text.Wrap(before, after), view.Plain.Wrap(before, after)
+		view.Canonical = syntax.Canonical(duck.Idents(st.Columns)) + " as " + view.Canonical
 	}
-	if _, err := j.conn.Describe(ctx, view.text.String()); err != nil {
+	if _, err := j.Conn.Describe(ctx, view.text.String()); err != nil {
 		return sqltree.Blame(err, view.text)
 	}
 	j.views[strings.ToLower(st.Name.String())] = view
@@ -82,7 +82,7 @@ func (j *Job) addView(ctx context.Context, st *syntax.CreateView) error {
 // resolve replaces each table name: a view by its query, a source by the view of
 // its batch, and an Iceberg table by a copy to look rows up in.
 func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
-	tree, err := sqltree.Parse(ctx, j.conn, text)
+	tree, err := sqltree.Parse(ctx, j.Conn, text)
 	if err != nil {
 		return resolved{}, err
 	}
@@ -99,12 +99,12 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 		case table.Node.Child("at_clause") != nil:
 			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
 		case isView:
-			item, views = view.plain.Wrap("(", ")"), append(views, "view "+key+" "+view.canonical)
-		case j.findStream(key) != nil:
-			if err := j.checkHints(j.findStream(key), name); err != nil {
+			item, views = view.Plain.Wrap("(", ")"), append(views, "view "+key+" "+view.Canonical)
+		case j.FindStream(key) != nil:
+			if err := j.checkHints(j.FindStream(key), name); err != nil {
 				return resolved{}, err
 			}
-			item = syntax.Generated(name.Pos, duck.Ident(j.findStream(key).view()))
+			item = syntax.Generated(name.Pos, duck.Ident(j.FindStream(key).View()))
 		default:
 			l, err := j.addLookup(ctx, name)
 			if err != nil {
@@ -117,22 +117,22 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 	slices.Sort(views)
 	canonical := append([]string{syntax.Canonical(text.Written())}, slices.Compact(views)...)
 	plain := text.Replace(edits...)
-	text, err = sqltree.Plannable(ctx, j.conn, plain)
+	text, err = sqltree.Plannable(ctx, j.Conn, plain)
 	return resolved{text, plain, strings.Join(canonical, " ; ")}, err
 }
 
-func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *query, err error) {
-	q = &query{pos: at, reached: eventtime.Never}
+func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *Query, err error) {
+	q = &Query{Pos: at, reached: eventtime.Never}
 	if q.resolved, err = j.resolve(ctx, text); err != nil {
 		return nil, err
 	}
-	if q.Query, err = j.compiler.Compile(ctx, q.text, q.plain); err != nil {
+	if q.Query, err = j.compiler.Compile(ctx, q.text, q.Plain); err != nil {
 		return nil, err
 	}
-	j.warnings = append(j.warnings, q.Warnings...)
-	for _, s := range j.streams {
-		if slices.Contains(q.Streams, s.view()) {
-			q.streams = append(q.streams, s)
+	j.Warnings = append(j.Warnings, q.Warnings...)
+	for _, s := range j.Streams {
+		if slices.Contains(q.Streams, s.View()) {
+			q.Sources = append(q.Sources, s)
 		}
 	}
 	return q, nil
@@ -149,7 +149,7 @@ func (j *Job) addTable(ctx context.Context, st *syntax.CreateTable) (err error) 
 	if err := j.checkNewName(st.Name); err != nil {
 		return err
 	}
-	var q *query
+	var q *Query
 	var columns []duck.Column
 	if !st.Query.Empty() {
 		if q, err = j.compile(ctx, st.Query, st.Pos); err != nil {
@@ -191,21 +191,21 @@ func (j *Job) addInsert(ctx context.Context, st *syntax.Insert) error {
 	return j.addQuery(ctx, q, s, st)
 }
 
-func (j *Job) addQuery(ctx context.Context, q *query, s *sink, insert *syntax.Insert) error {
+func (j *Job) addQuery(ctx context.Context, q *Query, s *Sink, insert *syntax.Insert) error {
 	twins := 0
-	for _, other := range j.queries {
-		if other.writer.sink == s && other.canonical == q.canonical {
+	for _, other := range j.Queries {
+		if other.Writer.Sink == s && other.Canonical == q.Canonical {
 			twins++
 		}
 	}
-	identity := q.canonical
+	identity := q.Canonical
 	if insert != nil {
 		identity += strings.ToLower(fmt.Sprint(insert.Columns, insert.ByName))
 	}
 	digest := sha256.Sum256([]byte(identity))
-	q.writer = &writer{id: fmt.Sprintf("query %x %d", digest[:8], twins), columns: q.Columns, insert: insert, query: q, streams: q.streams, pos: q.pos}
+	q.Writer = &Writer{ID: fmt.Sprintf("query %x %d", digest[:8], twins), Columns: q.Columns, insert: insert, Query: q, Streams: q.Sources, Pos: q.Pos}
 	// Retained batches have every column, and DuckDB can neither count nor spill them. So a job retains one set.
-	q.retains = q.OnlyPicks && !slices.ContainsFunc(j.queries, func(other *query) bool { return other.retains })
-	j.queries = append(j.queries, q)
-	return j.addWriter(ctx, s, q.writer, q.text.String())
+	q.retains = q.OnlyPicks && !slices.ContainsFunc(j.Queries, func(other *Query) bool { return other.retains })
+	j.Queries = append(j.Queries, q)
+	return j.addWriter(ctx, s, q.Writer, q.text.String())
 }

@@ -3,11 +3,9 @@ package job
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
@@ -15,82 +13,82 @@ import (
 )
 
 func (j *Job) publisher() checkpoint.Publisher {
-	return checkpoint.Publisher{Store: j.store, Conn: j.conn, Warn: j.opts.Log}
+	return checkpoint.Publisher{Store: j.Store, Conn: j.Conn, Warn: j.Log}
 }
 
 // check makes sure that a table, nil if it is gone, is as the last checkpoint expects.
 func (j *Job) check(ctx context.Context, name string, state *checkpoint.Sink, table *lake.Table) (owed bool, err error) {
 	if table == nil {
-		return false, j.unlessOvertaken(ctx, checkpoint.Broken(name, "was dropped or renamed"))
+		return false, j.UnlessOvertaken(ctx, checkpoint.Broken(name, "was dropped or renamed"))
 	}
-	return j.publisher().Check(ctx, j.last, state, table)
+	return j.publisher().Check(ctx, j.Last, state, table)
 }
 
-// read loads the newest checkpoint and fits the job file to it. It writes nothing.
-func (j *Job) read(ctx context.Context) error {
-	last, err := j.store.Latest(ctx)
+// Reload loads the newest checkpoint and fits the job file to it. It writes nothing.
+func (j *Job) Reload(ctx context.Context) error {
+	last, err := j.Store.Latest(ctx)
 	if err != nil {
 		return err
 	}
-	for _, s := range j.sinks {
-		if err := s.reload(ctx); err != nil {
+	for _, s := range j.Sinks {
+		if err := s.Reload(ctx); err != nil {
 			return err
 		}
 	}
-	return j.resume(last)
+	return j.Resume(last)
 }
 
-// recover finishes the last epoch, whoever began it, and checks every table.
-func (j *Job) recover(ctx context.Context) error {
-	if err := j.retry(ctx, "read the checkpoint", j.read); err != nil {
+// Recover finishes the last epoch, whoever began it, and checks every table.
+func (j *Job) Recover(ctx context.Context) error {
+	if err := j.Retry(ctx, "read the checkpoint", j.Reload); err != nil {
 		return err
 	}
-	if err := j.refuseOnFlink(); err != nil {
+	if err := j.RefuseOnFlink(); err != nil {
 		return err
 	}
-	if err := j.publish(ctx, true); err != nil {
+	if err := j.Publish(ctx, true); err != nil {
 		return err
 	}
 	if err := j.fitSinks(); err != nil {
-		return j.retry(ctx, "read the checkpoint", func(ctx context.Context) error { return j.unlessOvertaken(ctx, err) })
+		return j.Retry(ctx, "read the checkpoint", func(ctx context.Context) error { return j.UnlessOvertaken(ctx, err) })
 	}
 	return nil
 }
 
-// publish gives each table what the last checkpoint owes it. With all, it also
+// Publish gives each table what the last checkpoint owes it. With all, it also
 // checks the tables that are owed nothing.
-func (j *Job) publish(ctx context.Context, all bool) error {
-	for _, key := range slices.Sorted(maps.Keys(j.state.Sinks)) {
-		state := j.state.Sinks[key]
-		s, inUse, err := j.storedSink(state)
+func (j *Job) Publish(ctx context.Context, all bool) error {
+	for _, key := range slices.Sorted(maps.Keys(j.State.Sinks)) {
+		state := j.State.Sinks[key]
+		s, inUse, err := j.StoredSink(state)
 		if state.Pending == nil && (!all || !inUse || state.Previous == nil) {
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		if err := j.publishTo(ctx, s, state); err != nil {
+		if err := j.PublishTo(ctx, s, state); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (j *Job) publishTo(ctx context.Context, s *sink, state *checkpoint.Sink) error {
-	return j.retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
-		if err := s.reload(ctx); err != nil {
+func (j *Job) PublishTo(ctx context.Context, s *Sink, state *checkpoint.Sink) error {
+	return j.Retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
+		if err := s.Reload(ctx); err != nil {
 			return err
 		}
-		if s.table == nil {
+		if s.Table == nil {
 			_, err := j.check(ctx, s.String(), state, nil)
 			return err
 		}
-		table, err := j.publisher().Publish(ctx, j.last, state, s.table)
+		table, err := j.publisher().Publish(ctx, j.Last, state, s.Table)
 		if err != nil {
 			return err
 		}
-		if s.table = table; state.Pending != nil && state.Pending.Reset == nil {
-			if err := j.noteForeign(ctx, s, state); err != nil {
+		if s.Table = table; state.Pending != nil && state.Pending.Reset == nil {
+			if err := j.NoteForeign(ctx, s, state); err != nil {
 				return err
 			}
 		}
@@ -99,97 +97,83 @@ func (j *Job) publishTo(ctx context.Context, s *sink, state *checkpoint.Sink) er
 	})
 }
 
-// storedSink finds a checkpoint's table, which the job file may no longer write.
-func (j *Job) storedSink(state *checkpoint.Sink) (s *sink, inUse bool, err error) {
+// StoredSink finds a checkpoint's table, which the job file may no longer write.
+func (j *Job) StoredSink(state *checkpoint.Sink) (s *Sink, inUse bool, err error) {
 	name, err := j.tableName(syntax.Name{Parts: state.Name})
 	if err != nil {
 		return nil, false, err
 	}
-	if s := j.findSink(name); s != nil {
-		return s, len(s.writers) > 0, nil
+	if s := j.FindSink(name); s != nil {
+		return s, len(s.Writers) > 0, nil
 	}
-	return &sink{tableName: name}, false, nil
+	return &Sink{TableName: name}, false, nil
 }
 
-// recommit commits the last checkpoint, which must be published, again as a new
+// Recommit commits the last checkpoint, which must be published, again as a new
 // epoch. That takes the job over: any other instance fails its next commit.
-func (j *Job) recommit(ctx context.Context) error {
+func (j *Job) Recommit(ctx context.Context) error {
 	next := &checkpoint.Checkpoint{Job: j.Name, Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
-	if j.last != nil {
-		next = j.last.Clone()
+	if j.Last != nil {
+		next = j.Last.Clone()
 	}
-	next.Operation, next.Running, next.Scrub, next.Scrubbing = "", false, j.state.Scrub, j.state.Scrubbing
-	next.Flink = j.state.Flink
+	next.Operation, next.Running, next.Scrub, next.Scrubbing = "", false, j.State.Scrub, j.State.Scrubbing
+	next.Flink = j.State.Flink
 	for key := range next.Sinks {
-		settled := *j.state.Sinks[key]
+		settled := *j.State.Sinks[key]
 		next.Sinks[key] = &settled
 	}
-	return j.commitCheckpoint(ctx, next)
+	return j.CommitCheckpoint(ctx, next)
 }
 
-// commitCheckpoint is the commit point of an epoch.
-func (j *Job) commitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
-	next.Epoch, next.Nonce, next.Time = max(j.epoch(), j.ahead.last())+1, rand.Text(), j.opts.Now().UTC()
-	err := j.retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.store.Commit(ctx, next, watermarkOf(next)) })
+// CommitCheckpoint is the commit point of an epoch.
+func (j *Job) CommitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
+	next.Epoch, next.Nonce, next.Time = max(j.Epoch(), j.LostEpoch)+1, rand.Text(), j.Now().UTC()
+	err := j.Retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.Store.Commit(ctx, next, WatermarkOf(next)) })
 	if err == nil {
-		j.last = next
+		j.Last = next
 	}
 	return err
 }
 
-func (j *Job) epoch() int64 {
-	if j.last == nil {
+func (j *Job) Epoch() int64 {
+	if j.Last == nil {
 		return 0
 	}
-	return j.last.Epoch
+	return j.Last.Epoch
 }
 
-const seizeAttempts = 50
-
-// seize recovers the job and takes it over, if wanted then says so. It goes round
-// again while a running instance commits in between.
-func (j *Job) seize(ctx context.Context, wanted func() (bool, error)) (seized bool, err error) {
-	for attempt := 0; ; attempt++ {
-		if err = j.recover(ctx); err == nil {
-			if seized, err = wanted(); err == nil && seized {
-				if err = j.recommit(ctx); err == nil {
-					err = j.scrub(ctx)
-				}
-			}
-		}
-		if !errors.Is(err, checkpoint.ErrFenced) || attempt == seizeAttempts {
-			return seized, err
-		}
-		if err := j.store.Discard(); err != nil {
-			return false, err
-		}
-		time.Sleep(jitter(10 * time.Millisecond))
-	}
-}
-
-// restore loads the open windows and the lookup tables into DuckDB.
-func (j *Job) restore(ctx context.Context) error {
-	if names := j.state.StateFiles(); len(names) > 0 {
-		if err := j.retry(ctx, "read the open windows", func(ctx context.Context) error { return j.store.Fetch(ctx, j.store.Table().Head(), names) }); err != nil {
+// Restore loads the open windows and the lookup tables into DuckDB.
+func (j *Job) Restore(ctx context.Context) error {
+	if names := j.State.StateFiles(); len(names) > 0 {
+		if err := j.Retry(ctx, "read the open windows", func(ctx context.Context) error { return j.Store.Fetch(ctx, j.Store.Table().Head(), names) }); err != nil {
 			return err
 		}
 	}
-	for i, q := range j.queries {
-		state := j.state.Queries[i].Windows
+	for i, q := range j.Queries {
+		state := j.State.Queries[i].Windows
 		if len(state.Slots) == 0 {
 			q.After = state.After
-		} else if err := q.Restore(context.WithoutCancel(ctx), state, j.store.Dir()); err != nil {
-			return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.writer.sink, err, j.opts.Path)
+		} else if err := q.Restore(context.WithoutCancel(ctx), state, j.Store.Dir()); err != nil {
+			return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.Writer.Sink, err, j.Path)
 		}
 	}
-	return j.refreshLookups(ctx)
+	return j.RefreshLookups(ctx)
 }
 
-func (j *Job) refreshLookups(ctx context.Context) error {
+func (j *Job) RefreshLookups(ctx context.Context) error {
 	for _, l := range j.lookups {
-		if err := j.retry(ctx, "read "+l.String(), func(ctx context.Context) error { return l.refresh(ctx, j.conn) }); err != nil {
+		if err := j.Retry(ctx, "read "+l.String(), func(ctx context.Context) error { return l.refresh(ctx, j.Conn) }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// RefuseOnFlink keeps local commands from writing beside Flink.
+func (j *Job) RefuseOnFlink() error {
+	if j.Last == nil || j.Last.Flink == nil || j.ForFlink {
+		return nil
+	}
+	return Refuse("job %s was handed over to Flink, and running it here too would repeat rows. To follow or resume it there, use `serac run %s --engine flink`; "+
+		"to bring it back, `serac stop %[2]s` and then `serac run %[2]s --engine local`", j.Name, j.Path)
 }

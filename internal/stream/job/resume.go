@@ -32,44 +32,44 @@ func (m *Misfit) Unwrap() error { return m.error }
 func (j *Job) changed(format string, args ...any) error {
 	what := fmt.Sprintf(format, args...)
 	return &Misfit{checkpoint.Stopf("job %s has committed rows, and its file has changed in a way that its stored state does not fit: %s. "+
-		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, what, j.opts.Path), what}
+		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, what, j.Path), what}
 }
 
-// resume makes j.state, the draft of the next checkpoint, from the last one and the job file.
-func (j *Job) resume(last *checkpoint.Checkpoint) error {
-	j.last = last
-	j.state = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
+// Resume makes j.state, the draft of the next checkpoint, from the last one and the job file.
+func (j *Job) Resume(last *checkpoint.Checkpoint) error {
+	j.Last = last
+	j.State = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
 	if last != nil {
-		j.state = last.Clone()
+		j.State = last.Clone()
 	}
-	j.state.Operation, j.state.Running = "", false
-	stored := *j.state
-	zone := j.session.Zone().String()
+	j.State.Operation, j.State.Running = "", false
+	stored := *j.State
+	zone := j.Session.Zone().String()
 	if total := stored.Totals(); total.OnTime+total.Late > 0 && stored.Zone != zone {
 		return j.changed("'table.local-time-zone' was %s, and is now %s", stored.Zone, zone)
 	}
-	j.state.Job, j.state.Zone, j.state.Sources = j.Name, zone, map[string]*checkpoint.Source{}
-	for _, s := range j.streams {
-		if err := j.resumeStream(s, stored.Sources[s.key()]); err != nil {
+	j.State.Job, j.State.Zone, j.State.Sources = j.Name, zone, map[string]*checkpoint.Source{}
+	for _, s := range j.Streams {
+		if err := j.resumeStream(s, stored.Sources[s.Key()]); err != nil {
 			return err
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Sources)) {
-		if old := stored.Sources[name]; j.state.Sources[name] == nil && (old.OnTime+old.Late > 0 || old.Replay != "") {
+		if old := stored.Sources[name]; j.State.Sources[name] == nil && (old.OnTime+old.Late > 0 || old.Replay != "") {
 			return j.changed("the source %s is gone", name)
 		}
 	}
 	if err := j.resumeQueries(stored); err != nil {
 		return err
 	}
-	for _, s := range j.sinks {
-		if s.state = nil; len(s.writers) == 0 {
+	for _, s := range j.Sinks {
+		if s.State = nil; len(s.Writers) == 0 {
 			continue
 		}
-		if j.state.Sinks[s.key()] == nil {
-			j.state.Sinks[s.key()] = &checkpoint.Sink{Name: s.parts()}
+		if j.State.Sinks[s.Key()] == nil {
+			j.State.Sinks[s.Key()] = &checkpoint.Sink{Name: s.Parts()}
 		}
-		s.state = j.state.Sinks[s.key()]
+		s.State = j.State.Sinks[s.Key()]
 		s.forgetIfEmpty()
 	}
 	return nil
@@ -77,12 +77,12 @@ func (j *Job) resume(last *checkpoint.Checkpoint) error {
 
 // fitSinks checks that each table can take what is written to it.
 func (j *Job) fitSinks() error {
-	for _, s := range j.sinks {
-		for _, w := range s.writers {
+	for _, s := range j.Sinks {
+		for _, w := range s.Writers {
 			if err := j.admit(s); err != nil {
 				return err
 			}
-			if _, _, err := j.fit(w); err != nil {
+			if _, _, err := j.Fit(w); err != nil {
 				return err
 			}
 		}
@@ -90,33 +90,33 @@ func (j *Job) fitSinks() error {
 	return nil
 }
 
-func (s *stream) describe() *checkpoint.Source {
-	d := &checkpoint.Source{Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.policy.Delay, Partitions: map[string]*eventtime.Partition{}}
+func (s *Stream) Describe() *checkpoint.Source {
+	d := &checkpoint.Source{Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{}}
 	for _, key := range slices.Concat(identityOptions, startOptions) {
-		if value, ok := s.config.Shown[key]; ok {
+		if value, ok := s.Config.Shown[key]; ok {
 			d.Identity[key] = value
 		}
 	}
-	for i, column := range s.statement.Columns {
-		spelled := strings.ToLower(s.columns[i].Type.SQL())
+	for i, column := range s.Statement.Columns {
+		spelled := strings.ToLower(s.Columns[i].Type.SQL())
 		if !column.Computed.Empty() {
 			spelled += " as " + syntax.Canonical(column.Computed.Written())
 		}
 		d.Columns[strings.ToLower(column.Name)] = spelled
 	}
-	if s.eventTime >= 0 {
-		d.EventTime = strings.ToLower(s.columns[s.eventTime].Name)
+	if s.EventTime >= 0 {
+		d.EventTime = strings.ToLower(s.Columns[s.EventTime].Name)
 	}
 	return d
 }
 
-func (j *Job) resumeStream(s *stream, old *checkpoint.Source) error {
-	now := s.describe()
-	s.state, s.probation, j.state.Sources[s.key()] = now, probation{}, now
+func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
+	now := s.Describe()
+	s.State, s.probation, j.State.Sources[s.Key()] = now, probation{}, now
 	if old != nil {
 		if old.OnTime+old.Late > 0 {
-			if what := s.difference(old); what != "" {
-				return j.changed("in the source %s, %s", s.name, what)
+			if what := s.Difference(old); what != "" {
+				return j.changed("in the source %s, %s", s.Name, what)
 			}
 			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
 		}
@@ -125,10 +125,10 @@ func (j *Job) resumeStream(s *stream, old *checkpoint.Source) error {
 			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
 		}
 	}
-	if s.history == nil {
+	if s.History == nil {
 		now.History = nil
-	} else if key := s.history.sink.key(); now.History == nil || now.History.Sink != key {
-		now.History = &checkpoint.History{Sink: key, After: s.highest()}
+	} else if key := s.History.Sink.Key(); now.History == nil || now.History.Sink != key {
+		now.History = &checkpoint.History{Sink: key, After: s.Highest()}
 	}
 	return nil
 }
@@ -142,14 +142,14 @@ func sameIdentity(a, b map[string]string) bool {
 	return !slices.ContainsFunc(slices.Concat(identityOptions, startOptions), differs)
 }
 
-// difference says how a source has changed for the worse, if it has.
-func (s *stream) difference(old *checkpoint.Source) string {
-	now := s.state
+// Difference says how a source has changed for the worse, if it has.
+func (s *Stream) Difference(old *checkpoint.Source) string {
+	now := s.State
 	for _, key := range identityOptions {
 		before, had := old.Identity[key]
 		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") {
 			what := fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
-			hinted, _ := s.statement.Option(key)
+			hinted, _ := s.Statement.Option(key)
 			if declared, _ := s.declared.Option(key); hinted != declared {
 				what += " by the hint at " + hinted.KeyPos.String()
 			}
@@ -163,7 +163,7 @@ func (s *stream) difference(old *checkpoint.Source) string {
 			return fmt.Sprintf("the column %s was %s, and is now %s", name, old.Columns[name], after)
 		}
 	}
-	for _, column := range s.statement.Columns {
+	for _, column := range s.Statement.Columns {
 		if _, known := old.Columns[strings.ToLower(column.Name)]; !known && column.NotNull {
 			return "the new column " + column.Name + " is NOT NULL, which earlier rows cannot meet"
 		}
@@ -176,13 +176,13 @@ func (s *stream) difference(old *checkpoint.Source) string {
 
 func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 	left := slices.Clone(stored.Queries)
-	j.state.Queries = nil
-	for _, q := range j.queries {
-		state := &checkpoint.Query{Sink: q.writer.sink.key(), SQL: q.canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never}}
+	j.State.Queries = nil
+	for _, q := range j.Queries {
+		state := &checkpoint.Query{Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never}}
 		started := false
-		for _, s := range q.streams {
-			state.Sources, started = append(state.Sources, s.key()), started || s.hasRows()
-			state.Windows.After = max(state.Windows.After, s.highest())
+		for _, s := range q.Sources {
+			state.Sources, started = append(state.Sources, s.Key()), started || s.HasRows()
+			state.Windows.After = max(state.Windows.After, s.Highest())
 		}
 		if i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL }); i >= 0 {
 			if started {
@@ -190,7 +190,7 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 			}
 			left = slices.Delete(left, i, i+1)
 		}
-		j.state.Queries = append(j.state.Queries, state)
+		j.State.Queries = append(j.State.Queries, state)
 	}
 	for _, old := range left {
 		started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
@@ -201,16 +201,16 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 	return nil
 }
 
-// edited tells whether the job file differs from the last checkpoint's.
-func (j *Job) edited() bool {
-	if j.last == nil || len(j.last.Sources) != len(j.state.Sources) || len(j.last.Sinks) != len(j.state.Sinks) ||
-		!slices.EqualFunc(j.last.Queries, j.state.Queries, func(a, b *checkpoint.Query) bool { return a.Sink == b.Sink && a.SQL == b.SQL }) {
+// Edited tells whether the job file differs from the last checkpoint's.
+func (j *Job) Edited() bool {
+	if j.Last == nil || len(j.Last.Sources) != len(j.State.Sources) || len(j.Last.Sinks) != len(j.State.Sinks) ||
+		!slices.EqualFunc(j.Last.Queries, j.State.Queries, func(a, b *checkpoint.Query) bool { return a.Sink == b.Sink && a.SQL == b.SQL }) {
 		return true
 	}
-	for name, now := range j.state.Sources {
-		if old := j.last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !sameIdentity(old.Identity, now.Identity) {
+	for name, now := range j.State.Sources {
+		if old := j.Last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !sameIdentity(old.Identity, now.Identity) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(j.sinks, func(s *sink) bool { return s.table == nil || j.outdated(s) })
+	return slices.ContainsFunc(j.Sinks, func(s *Sink) bool { return s.Table == nil || j.outdated(s) })
 }

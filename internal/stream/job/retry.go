@@ -23,17 +23,17 @@ const (
 	boundedAttempts = 6
 )
 
-// retry runs a step on storage or a catalog until it succeeds, fails for good, or
+// Retry runs a step on storage or a catalog until it succeeds, fails for good, or
 // ctx ends. The step must be safe to repeat. It is not interrupted itself, so
 // that a stop still finishes its commit.
-func (j *Job) retry(ctx context.Context, what string, step func(context.Context) error) error {
+func (j *Job) Retry(ctx context.Context, what string, step func(context.Context) error) error {
 	attempts, pause := 0, firstPause
 	for {
 		err := j.attempt(context.WithoutCancel(ctx), step)
 		switch {
 		case err == nil:
 			if attempts > 0 {
-				j.opts.Log("able to " + what + " again")
+				j.Log("able to " + what + " again")
 				j.waiting("")
 			}
 			return nil
@@ -42,13 +42,13 @@ func (j *Job) retry(ctx context.Context, what string, step func(context.Context)
 		case permanent(err):
 			return err
 		}
-		if attempts++; attempts == j.opts.Attempts || j.opts.Attempts == 0 && !j.patient && attempts == boundedAttempts {
+		if attempts++; attempts == j.Attempts || j.Attempts == 0 && !j.patient && attempts == boundedAttempts {
 			return fmt.Errorf("cannot %s: %w", what, err)
 		}
-		if j.opts.Attempts > 0 {
+		if j.Attempts > 0 {
 			continue
 		}
-		j.opts.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
+		j.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
 		j.waiting(what)
 		select {
 		case <-time.After(jitter(pause)):
@@ -65,7 +65,7 @@ func (j *Job) attempt(ctx context.Context, step func(context.Context) error) (er
 	_ = lake.Retry(ctx, func() error {
 		err = step(ctx)
 		if errors.Is(err, fs.ErrNotExist) { // a newer instance may have erased or expired the file
-			err = j.unlessOvertaken(ctx, err)
+			err = j.UnlessOvertaken(ctx, err)
 		}
 		if permanent(err) {
 			return nil
@@ -76,8 +76,8 @@ func (j *Job) attempt(ctx context.Context, step func(context.Context) error) (er
 }
 
 func (j *Job) waiting(what string) {
-	if j.onWait != nil {
-		j.onWait(what)
+	if j.OnWait != nil {
+		j.OnWait(what)
 	}
 }
 
@@ -99,3 +99,11 @@ func permanent(err error) bool {
 	return errors.As(err, &stop) || errors.As(err, &invalid) || errors.As(err, &failure) || errors.As(err, &refusal) ||
 		errors.Is(err, checkpoint.ErrFenced) || errors.Is(err, fs.ErrPermission) || errors.Is(err, lake.ErrNoTable)
 }
+
+// Refusal is a correction that cannot be made rightly. Nothing was changed.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// Refuse makes a *Refusal.
+func Refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }

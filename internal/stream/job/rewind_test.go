@@ -10,11 +10,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
 
-func epoch(n int64) job.Target { return job.Target{Epoch: &n} }
+func epoch(n int64) correct.Target { return correct.Target{Epoch: &n} }
 
 // rollBack moves a table's main to its nth snapshot.
 func (w *world) rollBack(name string, n int) {
@@ -52,7 +53,7 @@ func TestRewindUndoesABadDeploy(t *testing.T) {
 	require.Equal(t, []string{"503"}, w.rows("db.copy", "sum(v)"))
 
 	w.sql = simpleSource + tumbling + copied
-	require.NoError(t, w.rewind(attempt{}, job.Target{Time: before}))
+	require.NoError(t, w.rewind(attempt{}, correct.Target{Time: before}))
 	require.Equal(t, []string{"0,10,2", "10,20,1"}, w.rows("db.sink", totals))
 	require.Empty(t, w.rows("job_test.s_late", "*"))
 	require.EqualValues(t, 3, w.status().Read)
@@ -95,7 +96,7 @@ func TestAJobStopsAtAChangedSinkUntilRewound(t *testing.T) {
 				require.ErrorContains(t, err, "`serac rewind --accept`")
 				require.Contains(t, w.status().Problem, name)
 
-				require.NoError(t, w.rewind(attempt{}, job.Target{Accept: accept}))
+				require.NoError(t, w.rewind(attempt{}, correct.Target{Accept: accept}))
 				w.run(attempt{})
 				want := sorted(append([]string{"40,50,1"}, rightTotals...)...)
 				if accept {

@@ -18,27 +18,27 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// tableName is where an Iceberg table is.
-type tableName struct {
-	catalog *lake.Catalog
-	ident   lake.Ident
+// TableName is where an Iceberg table is.
+type TableName struct {
+	Catalog *lake.Catalog
+	Ident   lake.Ident
 }
 
-func (j *Job) tableName(name syntax.Name) (n tableName, err error) {
-	n.catalog, n.ident, err = j.session.Resolve(name)
+func (j *Job) tableName(name syntax.Name) (n TableName, err error) {
+	n.Catalog, n.Ident, err = j.Session.Resolve(name)
 	return n, err
 }
 
-func (n tableName) parts() []string {
-	return slices.Concat([]string{n.catalog.Name()}, n.ident.Namespace, []string{n.ident.Name})
+func (n TableName) Parts() []string {
+	return slices.Concat([]string{n.Catalog.Name()}, n.Ident.Namespace, []string{n.Ident.Name})
 }
 
-func (n tableName) key() string { return strings.ToLower(strings.Join(n.parts(), ".")) }
+func (n TableName) Key() string { return strings.ToLower(strings.Join(n.Parts(), ".")) }
 
 // String is the name as a user would type it.
-func (n tableName) String() string {
-	parts := n.parts()
-	if n.catalog.Name() == lake.DefaultCatalog {
+func (n TableName) String() string {
+	parts := n.Parts()
+	if n.Catalog.Name() == lake.DefaultCatalog {
 		parts = parts[1:]
 	}
 	for i, part := range parts {
@@ -47,64 +47,64 @@ func (n tableName) String() string {
 	return strings.Join(parts, ".")
 }
 
-// sink is an Iceberg table that the job declares or writes.
-type sink struct {
-	tableName
-	pos        syntax.Pos
-	definition *lake.Definition // nil if the job only inserts into it
-	writers    []*writer
+// Sink is an Iceberg table that the job declares or writes.
+type Sink struct {
+	TableName
+	Pos        syntax.Pos
+	Definition *lake.Definition // nil if the job only inserts into it
+	Writers    []*Writer
 
-	table *lake.Table      // as last seen; nil while it does not exist
-	state *checkpoint.Sink // nil if nothing writes it
+	Table *lake.Table      // as last seen; nil while it does not exist
+	State *checkpoint.Sink // nil if nothing writes it
 	// What the epoch in hand will publish.
 	files   []lake.DataFile
-	remove  []checkpoint.Rows
-	erasure *checkpoint.Erasure
+	Remove  []checkpoint.Rows
+	Erasure *checkpoint.Erasure
 	// What this run has published.
-	added, provisional int64
+	Added, Provisional int64
 }
 
 // definedAs is the table property that holds a digest of the definition from which a job created a table.
 const definedAs = "serac.definition"
 
-func (j *Job) findSink(name tableName) *sink {
-	if i := slices.IndexFunc(j.sinks, func(s *sink) bool { return s.key() == name.key() }); i >= 0 {
-		return j.sinks[i]
+func (j *Job) FindSink(name TableName) *Sink {
+	if i := slices.IndexFunc(j.Sinks, func(s *Sink) bool { return s.Key() == name.Key() }); i >= 0 {
+		return j.Sinks[i]
 	}
 	return nil
 }
 
 // addSink finds or adds a table. As with IF NOT EXISTS, its first definition holds.
-func (j *Job) addSink(ctx context.Context, name syntax.Name, definition *lake.Definition) (*sink, error) {
+func (j *Job) addSink(ctx context.Context, name syntax.Name, definition *lake.Definition) (*Sink, error) {
 	resolved, err := j.tableName(name)
 	if err != nil {
 		return nil, err
 	}
-	if s := j.findSink(resolved); s != nil {
+	if s := j.FindSink(resolved); s != nil {
 		return s, nil
 	}
-	s := &sink{tableName: resolved, pos: name.Pos, definition: definition}
-	if err := s.reload(ctx); err != nil {
+	s := &Sink{TableName: resolved, Pos: name.Pos, Definition: definition}
+	if err := s.Reload(ctx); err != nil {
 		return nil, err
 	}
-	if s.table == nil && definition == nil {
+	if s.Table == nil && definition == nil {
 		return nil, syntax.Errorf(name.Pos, "the table %s does not exist; declare it above with CREATE TABLE, or write CREATE TABLE %[1]s AS SELECT …", s)
 	}
-	j.sinks = append(j.sinks, s)
+	j.Sinks = append(j.Sinks, s)
 	return s, nil
 }
 
-func (s *sink) reload(ctx context.Context) error {
-	table, err := s.catalog.Load(ctx, s.ident)
+func (s *Sink) Reload(ctx context.Context) error {
+	table, err := s.Catalog.Load(ctx, s.Ident)
 	if err != nil && !errors.Is(err, lake.ErrNoTable) {
 		return err
 	}
-	s.table = table
+	s.Table = table
 	return nil
 }
 
-func (s *sink) digest() string {
-	d := s.definition
+func (s *Sink) digest() string {
+	d := s.Definition
 	sum := sha256.Sum256(fmt.Append(nil, d.Schema, d.Partitions, d.Order, d.Properties, d.Location))
 	return fmt.Sprintf("%x", sum[:8])
 }
@@ -116,99 +116,99 @@ func (j *Job) created(table *lake.Table) bool {
 // outdated tells a table that this job created from an earlier definition, and
 // that has no rows: a job file is free to change until it commits one, and again
 // after a rewind to the start.
-func (j *Job) outdated(s *sink) bool {
-	if s.table == nil || s.definition == nil || !j.created(s.table) || s.table.Properties()[definedAs] == s.digest() {
+func (j *Job) outdated(s *Sink) bool {
+	if s.Table == nil || s.Definition == nil || !j.created(s.Table) || s.Table.Properties()[definedAs] == s.digest() {
 		return false
 	}
-	if s.state != nil && s.state.Empty && s.state.Previous != nil && s.state.Pending == nil {
-		return s.table.Head() != nil && s.table.Head().ID == s.state.Previous.Snapshot && len(s.files) == 0
+	if s.State != nil && s.State.Empty && s.State.Previous != nil && s.State.Pending == nil {
+		return s.Table.Head() != nil && s.Table.Head().ID == s.State.Previous.Snapshot && len(s.files) == 0
 	}
-	return len(s.table.Snapshots()) == 0 && (s.state == nil || s.state.Previous == nil && s.state.Pending == nil)
+	return len(s.Table.Snapshots()) == 0 && (s.State == nil || s.State.Previous == nil && s.State.Pending == nil)
 }
 
 // forgetIfEmpty lets go of a table that a rewind emptied, once it has been dropped or made anew.
-func (s *sink) forgetIfEmpty() {
-	if s.state != nil && s.state.Empty && s.state.Pending == nil && (s.table == nil || s.table.UUID() != s.state.UUID) {
-		*s.state = checkpoint.Sink{Name: s.state.Name}
+func (s *Sink) forgetIfEmpty() {
+	if s.State != nil && s.State.Empty && s.State.Pending == nil && (s.Table == nil || s.Table.UUID() != s.State.UUID) {
+		*s.State = checkpoint.Sink{Name: s.State.Name}
 	}
 }
 
-// schema is the sink's columns as they are, or will be created.
-func (j *Job) schema(s *sink) *arrow.Schema {
-	if s.definition != nil && (s.table == nil || j.outdated(s)) {
-		return s.definition.Schema
+// Schema is the sink's columns as they are, or will be created.
+func (j *Job) Schema(s *Sink) *arrow.Schema {
+	if s.Definition != nil && (s.Table == nil || j.outdated(s)) {
+		return s.Definition.Schema
 	}
-	return s.table.Schema()
+	return s.Table.Schema()
 }
 
-// count is how many of a table's rows meet a condition.
-func (j *Job) count(ctx context.Context, table *lake.Table, condition string) (int64, error) {
+// CountRows is how many of a table's rows meet a condition.
+func (j *Job) CountRows(ctx context.Context, table *lake.Table, condition string) (int64, error) {
 	where := " WHERE (" + condition + "\n)"
-	filters := tableio.Filters(ctx, j.conn, "SELECT 1 FROM ("+tableio.StandIn(table.Schema(), 0, false)+")"+where, table.Schema())
-	relation, err := tableio.Scan(ctx, j.conn, table, tableio.ScanOptions{Filter: filters[0]})
+	filters := tableio.Filters(ctx, j.Conn, "SELECT 1 FROM ("+tableio.StandIn(table.Schema(), 0, false)+")"+where, table.Schema())
+	relation, err := tableio.Scan(ctx, j.Conn, table, tableio.ScanOptions{Filter: filters[0]})
 	if err != nil {
 		return 0, err
 	}
 	defer relation.Close()
-	return j.conn.Int(ctx, "SELECT count(*) FROM ("+relation.SQL+")"+where)
+	return j.Conn.Int(ctx, "SELECT count(*) FROM ("+relation.SQL+")"+where)
 }
 
 // admit checks that a table can be written, and more if the job has not written it yet.
-func (j *Job) admit(s *sink) error {
-	if s.table != nil {
-		if err := s.table.CheckWritable(); err != nil {
+func (j *Job) admit(s *Sink) error {
+	if s.Table != nil {
+		if err := s.Table.CheckWritable(); err != nil {
 			return err
 		}
 	}
-	if s.table == nil || s.state.Previous != nil || s.state.Pending != nil {
+	if s.Table == nil || s.State.Previous != nil || s.State.Pending != nil {
 		return nil
 	}
-	if _, marked := s.table.Properties()[checkpoint.MarkerKey(j.Name)]; marked {
+	if _, marked := s.Table.Properties()[checkpoint.MarkerKey(j.Name)]; marked {
 		return checkpoint.Stopf("%s holds rows of job %s that %s knows nothing of: its checkpoints were lost, and going on would repeat rows. "+
-			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over", s, j.Name, j.store.Ident())
+			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over", s, j.Name, j.Store.Ident())
 	}
-	if others := checkpoint.OtherJobs(s.table, j.Name); len(others) > 0 && s.state.UUID != s.table.UUID() && !j.session.Bool(session.SinkShared) {
+	if others := checkpoint.OtherJobs(s.Table, j.Name); len(others) > 0 && s.State.UUID != s.Table.UUID() && !j.Session.Bool(session.SinkShared) {
 		return checkpoint.Stopf("%s is written by the job %s, and %s would load the same rows again. If the job file was renamed, add SET 'pipeline.name' = '%[2]s'; "+
 			"if both jobs are to write it, add SET 'sink.shared' = 'true'", s, others[0], j.Name)
 	}
-	if s.table.FormatVersion() < 2 {
+	if s.Table.FormatVersion() < 2 {
 		return checkpoint.Stopf("%s has Iceberg format 1, in which a job cannot detect a rollback; run ALTER TABLE %[1]s SET TBLPROPERTIES ('format-version' = '2')", s)
 	}
 	return nil
 }
 
-// ensure makes the table exist, with a column for everything that is written to it.
-func (j *Job) ensure(ctx context.Context, s *sink) error {
-	if err := s.reload(ctx); err != nil {
+// EnsureTable makes the table exist, with a column for everything that is written to it.
+func (j *Job) EnsureTable(ctx context.Context, s *Sink) error {
+	if err := s.Reload(ctx); err != nil {
 		return err
 	}
-	if s.forgetIfEmpty(); s.state != nil && s.state.Previous != nil {
-		if _, err := j.check(ctx, s.String(), s.state, s.table); err != nil {
+	if s.forgetIfEmpty(); s.State != nil && s.State.Previous != nil {
+		if _, err := j.check(ctx, s.String(), s.State, s.Table); err != nil {
 			return err
 		}
 	}
 	if j.outdated(s) {
-		if err := s.catalog.Drop(ctx, s.ident); err != nil {
+		if err := s.Catalog.Drop(ctx, s.Ident); err != nil {
 			return err
 		}
-		s.table = nil
+		s.Table = nil
 		s.forgetIfEmpty()
 	}
-	if s.table == nil {
+	if s.Table == nil {
 		if err := j.create(ctx, s); err != nil {
 			return err
 		}
 	}
-	if s.state == nil {
+	if s.State == nil {
 		return nil
 	}
 	if err := j.admit(s); err != nil {
-		return j.unlessOvertaken(ctx, err)
+		return j.UnlessOvertaken(ctx, err)
 	}
-	if s.state.UUID != s.table.UUID() {
-		s.state.UUID, s.state.Fields = s.table.UUID(), nil
+	if s.State.UUID != s.Table.UUID() {
+		s.State.UUID, s.State.Fields = s.Table.UUID(), nil
 	}
-	for _, w := range s.writers {
+	for _, w := range s.Writers {
 		if err := j.bind(ctx, w); err != nil {
 			return err
 		}
@@ -216,22 +216,22 @@ func (j *Job) ensure(ctx context.Context, s *sink) error {
 	return nil
 }
 
-func (j *Job) create(ctx context.Context, s *sink) (err error) {
-	if s.definition == nil {
+func (j *Job) create(ctx context.Context, s *Sink) (err error) {
+	if s.Definition == nil {
 		return checkpoint.Stopf("%s was dropped; create it again", s)
 	}
-	definition := *s.definition
+	definition := *s.Definition
 	definition.Properties = map[string]string{checkpoint.CreatedBy: strings.ToLower(j.Name), definedAs: s.digest()}
-	maps.Copy(definition.Properties, s.definition.Properties)
-	if s.table, err = s.catalog.Create(ctx, s.ident, definition); errors.Is(err, lake.ErrTableExists) {
-		s.table, err = s.catalog.Load(ctx, s.ident)
+	maps.Copy(definition.Properties, s.Definition.Properties)
+	if s.Table, err = s.Catalog.Create(ctx, s.Ident, definition); errors.Is(err, lake.ErrTableExists) {
+		s.Table, err = s.Catalog.Load(ctx, s.Ident)
 	}
 	return err
 }
 
-// unlessOvertaken blames an odd table on a newer instance, if there is one.
-func (j *Job) unlessOvertaken(ctx context.Context, cause error) error {
-	overtaken, err := j.store.Overtaken(ctx)
+// UnlessOvertaken blames an odd table on a newer instance, if there is one.
+func (j *Job) UnlessOvertaken(ctx context.Context, cause error) error {
+	overtaken, err := j.Store.Overtaken(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -239,4 +239,15 @@ func (j *Job) unlessOvertaken(ctx context.Context, cause error) error {
 		return checkpoint.ErrFenced
 	}
 	return cause
+}
+
+func Encode(table *lake.Table, files []lake.DataFile) (encoded [][]byte, err error) {
+	for _, file := range files {
+		data, err := table.EncodeFile(file)
+		if err != nil {
+			return nil, err
+		}
+		encoded = append(encoded, data)
+	}
+	return encoded, nil
 }

@@ -12,6 +12,7 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/table/lake"
 )
 
 // Status is a job as its newest checkpoint has it. Its JSON is a public format.
@@ -31,7 +32,7 @@ type Status struct {
 	Oldest *Epoch `json:"oldest_epoch"`
 	// Problem is what would stop the next run.
 	Problem string `json:"problem,omitempty"`
-	// Flink is set by AddFlink, for a job that has been handed over.
+	// Flink is set by Flink's control, for a job that has been handed over.
 	Flink *FlinkStatus `json:"flink,omitempty"`
 }
 
@@ -47,7 +48,7 @@ type Tally struct {
 	checkpoint.Counts
 }
 
-func tally(c checkpoint.Counts) Tally { return Tally{c.Read(), c} }
+func TallyOf(c checkpoint.Counts) Tally { return Tally{c.Read(), c} }
 
 // SourceStatus is one source's part of a Status.
 type SourceStatus struct {
@@ -83,13 +84,13 @@ func optional(text string) *string {
 
 // Status reads the newest checkpoint. It changes nothing.
 func (j *Job) Status(ctx context.Context) (*Status, error) {
-	last, err := j.store.Latest(ctx)
+	last, err := j.Store.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	problem := j.resume(last)
+	problem := j.Resume(last)
 	if problem == nil {
-		problem = j.verify(ctx)
+		problem = j.VerifyTables(ctx)
 	}
 	if problem != nil && !permanent(problem) {
 		return nil, problem
@@ -109,11 +110,11 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 	status := Describe(c)
 	status.Job = j.Name
 	for i, query := range status.Queries {
-		if s, _, err := j.storedSink(c.Sinks[query.Sink]); err == nil {
+		if s, _, err := j.StoredSink(c.Sinks[query.Sink]); err == nil {
 			status.Queries[i].Sink = s.String()
 		}
 	}
-	if epochs := j.epochs(); len(epochs) > 0 {
+	if epochs := j.RewindableEpochs(c.Erased); len(epochs) > 0 {
 		oldest := epochs[len(epochs)-1]
 		status.Oldest = &Epoch{checkpoint.EpochOf(oldest, j.Name), oldest.Time.UTC()}
 	}
@@ -123,25 +124,25 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 // Describe is as much of a Status as a checkpoint alone tells.
 func Describe(c *checkpoint.Checkpoint) *Status {
 	status := &Status{
-		Job: c.Job, Epoch: c.Epoch, Tally: tally(c.Totals()), Committed: &c.Time, Provisional: c.HasProvisional(), Early: c.Early,
+		Job: c.Job, Epoch: c.Epoch, Tally: TallyOf(c.Totals()), Committed: &c.Time, Provisional: c.HasProvisional(), Early: c.Early,
 		Sources: []SourceStatus{}, Queries: []QueryStatus{},
 	}
-	streams, holders := map[string]*stream{}, map[holder]bool{}
+	streams, holders := map[string]*Stream{}, map[holder]bool{}
 	for name, state := range c.Sources {
 		streams[name] = storedStream(name, state, c.Ended)
 	}
-	status.Watermark = optional(watermarkOf(c))
+	status.Watermark = optional(WatermarkOf(c))
 	for _, q := range c.Queries {
 		if len(q.Windows.Slots) == 0 {
 			continue
 		}
-		var read []*stream
+		var read []*Stream
 		for _, name := range q.Sources {
 			read = append(read, streams[name])
 		}
 		h, _ := lowest(read)
 		holders[h] = true
-		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].formatTime(q.Windows.Closed)), Waiting: waiting(read)}
+		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].FormatTime(q.Windows.Closed)), Waiting: waiting(read)}
 		for _, slot := range q.Windows.Slots {
 			query.OpenRows += slot.Rows
 		}
@@ -149,11 +150,11 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
 		s, counts := streams[name], c.Sources[name].Counts
-		counts.Rejected += s.state.Unfinished
-		source := SourceStatus{Name: name, Tally: tally(counts), Partitions: []PartitionStatus{}}
-		for _, partition := range slices.Sorted(maps.Keys(s.state.Partitions)) {
-			p := s.state.Partitions[partition]
-			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.formatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}]})
+		counts.Rejected += s.State.Unfinished
+		source := SourceStatus{Name: name, Tally: TallyOf(counts), Partitions: []PartitionStatus{}}
+		for _, partition := range slices.Sorted(maps.Keys(s.State.Partitions)) {
+			p := s.State.Partitions[partition]
+			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.FormatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}]})
 		}
 		status.Sources = append(status.Sources, source)
 	}
@@ -161,36 +162,36 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 }
 
 // waiting says what holds back the watermark over some streams.
-func waiting(streams []*stream) string {
+func waiting(streams []*Stream) string {
 	h, ok := lowest(streams)
 	if !ok {
 		return "every partition is idle or empty, so windows stay open until a new row moves the watermark"
 	}
-	who := "source " + h.stream.name
-	if len(h.stream.state.Partitions) > 1 {
+	who := "source " + h.stream.Name
+	if len(h.stream.State.Partitions) > 1 {
 		who = "partition " + h.name + " of " + who
 	}
 	if h.watermark == eventtime.Never {
 		return who + " has had no row yet, and holds every window open"
 	}
 	return fmt.Sprintf("%s has its watermark at %s; a window closes when a row comes that is %v past its end",
-		who, h.stream.formatTime(h.watermark), time.Duration(h.stream.state.Delay)*time.Microsecond)
+		who, h.stream.FormatTime(h.watermark), time.Duration(h.stream.State.Delay)*time.Microsecond)
 }
 
-// verify checks the tables against the last checkpoint, without finishing its epoch.
-func (j *Job) verify(ctx context.Context) error {
-	for _, s := range j.sinks {
-		if s.state != nil && (s.state.Previous != nil || s.state.Pending != nil) {
-			if err := s.reload(ctx); err != nil {
+// VerifyTables checks the tables against the last checkpoint, without finishing its epoch.
+func (j *Job) VerifyTables(ctx context.Context) error {
+	for _, s := range j.Sinks {
+		if s.State != nil && (s.State.Previous != nil || s.State.Pending != nil) {
+			if err := s.Reload(ctx); err != nil {
 				return err
 			}
-			if _, err := j.check(ctx, s.String(), s.state, s.table); err != nil {
+			if _, err := j.check(ctx, s.String(), s.State, s.Table); err != nil {
 				return unlessRunning(err)
 			}
 		}
 	}
 	if err := j.fitSinks(); err != nil {
-		return unlessRunning(j.unlessOvertaken(ctx, err))
+		return unlessRunning(j.UnlessOvertaken(ctx, err))
 	}
 	return nil
 }
@@ -204,11 +205,37 @@ func unlessRunning(err error) error {
 }
 
 // storedStream is as much of a stream as a checkpoint tells: enough for its watermarks.
-func storedStream(name string, state *checkpoint.Source, ended bool) *stream {
-	s := &stream{name: name, state: state, ended: ended, eventTime: -1}
+func storedStream(name string, state *checkpoint.Source, ended bool) *Stream {
+	s := &Stream{Name: name, State: state, ended: ended, EventTime: -1}
 	if state.EventTime != "" {
 		typeName, _, _ := strings.Cut(state.Columns[state.EventTime], " ")
-		s.eventTime, s.columns = 0, []duck.Column{{Name: state.EventTime, Type: duck.Type{Name: strings.ToUpper(typeName)}}}
+		s.EventTime, s.Columns = 0, []duck.Column{{Name: state.EventTime, Type: duck.Type{Name: strings.ToUpper(typeName)}}}
 	}
 	return s
+}
+
+// FlinkStatus is the part of a Status about a job that has been handed over.
+type FlinkStatus struct {
+	// State is Flink's own, or STOPPED, EXPORTED, UNKNOWN (to the cluster) or UNREACHABLE.
+	State       string `json:"state"`
+	JobID       string `json:"job_id,omitempty"`
+	JobManager  string `json:"jobmanager,omitempty"`
+	Parallelism int    `json:"parallelism"`
+	Checkpoints int64  `json:"checkpoints"`
+	// Latest is the savepoint or checkpoint that the job would resume from.
+	Latest string `json:"resumes_from,omitempty"`
+	// Failure is the root cause of the last one, or why the cluster gave no answer.
+	Failure  string     `json:"last_failure,omitempty"`
+	FailedAt *time.Time `json:"last_failure_at,omitempty"`
+	// Uncounted says that on-time rows are missing from the counts, for lack of a history table.
+	Uncounted bool `json:"on_time_uncounted,omitempty"`
+}
+
+// RewindableEpochs lists the checkpoint table's snapshots from an epoch on, newest first. erased is that of the last erase, or 0.
+func (j *Job) RewindableEpochs(erased int64) []lake.Snapshot {
+	snapshots := slices.DeleteFunc(j.Store.Table().Snapshots(), func(s lake.Snapshot) bool {
+		return checkpoint.EpochOf(s, j.Name) < max(erased, 1)
+	})
+	slices.Reverse(snapshots)
+	return snapshots
 }

@@ -22,22 +22,22 @@ import (
 	"serac/internal/stream/window"
 )
 
-// stream is a source as the job sees it: its columns, its rules of time, and the
+// Stream is a source as the job sees it: its columns, its rules of time, and the
 // DuckDB views that show its current batch.
-type stream struct {
-	name      string
+type Stream struct {
+	Name      string
 	declared  *syntax.CreateTable
-	statement *syntax.CreateTable // with the options of hints
-	config    source.Config
-	traits    source.Traits
-	columns   []duck.Column // in the order declared, computed ones included
-	fields    []arrow.Field // the same, as tables store them
-	computed  *computer     // nil if no column is computed
+	Statement *syntax.CreateTable // with the options of hints
+	Config    source.Config
+	Traits    source.Traits
+	Columns   []duck.Column // in the order declared, computed ones included
+	Fields    []arrow.Field // the same, as tables store them
+	Computed  *computer     // nil if no column is computed
 
-	eventTime   int // among columns, or -1
-	policy      eventtime.Policy
-	maxAhead    time.Duration
-	idleTimeout time.Duration
+	EventTime   int // among columns, or -1
+	Policy      eventtime.Policy
+	MaxAhead    time.Duration
+	IdleTimeout time.Duration
 
 	// batch has the physical columns, the computed ones, then those of judged.
 	batch    *duck.Relation
@@ -45,18 +45,19 @@ type stream struct {
 	judged   judged
 	gathered gathered
 
-	history, late, rejected *writer
+	History, Late, Rejected *Writer
 
-	state      *checkpoint.Source
-	reader     source.Reader
+	State      *checkpoint.Source
+	Reader     source.Reader
 	peeked     *source.Batch
 	ended      bool
-	unfinished []rejection
+	unfinished []Rejection
 	probation  probation
 	seen       []source.PartitionState
 	quiet      map[string]time.Time // since when each partition has had no record
 	paused     []string
-	counted    map[int64]bool // the days of history that the correction in hand has found whole
+	// Counted is the days of history that the correction in hand has found whole.
+	Counted map[int64]bool
 }
 
 // The options that the job owns. Package source owns the rest.
@@ -65,8 +66,8 @@ const (
 	lateOption     = "late.table"
 	rejectedOption = "rejected.table"
 	maxAheadOption = "watermark.max-ahead"
-	confirmOption  = "watermark.confirm"
-	idleOption     = "scan.watermark.idle-timeout"
+	ConfirmOption  = "watermark.confirm"
+	IdleOption     = "scan.watermark.idle-timeout"
 )
 
 // wordOptions take one of a few words, in any letter case.
@@ -74,7 +75,7 @@ var wordOptions = []string{"connector", "format", "scan.startup.mode", "scan.bou
 
 // OptionNames lists every option that a source can have.
 func OptionNames() []string {
-	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, maxAheadOption, confirmOption, idleOption)
+	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, maxAheadOption, ConfirmOption, IdleOption)
 }
 
 // Reserved reports whether a name is kept for the job's own columns.
@@ -85,45 +86,45 @@ func Reserved(name string) bool {
 
 const maxConfirm = 1000
 
-func (s *stream) key() string { return strings.ToLower(s.name) }
+func (s *Stream) Key() string { return strings.ToLower(s.Name) }
 
-// view shows the batch's decoded rows; onTime, those that are not late.
-func (s *stream) view() string   { return "serac_source " + s.key() }
-func (s *stream) onTime() string { return "serac_on_time " + s.key() }
+// View shows the batch's decoded rows; onTime, those that are not late.
+func (s *Stream) View() string   { return "serac_source " + s.Key() }
+func (s *Stream) OnTime() string { return "serac_on_time " + s.Key() }
 
-func (s *stream) columnNames() []string {
-	names := make([]string, len(s.columns))
-	for i, column := range s.columns {
+func (s *Stream) ColumnNames() []string {
+	names := make([]string, len(s.Columns))
+	for i, column := range s.Columns {
 		names[i] = column.Name
 	}
 	return names
 }
 
 // instants tells whether event times are instants, not wall-clock times.
-func (s *stream) instants() bool {
-	return s.eventTime < 0 || s.columns[s.eventTime].Type.Name == "TIMESTAMPTZ"
+func (s *Stream) instants() bool {
+	return s.EventTime < 0 || s.Columns[s.EventTime].Type.Name == "TIMESTAMPTZ"
 }
 
-func (s *stream) closeReader() {
-	if s.reader != nil {
-		_ = s.reader.Close() // nothing was written through it
+func (s *Stream) CloseReader() {
+	if s.Reader != nil {
+		_ = s.Reader.Close() // nothing was written through it
 	}
-	s.reader, s.peeked, s.ended, s.unfinished = nil, nil, false, nil
+	s.Reader, s.peeked, s.ended, s.unfinished = nil, nil, false, nil
 }
 
-func (s *stream) close() {
-	s.closeReader()
+func (s *Stream) close() {
+	s.CloseReader()
 	if s.batch != nil {
 		s.batch.Close()
 	}
-	if s.computed != nil {
-		s.computed.input.Close()
+	if s.Computed != nil {
+		s.Computed.input.Close()
 	}
 }
 
-func (j *Job) findStream(name string) *stream {
-	for _, s := range j.streams {
-		if strings.EqualFold(s.name, name) {
+func (j *Job) FindStream(name string) *Stream {
+	for _, s := range j.Streams {
+		if strings.EqualFold(s.Name, name) {
 			return s
 		}
 	}
@@ -137,72 +138,72 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if !st.Query.Empty() || len(st.Partitions) > 0 {
 		return syntax.Errorf(st.Pos, "a table with a 'connector' is a source, and takes no AS or PARTITIONED BY; for an Iceberg table, leave 'connector' out")
 	}
-	s := &stream{
-		name: st.Name.String(), declared: st, statement: j.hinted(st, func(syntax.Hint) bool { return true }), eventTime: -1,
-		policy: eventtime.Policy{Confirm: 1}, maxAhead: time.Hour, idleTimeout: time.Minute, quiet: map[string]time.Time{},
+	s := &Stream{
+		Name: st.Name.String(), declared: st, Statement: j.hinted(st, func(syntax.Hint) bool { return true }), EventTime: -1,
+		Policy: eventtime.Policy{Confirm: 1}, MaxAhead: time.Hour, IdleTimeout: time.Minute, quiet: map[string]time.Time{},
 	}
-	j.streams = append(j.streams, s)
+	j.Streams = append(j.Streams, s)
 	if err := j.configure(s); err != nil {
 		return err
 	}
-	if err := s.resolveColumns(ctx, j.conn); err != nil {
+	if err := s.resolveColumns(ctx, j.Conn); err != nil {
 		return err
 	}
 	if err := s.resolveWatermark(); err != nil {
 		return err
 	}
-	table := window.Table{Columns: s.columnNames(), OnTime: s.onTime()}
-	if s.eventTime >= 0 {
-		table.EventTime = s.columns[s.eventTime].Name
+	table := window.Table{Columns: s.ColumnNames(), OnTime: s.OnTime()}
+	if s.EventTime >= 0 {
+		table.EventTime = s.Columns[s.EventTime].Name
 	}
-	j.compiler.Tables[s.view()] = table
-	return s.createViews(ctx, j.conn)
+	j.compiler.Tables[s.View()] = table
+	return s.createViews(ctx, j.Conn)
 }
 
-func (j *Job) configure(s *stream) error {
-	s.config = source.Config{
-		Name: s.name, Options: map[string]string{}, Shown: map[string]string{}, Dir: filepath.Dir(j.opts.Path),
-		Zone: j.session.Zone(), Stdin: j.opts.Stdin, BatchBytes: j.opts.BatchBytes, Metadata: map[string]string{}, Log: j.opts.Log,
+func (j *Job) configure(s *Stream) error {
+	s.Config = source.Config{
+		Name: s.Name, Options: map[string]string{}, Shown: map[string]string{}, Dir: filepath.Dir(j.Path),
+		Zone: j.Session.Zone(), Stdin: j.Stdin, BatchBytes: j.BatchBytes, Metadata: map[string]string{}, Log: j.Log,
 	}
 	var physical []arrow.Field
-	for _, column := range s.statement.Columns {
+	for _, column := range s.Statement.Columns {
 		name := strings.ToLower(column.Name)
 		switch {
 		case Reserved(name):
 			return syntax.Errorf(column.Pos, "Serac uses the name %s for a column of its own; choose another", column.Name)
 		case column.Metadata != "" && column.Computed.Empty():
-			s.config.Metadata[column.Name] = column.Metadata
+			s.Config.Metadata[column.Name] = column.Metadata
 			fallthrough
 		case column.Computed.Empty():
 			physical = append(physical, column.Field())
 		}
 	}
-	s.config.Columns = arrow.NewSchema(physical, nil)
-	for _, o := range s.statement.Options {
+	s.Config.Columns = arrow.NewSchema(physical, nil)
+	for _, o := range s.Statement.Options {
 		if err := s.setOption(o); err != nil {
 			return err
 		}
 	}
-	if s.config.Options["connector"] == "stdin" && slices.ContainsFunc(j.streams, func(other *stream) bool {
-		return other != s && other.config.Options["connector"] == "stdin"
+	if s.Config.Options["connector"] == "stdin" && slices.ContainsFunc(j.Streams, func(other *Stream) bool {
+		return other != s && other.Config.Options["connector"] == "stdin"
 	}) {
-		return syntax.Errorf(s.statement.Pos, "only one source can read stdin; use views to reshape it in several ways")
+		return syntax.Errorf(s.Statement.Pos, "only one source can read stdin; use views to reshape it in several ways")
 	}
-	err := source.Validate(s.config)
+	err := source.Validate(s.Config)
 	if err == nil {
-		s.traits = source.TraitsOf(s.config)
+		s.Traits = source.TraitsOf(s.Config)
 		return nil
 	}
-	at := s.statement.Name.Pos
+	at := s.Statement.Name.Pos
 	if fault := (*source.OptionError)(nil); errors.As(err, &fault) {
-		if o, ok := s.statement.Option(fault.Option); ok {
+		if o, ok := s.Statement.Option(fault.Option); ok {
 			at = o.ValuePos
 		}
 	}
 	return syntax.Errorf(at, "%v", err)
 }
 
-func (s *stream) setOption(o syntax.Option) error {
+func (s *Stream) setOption(o syntax.Option) error {
 	if known := OptionNames(); !slices.Contains(known, o.Key) {
 		return syntax.Errorf(o.KeyPos, "'%s' is not an option of a source; %s", o.Key, suggest.Hint(o.Key, known))
 	}
@@ -212,69 +213,84 @@ func (s *stream) setOption(o syntax.Option) error {
 	}
 	switch o.Key {
 	case historyOption, lateOption, rejectedOption:
-	case confirmOption:
-		if s.policy.Confirm, err = strconv.Atoi(value); err != nil || s.policy.Confirm < 1 || s.policy.Confirm > maxConfirm {
+	case ConfirmOption:
+		if s.Policy.Confirm, err = strconv.Atoi(value); err != nil || s.Policy.Confirm < 1 || s.Policy.Confirm > maxConfirm {
 			return syntax.Errorf(o.ValuePos, "'%s' is a number of rows from 1 to %d", o.Key, maxConfirm)
 		}
-	case maxAheadOption, idleOption:
+	case maxAheadOption, IdleOption:
 		length, err := syntax.ParseDuration(value)
 		if err != nil || length < 0 {
 			return syntax.Errorf(o.ValuePos, "'%s' is a length of time such as '30 s', '5 min' or '1 h'", o.Key)
 		}
-		if o.Key == idleOption {
-			s.idleTimeout = length
+		if o.Key == IdleOption {
+			s.IdleTimeout = length
 		} else {
-			s.maxAhead = length
+			s.MaxAhead = length
 		}
 	default:
 		if slices.Contains(wordOptions, o.Key) {
 			value = strings.ToLower(value)
 		}
-		s.config.Options[o.Key], s.config.Shown[o.Key] = value, o.Value
+		s.Config.Options[o.Key], s.Config.Shown[o.Key] = value, o.Value
 	}
 	return nil
 }
 
-func (s *stream) resolveWatermark() error {
-	w := s.statement.Watermark
+func (s *Stream) resolveWatermark() error {
+	w := s.Statement.Watermark
 	if w == nil {
 		return nil
 	}
-	s.policy.Delay = w.Delay.Microseconds()
-	s.eventTime = slices.IndexFunc(s.columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, w.Column) })
-	if s.eventTime < 0 {
-		return syntax.Errorf(w.Pos, "%s is not a column of %s; %s", w.Column, s.name, suggest.Hint(w.Column, s.columnNames()))
+	s.Policy.Delay = w.Delay.Microseconds()
+	s.EventTime = slices.IndexFunc(s.Columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, w.Column) })
+	if s.EventTime < 0 {
+		return syntax.Errorf(w.Pos, "%s is not a column of %s; %s", w.Column, s.Name, suggest.Hint(w.Column, s.ColumnNames()))
 	}
-	if t := s.fields[s.eventTime].Type; t.ID() != arrow.TIMESTAMP {
+	if t := s.Fields[s.EventTime].Type; t.ID() != arrow.TIMESTAMP {
 		return syntax.Errorf(w.Pos, "the event time %s is a %s; declare it TIMESTAMP (for numbers, with 'timestamp.format' = 'epoch_s' or 'epoch_ms'), or compute one, as in ts AS epoch_ms(%[1]s)",
-			w.Column, s.columns[s.eventTime].Type.SQL())
+			w.Column, s.Columns[s.EventTime].Type.SQL())
 	}
 	return nil
 }
 
-func (s *stream) createViews(ctx context.Context, conn *duck.Conn) error {
-	fields := s.config.Columns.Fields()
-	if s.computed != nil {
-		fields = append(fields, s.computed.fields...)
+func (s *Stream) createViews(ctx context.Context, conn *duck.Conn) error {
+	fields := s.Config.Columns.Fields()
+	if s.Computed != nil {
+		fields = append(fields, s.Computed.fields...)
 	}
 	s.schema = arrow.NewSchema(append(fields, judgedFields(s.instants())...), nil)
 	s.batch = conn.DB().Register(s.schema)
-	if err := conn.Exec(ctx, "CREATE VIEW "+duck.Ident(s.view())+" AS "+s.batchSQL("", "<=", eventtime.Late)); err != nil {
+	if err := conn.Exec(ctx, "CREATE VIEW "+duck.Ident(s.View())+" AS "+s.BatchSQL("", "<=", eventtime.Late)); err != nil {
 		return err
 	}
-	return s.showBatch(ctx, conn)
+	return s.ShowBatch(ctx, conn)
 }
 
-// showBatch makes windows read the current batch. A correction shows them history instead.
-func (s *stream) showBatch(ctx context.Context, conn *duck.Conn) error {
-	return conn.Exec(ctx, "CREATE OR REPLACE VIEW "+duck.Ident(s.onTime())+" AS "+s.batchSQL("", "=", eventtime.OnTime))
+// ShowBatch makes windows read the current batch. A correction shows them history instead.
+func (s *Stream) ShowBatch(ctx context.Context, conn *duck.Conn) error {
+	return conn.Exec(ctx, "CREATE OR REPLACE VIEW "+duck.Ident(s.OnTime())+" AS "+s.BatchSQL("", "=", eventtime.OnTime))
 }
 
-// batchSQL selects the declared columns, then more, of the batch's rows whose verdict compares so.
-func (s *stream) batchSQL(more, comparison string, verdict eventtime.Verdict) string {
-	items := make([]string, len(s.columns))
-	for i, column := range s.columns { // the cast restores a computed UUID, which Arrow carries as text
+// BatchSQL selects the declared columns, then more, of the batch's rows whose verdict compares so.
+func (s *Stream) BatchSQL(more, comparison string, verdict eventtime.Verdict) string {
+	items := make([]string, len(s.Columns))
+	for i, column := range s.Columns { // the cast restores a computed UUID, which Arrow carries as text
 		items[i] = fmt.Sprintf("CAST(%s AS %s) AS %[1]s", duck.Ident(column.Name), column.Type.SQL())
 	}
 	return fmt.Sprintf("SELECT %s%s FROM %s WHERE serac_verdict %s %d", strings.Join(items, ", "), more, s.batch.SQL(), comparison, verdict)
+}
+
+func (s *Stream) FromKafka() bool { return s.Config.Options["connector"] == "kafka" }
+
+// batchFiles tells files that are read to their end, and so never keep the job waiting.
+func (s *Stream) batchFiles() bool {
+	return s.Traits.Bounded && s.Config.Options["connector"] == "filesystem"
+}
+
+// OpenReader opens a source at its position.
+func (j *Job) OpenReader(ctx context.Context, s *Stream) (err error) {
+	if s.Reader, err = j.Open(context.WithoutCancel(ctx), s.Config, s.State.Position); err == nil && s.State.Position == nil {
+		s.State.Start = s.Reader.Position()
+	}
+	return err
 }

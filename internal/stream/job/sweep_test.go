@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
@@ -189,7 +190,7 @@ func TestFaultSweepOfRewind(t *testing.T) {
 		w.run(attempt{})
 		w.append("events.jsonl", jsonLines(events[18:])...)
 		w.run(attempt{})
-	}, func(w *world, a attempt) error { return w.rewind(a, job.Target{Epoch: new(int64(2))}) }, func(w *world) {
+	}, func(w *world, a attempt) error { return w.rewind(a, correct.Target{Epoch: new(int64(2))}) }, func(w *world) {
 		w.run(attempt{})
 		s.verify(w, events)
 	})

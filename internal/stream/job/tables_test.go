@@ -13,7 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 
+	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/run"
 	"serac/internal/stream/upkeep"
 	"serac/internal/table/lake"
 )
@@ -33,7 +35,7 @@ func TestASinkChangesWhileTheJobRuns(t *testing.T) {
 	w := newWorld(t, simpleSource+tumbling)
 	w.append("in.jsonl", ones(1, 11, 21, 31, 41, 2)...)
 	altered := false
-	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: job.RunOptions{Progress: func(p job.Progress) {
+	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.RunOptions{Progress: func(p run.Progress) {
 		if p.Counts.Read() < 3 || altered {
 			return
 		}
@@ -89,7 +91,7 @@ func TestProvisionalRowsThatCannotBeFoundStopTheJob(t *testing.T) {
 	w.rewrite("db.sink")
 	w.append("in.jsonl", ones(13)...)
 	require.ErrorContains(t, w.try(attempt{}), "no window_end column")
-	require.NoError(t, w.rewind(attempt{}, job.Target{Accept: true}))
+	require.NoError(t, w.rewind(attempt{}, correct.Target{Accept: true}))
 	w.run(attempt{})
 	require.Equal(t, []string{"1", "2", "3"}, w.rows("db.sink", "total"))
 }
@@ -143,7 +145,7 @@ func TestAJobLooksAfterItsTables(t *testing.T) {
 	require.Greater(t, len(w.table("db.kept").Snapshots()), 43, "the table's own retention")
 
 	require.ErrorContains(t, w.rewind(attempt{}, epoch(10)), "has expired")
-	require.NoError(t, w.rewind(attempt{}, job.Target{Time: began}))
+	require.NoError(t, w.rewind(attempt{}, correct.Target{Time: began}))
 	require.Equal(t, []string{"0,10,1", "10,20,1"}, w.rows("db.sink", totals))
 	w.run(attempt{})
 	require.Equal(t, []string{"45,45"}, w.rows("db.sink", "count(*), sum(total)"))

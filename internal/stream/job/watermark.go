@@ -10,49 +10,49 @@ import (
 )
 
 // wake returns a partition that is about to judge rows.
-func (j *Job) wake(s *stream, name string) *eventtime.Partition {
-	p := s.partition(name)
+func (j *Job) wake(s *Stream, name string) *eventtime.Partition {
+	p := s.Partition(name)
 	reached := eventtime.Never
-	for _, q := range j.readers(s) {
+	for _, q := range j.Readers(s) {
 		reached = max(reached, q.Closed, q.reached)
 	}
 	p.Wake(reached)
-	s.quiet[name] = j.opts.Now()
+	s.quiet[name] = j.Now()
 	return p
 }
 
-func (s *stream) partition(name string) *eventtime.Partition {
-	if s.state.Partitions[name] == nil {
-		s.state.Partitions[name] = eventtime.NewPartition()
+func (s *Stream) Partition(name string) *eventtime.Partition {
+	if s.State.Partitions[name] == nil {
+		s.State.Partitions[name] = eventtime.NewPartition()
 	}
-	return s.state.Partitions[name]
+	return s.State.Partitions[name]
 }
 
 // holder is a partition and the stream that it is of. Its name is empty for a
 // stream that has no partition yet.
 type holder struct {
-	stream    *stream
+	stream    *Stream
 	name      string
 	watermark int64
 }
 
 // lowest finds the partition that sets the watermark over some streams. It is
 // false, with the watermark Never, when all are idle.
-func lowest(streams []*stream) (holder, bool) {
+func lowest(streams []*Stream) (holder, bool) {
 	var holders []holder
 	var partitions []*eventtime.Partition
 	for _, s := range streams {
-		if s.eventTime < 0 {
+		if s.EventTime < 0 {
 			continue
 		}
-		if !s.hasRows() && s.ended { // an empty input is passed over
+		if !s.HasRows() && s.ended { // an empty input is passed over
 			continue
 		}
-		if len(s.state.Partitions) == 0 {
+		if len(s.State.Partitions) == 0 {
 			holders, partitions = append(holders, holder{s, "", eventtime.Never}), append(partitions, eventtime.NewPartition())
 		}
-		for _, name := range slices.Sorted(maps.Keys(s.state.Partitions)) {
-			p := s.state.Partitions[name]
+		for _, name := range slices.Sorted(maps.Keys(s.State.Partitions)) {
+			p := s.State.Partitions[name]
 			holders, partitions = append(holders, holder{s, name, p.Watermark}), append(partitions, p)
 		}
 	}
@@ -62,38 +62,38 @@ func lowest(streams []*stream) (holder, bool) {
 	return holder{watermark: eventtime.Never}, false
 }
 
-// highest is the greatest event time that a stream has had, or Never.
-func (s *stream) highest() int64 {
+// Highest is the greatest event time that a stream has had, or Never.
+func (s *Stream) Highest() int64 {
 	highest := eventtime.Never
-	for _, p := range s.state.Partitions {
+	for _, p := range s.State.Partitions {
 		highest = max(highest, p.Highest)
 	}
 	return highest
 }
 
 // advance writes the windows that the query's watermark has closed.
-func (q *query) advance(ctx context.Context) error {
+func (q *Query) advance(ctx context.Context) error {
 	if !q.Windowed() {
 		return nil
 	}
-	return q.failed(q.Advance(ctx, q.reach(), q.emit))
+	return q.Failed(q.Advance(ctx, q.Reach(), q.Emit))
 }
 
-// reach returns the query's watermark, which never goes back.
-func (q *query) reach() int64 {
-	if h, _ := lowest(q.streams); q.Windowed() {
+// Reach returns the query's watermark, which never goes back.
+func (q *Query) Reach() int64 {
+	if h, _ := lowest(q.Sources); q.Windowed() {
 		q.reached = max(q.reached, h.watermark)
 	}
 	return q.reached
 }
 
 // completeThrough spells the time before which a sink has all on-time rows.
-func (s *sink) completeThrough() string {
+func (s *Sink) completeThrough() string {
 	var earliest *holder
-	for _, w := range s.writers {
-		h, ok := lowest(w.streams)
-		if w.query != nil && w.query.Windowed() {
-			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed}, true
+	for _, w := range s.Writers {
+		h, ok := lowest(w.Streams)
+		if w.Query != nil && w.Query.Windowed() {
+			h, ok = holder{stream: w.Streams[0], watermark: w.Query.Closed}, true
 		}
 		if ok && (earliest == nil || h.watermark < earliest.watermark) {
 			earliest = &h
@@ -102,12 +102,12 @@ func (s *sink) completeThrough() string {
 	if earliest == nil {
 		return ""
 	}
-	return earliest.stream.formatTime(earliest.watermark)
+	return earliest.stream.FormatTime(earliest.watermark)
 }
 
-// watermarkOf spells the lowest watermark of a job's partitions that are not idle, or else of all.
-func watermarkOf(c *checkpoint.Checkpoint) string {
-	var streams []*stream
+// WatermarkOf spells the lowest watermark of a job's partitions that are not idle, or else of all.
+func WatermarkOf(c *checkpoint.Checkpoint) string {
+	var streams []*Stream
 	var idlest holder
 	for name, state := range c.Sources {
 		s := storedStream(name, state, c.Ended)
@@ -119,9 +119,9 @@ func watermarkOf(c *checkpoint.Checkpoint) string {
 		}
 	}
 	if h, ok := lowest(streams); ok {
-		return h.stream.formatTime(h.watermark)
+		return h.stream.FormatTime(h.watermark)
 	} else if idlest.stream != nil {
-		return idlest.stream.formatTime(idlest.watermark)
+		return idlest.stream.FormatTime(idlest.watermark)
 	}
 	return ""
 }

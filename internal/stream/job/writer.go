@@ -18,18 +18,18 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// writer gathers one query's rows, or one source's history, late or rejected
+// Writer gathers one query's rows, or one source's history, late or rejected
 // rows, in a DuckDB table, until they are written to a sink's data files.
-type writer struct {
-	id      string // in the checkpoint
-	kind    string // history, late or rejected; empty for a query
-	pos     syntax.Pos
-	columns []duck.Column
+type Writer struct {
+	ID      string // in the checkpoint
+	Kind    string // history, late or rejected; empty for a query
+	Pos     syntax.Pos
+	Columns []duck.Column
 	insert  *syntax.Insert // nil when columns go by name
-	query   *query
-	streams []*stream
+	Query   *Query
+	Streams []*Stream
 
-	sink     *sink
+	Sink     *Sink
 	conn     *duck.Conn
 	table    string // its columns are c0, c1, …
 	retained retained
@@ -46,58 +46,58 @@ const (
 func stagedName(i int) string { return "c" + strconv.Itoa(i) }
 
 // addWriter attaches a writer to a sink. shape is a query with the writer's columns.
-func (j *Job) addWriter(ctx context.Context, s *sink, w *writer, shape string) error {
+func (j *Job) addWriter(ctx context.Context, s *Sink, w *Writer, shape string) error {
 	j.writers++
-	w.sink, w.conn, w.table = s, j.conn, stagingDatabase+".staged_"+strconv.Itoa(j.writers)
-	s.writers = append(s.writers, w)
-	names := make([]string, len(w.columns))
+	w.Sink, w.conn, w.table = s, j.Conn, stagingDatabase+".staged_"+strconv.Itoa(j.writers)
+	s.Writers = append(s.Writers, w)
+	names := make([]string, len(w.Columns))
 	for i := range names {
 		names[i] = stagedName(i)
 	}
-	if err := j.conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS SELECT * FROM (%s) AS staged(%s) LIMIT 0", w.table, shape, duck.Idents(names))); err != nil {
-		return syntax.Errorf(w.pos, "these columns cannot be stored: %v", err)
+	if err := j.Conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS SELECT * FROM (%s) AS staged(%s) LIMIT 0", w.table, shape, duck.Idents(names))); err != nil {
+		return syntax.Errorf(w.Pos, "these columns cannot be stored: %v", err)
 	}
 	return nil
 }
 
 // stage adds a query's rows, each of about width bytes.
-func (w *writer) stage(ctx context.Context, sql string, width int64) error {
+func (w *Writer) stage(ctx context.Context, sql string, width int64) error {
 	return w.stageBy(ctx, w.conn.Change, sql, width)
 }
 
 // stageBatch is stage for a query over the current batch, which comes again with the next.
-func (w *writer) stageBatch(ctx context.Context, sql string, width int64) error {
+func (w *Writer) stageBatch(ctx context.Context, sql string, width int64) error {
 	return w.stageBy(ctx, w.conn.Repeat, sql, width)
 }
 
 // retain stages a batch, of which some rows count, for a query that only picks columns.
-func (w *writer) retain(batch arrow.RecordBatch, rows, width int64) {
+func (w *Writer) retain(batch arrow.RecordBatch, rows, width int64) {
 	w.retained.add(batch)
 	w.rows, w.bytes = w.rows+rows, w.bytes+batch.NumRows()*width
 }
 
-func (w *writer) stageBy(ctx context.Context, change func(context.Context, string) (int64, error), sql string, width int64) error {
+func (w *Writer) stageBy(ctx context.Context, change func(context.Context, string) (int64, error), sql string, width int64) error {
 	rows, err := change(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
-	w.rows, w.bytes = w.rows+rows, w.bytes+rows*max(width, 16*int64(len(w.columns)))
+	w.rows, w.bytes = w.rows+rows, w.bytes+rows*max(width, 16*int64(len(w.Columns)))
 	return err
 }
 
 // flush turns the staged rows into data files. After an error they are still staged.
-func (w *writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, error) {
+func (w *Writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, error) {
 	staged := w.table
 	if w.retained.batches != nil {
-		source := w.query.streams[0].batch
+		source := w.Query.Sources[0].batch
 		source.SetUnordered(w.retained.batches...)
 		defer source.Set()
-		staged = "(FROM " + w.table + " UNION ALL FROM (" + w.query.text.String() + "))"
+		staged = "(FROM " + w.table + " UNION ALL FROM (" + w.Query.text.String() + "))"
 	}
 	sql, err := w.arrange(staged)
 	if err != nil {
 		return nil, err
 	}
-	files, err := tableio.Write(ctx, w.conn, w.sink.table, sql, tableio.WriteOptions{NamePrefix: prefix, Repeatable: true})
+	files, err := tableio.Write(ctx, w.conn, w.Sink.Table, sql, tableio.WriteOptions{NamePrefix: prefix, Repeatable: true})
 	if err != nil {
-		return nil, fmt.Errorf("cannot write to %s: %w", w.sink, err)
+		return nil, fmt.Errorf("cannot write to %s: %w", w.Sink, err)
 	}
 	w.retained.reset()
 	w.rows, w.bytes = 0, 0
@@ -105,39 +105,39 @@ func (w *writer) flush(ctx context.Context, prefix string) ([]lake.DataFile, err
 }
 
 // arrange selects staged columns in the order of the sink's present columns.
-func (w *writer) arrange(staged string) (string, error) {
+func (w *Writer) arrange(staged string) (string, error) {
 	var items []string
-	for _, field := range w.sink.table.Schema().Fields() {
+	for _, field := range w.Sink.Table.Schema().Fields() {
 		item, err := tableio.DefaultSQL(field)
-		for i, column := range w.columns {
-			if w.field(i) == lake.FieldID(field) && column.Type.Name != "NULL" {
+		for i, column := range w.Columns {
+			if w.Field(i) == lake.FieldID(field) && column.Type.Name != "NULL" {
 				item, err = stagedName(i), nil
 			}
 		}
 		if err != nil {
-			return "", checkpoint.Stopf("cannot write to %s: %v", w.sink, err)
+			return "", checkpoint.Stopf("cannot write to %s: %v", w.Sink, err)
 		}
 		items = append(items, item)
 	}
 	return "SELECT " + strings.Join(items, ", ") + " FROM " + staged, nil
 }
 
-func (w *writer) columnKey(i int) string {
+func (w *Writer) ColumnKey(i int) string {
 	if w.insert != nil && !w.insert.ByName {
 		return strconv.Itoa(i)
 	}
-	return strings.ToLower(w.columns[i].Name)
+	return strings.ToLower(w.Columns[i].Name)
 }
 
-// field is the id of the sink's column that one of the writer's goes to.
-func (w *writer) field(i int) int { return w.sink.state.Fields[w.id][w.columnKey(i)] }
+// Field is the id of the sink's column that one of the writer's goes to.
+func (w *Writer) Field(i int) int { return w.Sink.State.Fields[w.ID][w.ColumnKey(i)] }
 
 // match finds, for each of the writer's columns, its index in a schema, or -1.
 // stored is the field ids that an earlier match found.
-func (w *writer) match(schema *arrow.Schema, stored map[string]int) ([]int, error) {
-	fields, places := schema.Fields(), slices.Repeat([]int{-1}, len(w.columns))
-	if w.insert != nil && (stored == nil || !w.insert.ByName && len(stored) != len(w.columns)) {
-		order, err := session.InsertOrder(w.insert, w.columns, schema)
+func (w *Writer) match(schema *arrow.Schema, stored map[string]int) ([]int, error) {
+	fields, places := schema.Fields(), slices.Repeat([]int{-1}, len(w.Columns))
+	if w.insert != nil && (stored == nil || !w.insert.ByName && len(stored) != len(w.Columns)) {
+		order, err := session.InsertOrder(w.insert, w.Columns, schema)
 		for place, i := range order {
 			if i >= 0 {
 				places[i] = place
@@ -145,12 +145,12 @@ func (w *writer) match(schema *arrow.Schema, stored map[string]int) ([]int, erro
 		}
 		return places, err
 	}
-	for i := range w.columns {
-		if id, ok := stored[w.columnKey(i)]; ok {
+	for i := range w.Columns {
+		if id, ok := stored[w.ColumnKey(i)]; ok {
 			places[i] = lake.FieldIndex(fields, id)
 		}
 	}
-	for i, column := range w.columns {
+	for i, column := range w.Columns {
 		named := slices.IndexFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, column.Name) })
 		if places[i] < 0 && !slices.Contains(places, named) {
 			places[i] = named
@@ -159,75 +159,75 @@ func (w *writer) match(schema *arrow.Schema, stored map[string]int) ([]int, erro
 			continue
 		}
 		if _, err := tableio.ConformValue(stagedName(i), column.Type, fields[places[i]]); err != nil {
-			return nil, syntax.Errorf(w.pos, "%s exists, and cannot take these rows: %v", w.sink, err)
+			return nil, syntax.Errorf(w.Pos, "%s exists, and cannot take these rows: %v", w.Sink, err)
 		}
 	}
 	return places, nil
 }
 
-// fit matches a writer to its sink as it is or will be created. It also returns
+// Fit matches a writer to its sink as it is or will be created. It also returns
 // the columns that the sink must gain first.
-func (j *Job) fit(w *writer) (places []int, missing []duck.Column, err error) {
-	s := w.sink
-	if s.table == nil && s.definition == nil {
+func (j *Job) Fit(w *Writer) (places []int, missing []duck.Column, err error) {
+	s := w.Sink
+	if s.Table == nil && s.Definition == nil {
 		return nil, nil, checkpoint.Stopf("%s was dropped; create it again", s)
 	}
-	if s.table == nil || j.outdated(s) {
-		places, err = w.match(s.definition.Schema, nil)
+	if s.Table == nil || j.outdated(s) {
+		places, err = w.match(s.Definition.Schema, nil)
 		if i := slices.Index(places, -1); err == nil && i >= 0 {
-			err = syntax.Errorf(w.pos, "%s is declared without the column %s", s, w.columns[i].Name)
+			err = syntax.Errorf(w.Pos, "%s is declared without the column %s", s, w.Columns[i].Name)
 		}
 		return places, nil, err
 	}
 	var stored map[string]int
-	if s.state.UUID == s.table.UUID() {
-		stored = s.state.Fields[w.id]
+	if s.State.UUID == s.Table.UUID() {
+		stored = s.State.Fields[w.ID]
 	}
-	if places, err = w.match(s.table.Schema(), stored); err != nil {
+	if places, err = w.match(s.Table.Schema(), stored); err != nil {
 		return nil, nil, err
 	}
 	for i, place := range places {
-		_, dropped := stored[w.columnKey(i)]
+		_, dropped := stored[w.ColumnKey(i)]
 		switch {
 		case place >= 0 || dropped:
-		case w.insert == nil && (stored != nil || j.created(s.table)):
-			missing = append(missing, w.columns[i])
+		case w.insert == nil && (stored != nil || j.created(s.Table)):
+			missing = append(missing, w.Columns[i])
 		default:
-			return nil, nil, syntax.Errorf(w.pos, "%s exists, and has no column %s; add it with ALTER TABLE … ADD COLUMN, or name another table", s, w.columns[i].Name)
+			return nil, nil, syntax.Errorf(w.Pos, "%s exists, and has no column %s; add it with ALTER TABLE … ADD COLUMN, or name another table", s, w.Columns[i].Name)
 		}
 	}
 	return places, missing, nil
 }
 
 // bind records which of the sink's columns each of the writer's goes to.
-func (j *Job) bind(ctx context.Context, w *writer) error {
-	s := w.sink
-	places, missing, err := j.fit(w)
+func (j *Job) bind(ctx context.Context, w *Writer) error {
+	s := w.Sink
+	places, missing, err := j.Fit(w)
 	if err != nil {
 		return err
 	}
 	if len(missing) > 0 {
 		schema, err := tableio.SchemaOf(missing)
 		if err != nil {
-			return syntax.Errorf(w.pos, "%v", err)
+			return syntax.Errorf(w.Pos, "%v", err)
 		}
-		table, err := s.table.AddColumns(ctx, schema.Fields())
+		table, err := s.Table.AddColumns(ctx, schema.Fields())
 		if err != nil {
 			return err
 		}
-		s.table = table
+		s.Table = table
 		return j.bind(ctx, w)
 	}
-	before, fields := s.state.Fields[w.id], map[string]int{}
+	before, fields := s.State.Fields[w.ID], map[string]int{}
 	for i, place := range places {
-		if fields[w.columnKey(i)] = 0; place >= 0 {
-			fields[w.columnKey(i)] = lake.FieldID(s.table.Schema().Field(place))
-		} else if before[w.columnKey(i)] != 0 {
-			j.opts.Log(fmt.Sprintf("%s no longer has the column for %s, so its values are not stored", s, w.columns[i].Name))
+		if fields[w.ColumnKey(i)] = 0; place >= 0 {
+			fields[w.ColumnKey(i)] = lake.FieldID(s.Table.Schema().Field(place))
+		} else if before[w.ColumnKey(i)] != 0 {
+			j.Log(fmt.Sprintf("%s no longer has the column for %s, so its values are not stored", s, w.Columns[i].Name))
 		}
 	}
 	all := map[string]map[string]int{}
-	maps.Copy(all, s.state.Fields)
-	all[w.id], s.state.Fields = fields, all
+	maps.Copy(all, s.State.Fields)
+	all[w.ID], s.State.Fields = fields, all
 	return nil
 }

@@ -1,4 +1,4 @@
-package job
+package run
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"serac/internal/base/render"
 	"serac/internal/input/source"
 	"serac/internal/session"
+	"serac/internal/stream/correct"
+	"serac/internal/stream/job"
 	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
@@ -18,55 +20,55 @@ import (
 
 // Check validates the job against its input, tables and checkpoint, and returns
 // its plan as lines of text, with warnings. It changes nothing.
-func (j *Job) Check(ctx context.Context) (plan, warnings []string, err error) {
-	if err := j.read(ctx); err != nil {
+func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error) {
+	if err := j.Reload(ctx); err != nil {
 		return nil, nil, err
 	}
-	if err := j.verify(ctx); err != nil {
+	if err := j.VerifyTables(ctx); err != nil {
 		return nil, nil, err
 	}
-	warnings = slices.Clone(j.warnings)
+	warnings = slices.Clone(j.Warnings)
 	state := "new"
-	if j.last != nil {
-		state = fmt.Sprintf("resumes after epoch %d", j.last.Epoch)
+	if j.Last != nil {
+		state = fmt.Sprintf("resumes after epoch %d", j.Last.Epoch)
 	}
-	plan = []string{fmt.Sprintf("job %s (%s), time zone %s, checkpoints in %s", j.Name, state, j.session.Zone(), j.store.Ident())}
-	for _, s := range j.streams {
-		if s.hasRows() {
-			err = source.Reachable(ctx, s.config, s.state.Position, s.state.Position)
+	plan = []string{fmt.Sprintf("job %s (%s), time zone %s, checkpoints in %s", j.Name, state, j.Session.Zone(), j.Store.Ident())}
+	for _, s := range j.Streams {
+		if s.HasRows() {
+			err = source.Reachable(ctx, s.Config, s.State.Position, s.State.Position)
 		} else {
-			err = source.Probe(ctx, s.config)
+			err = source.Probe(ctx, s.Config)
 		}
 		if err != nil {
 			return nil, nil, err
 		}
-		plan, warnings = append(plan, s.explain()...), append(warnings, s.warnings()...)
+		plan, warnings = append(plan, explainSource(s)...), append(warnings, sourceWarnings(s)...)
 	}
-	for i, q := range j.queries {
-		plan = append(plan, q.explain()...)
-		if q.Windowed() && j.session.Bool(session.EarlyFire) {
+	for i, q := range j.Queries {
+		plan = append(plan, explainQuery(q)...)
+		if q.Windowed() && j.Session.Bool(session.EarlyFire) {
 			plan = append(plan, "  early     open windows are written as provisional rows in each epoch")
 		}
-		if err := j.foldable([]*query{q}); err != nil && j.foldInterval() > 0 {
+		if err := correct.Foldable(j, []*job.Query{q}); err != nil && j.FoldInterval() > 0 {
 			return nil, nil, err
 		} else if err != nil {
 			warnings = append(warnings, err.Error())
 		}
-		if after := j.state.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
-			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.writer.sink, q.streams[0].formatTime(after)))
+		if after := j.State.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
+			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.Writer.Sink, q.Sources[0].FormatTime(after)))
 		}
 	}
-	return plan, append(warnings, j.unkept()...), nil
+	return plan, append(warnings, unkept(j)...), nil
 }
 
 // unkept warns of the sinks' properties that ask for what the job does not do.
-func (j *Job) unkept() (warnings []string) {
-	for _, s := range j.sinks {
+func unkept(j *job.Job) (warnings []string) {
+	for _, s := range j.Sinks {
 		var found []string
-		if s.table != nil {
-			found = lake.UnkeptRowPromises(s.table.Properties())
-		} else if s.definition != nil {
-			found = lake.Unkept(s.definition.Properties)
+		if s.Table != nil {
+			found = lake.UnkeptRowPromises(s.Table.Properties())
+		} else if s.Definition != nil {
+			found = lake.Unkept(s.Definition.Properties)
 		}
 		for _, warning := range found {
 			warnings = append(warnings, s.String()+": "+warning)
@@ -75,26 +77,26 @@ func (j *Job) unkept() (warnings []string) {
 	return warnings
 }
 
-func (s *stream) explain() []string {
-	lines := []string{"", strings.TrimSpace(fmt.Sprintf("source %s: %s %s", s.name, s.config.Shown["connector"], s.config.Shown["path"]+s.config.Shown["topic"]))}
+func explainSource(s *job.Stream) []string {
+	lines := []string{"", strings.TrimSpace(fmt.Sprintf("source %s: %s %s", s.Name, s.Config.Shown["connector"], s.Config.Shown["path"]+s.Config.Shown["topic"]))}
 	var columns []string
-	for _, field := range s.fields {
+	for _, field := range s.Fields {
 		columns = append(columns, tableio.QuoteIfNeeded(field.Name)+" "+tableio.TypeName(field))
 	}
 	lines = append(lines, "  columns   "+strings.Join(columns, ", "))
-	if s.eventTime >= 0 {
-		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.columns[s.eventTime].Name, length(s.policy.Delay)))
+	if s.EventTime >= 0 {
+		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.Columns[s.EventTime].Name, length(s.Policy.Delay)))
 	}
-	for _, w := range []*writer{s.history, s.late, s.rejected} {
+	for _, w := range []*job.Writer{s.History, s.Late, s.Rejected} {
 		if w != nil {
-			lines = append(lines, fmt.Sprintf("  %-9s %s", w.kind, w.sink.explain()))
+			lines = append(lines, fmt.Sprintf("  %-9s %s", w.Kind, explainTable(w.Sink)))
 		}
 	}
 	return lines
 }
 
-func (s *stream) warnings() (warnings []string) {
-	for _, column := range s.statement.Columns {
+func sourceWarnings(s *job.Stream) (warnings []string) {
+	for _, column := range s.Statement.Columns {
 		if column.FlinkTimestamp {
 			warnings = append(warnings, fmt.Sprintf("%s: %s is an instant here, as in Spark; in Flink, TIMESTAMP(3) would be a wall-clock time. For that, write TIMESTAMP_NTZ", column.Pos, column.Name))
 		}
@@ -102,12 +104,12 @@ func (s *stream) warnings() (warnings []string) {
 	return warnings
 }
 
-func (s *sink) explain() string {
-	if s.table != nil {
+func explainTable(s *job.Sink) string {
+	if s.Table != nil {
 		return s.String()
 	}
 	var partitions []string
-	for _, p := range s.definition.Partitions {
+	for _, p := range s.Definition.Partitions {
 		partitions = append(partitions, p.String())
 	}
 	if len(partitions) == 0 {
@@ -116,15 +118,15 @@ func (s *sink) explain() string {
 	return s.String() + " (will be created, partitioned by " + strings.Join(partitions, ", ") + ")"
 }
 
-func (q *query) explain() []string {
+func explainQuery(q *job.Query) []string {
 	var sources, columns []string
-	for _, s := range q.streams {
-		sources = append(sources, s.name)
+	for _, s := range q.Sources {
+		sources = append(sources, s.Name)
 	}
 	for _, column := range q.Columns {
 		columns = append(columns, tableio.QuoteIfNeeded(column.Name))
 	}
-	lines := []string{"", "query into " + q.writer.sink.explain(), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", ")}
+	lines := []string{"", "query into " + explainTable(q.Writer.Sink), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", ")}
 	if !q.Windowed() {
 		return append(lines, "  no window: each row is written at once, late or not")
 	}

@@ -1,4 +1,4 @@
-package job
+package control
 
 import (
 	"cmp"
@@ -11,12 +11,14 @@ import (
 
 	"serac/internal/session"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/flink"
+	"serac/internal/stream/job"
 )
 
-// OnFlink is a job that a cluster has.
-type OnFlink struct {
-	job     *Job
+// Submission is a job that a cluster has.
+type Submission struct {
+	job     *Control
 	manager *flink.Manager
 	ID      string
 	// Found says that it was running already, and From what it has resumed from.
@@ -25,10 +27,12 @@ type OnFlink struct {
 }
 
 // Page is the job's in Flink's web interface.
-func (f *OnFlink) Page() string { return f.manager.Address() + "/#/job/running/" + f.ID + "/overview" }
+func (f *Submission) Page() string {
+	return f.manager.Address() + "/#/job/running/" + f.ID + "/overview"
+}
 
 // Follow logs what happens to the job until it ends, or ctx does.
-func (f *OnFlink) Follow(ctx context.Context) (last flink.Report, err error) {
+func (f *Submission) Follow(ctx context.Context) (last flink.Report, err error) {
 	j, unreachable := f.job, false
 	for tick := time.Tick(500 * time.Millisecond); ; {
 		report, err := f.manager.Report(ctx, f.ID)
@@ -36,19 +40,19 @@ func (f *OnFlink) Follow(ctx context.Context) (last flink.Report, err error) {
 		case ctx.Err() != nil:
 			return last, nil
 		case err != nil && !unreachable:
-			j.opts.Log(err.Error() + "; trying again")
+			j.Log(err.Error() + "; trying again")
 		case err != nil:
 		case !report.Live():
 			return report, f.ended(ctx, report)
 		default:
 			if report.FailedAt != last.FailedAt {
-				j.opts.Log("Flink went back to its last checkpoint after: " + report.Cause)
+				j.Log("Flink went back to its last checkpoint after: " + report.Cause)
 			}
 			if report.State != last.State && report.State == "RUNNING" && last.State != "" || unreachable {
-				j.opts.Log("the job is " + strings.ToLower(report.State))
+				j.Log("the job is " + strings.ToLower(report.State))
 			}
 			if report.Checkpoints > 0 && last.Checkpoints == 0 {
-				j.opts.Log("Flink has completed a checkpoint, and commits to the tables with each")
+				j.Log("Flink has completed a checkpoint, and commits to the tables with each")
 			}
 			last = report
 		}
@@ -60,7 +64,7 @@ func (f *OnFlink) Follow(ctx context.Context) (last flink.Report, err error) {
 	}
 }
 
-func (f *OnFlink) ended(ctx context.Context, report flink.Report) error {
+func (f *Submission) ended(ctx context.Context, report flink.Report) error {
 	j := f.job
 	again := "the same command resumes it from its last checkpoint"
 	switch {
@@ -78,26 +82,26 @@ func (f *OnFlink) ended(ctx context.Context, report flink.Report) error {
 }
 
 // manager is the one that has the job, at the recorded address unless another is given.
-func (j *Job) manager(ctx context.Context, address string) (*flink.Manager, error) {
-	manager, err := flink.OpenManager(ctx, cmp.Or(address, j.state.Flink.JobManager))
+func (j *Control) manager(ctx context.Context, address string) (*flink.Manager, error) {
+	manager, err := flink.OpenManager(ctx, cmp.Or(address, j.State.Flink.JobManager))
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range j.sinks {
-		_, properties := j.session.ForJava(s.catalog)
+	for _, s := range j.Sinks {
+		_, properties := j.Session.ForJava(s.Catalog)
 		manager.Secrets = append(manager.Secrets, properties...)
 	}
-	for _, s := range j.streams {
-		for key, value := range s.config.Options {
-			manager.Secrets = append(manager.Secrets, session.Exported(s.name, key, s.config.Shown[key], value))
+	for _, s := range j.Streams {
+		for key, value := range s.Config.Options {
+			manager.Secrets = append(manager.Secrets, session.Exported(s.Name, key, s.Config.Shown[key], value))
 		}
 	}
 	return manager, nil
 }
 
 // observe asks how the job is doing, unless its record tells, and notes in the draft a clean end that the record lacks.
-func (j *Job) observe(ctx context.Context, address string) (flink.Report, error) {
-	record := j.state.Flink
+func (j *Control) observe(ctx context.Context, address string) (flink.Report, error) {
+	record := j.State.Flink
 	switch {
 	case record.Savepoint != "" || record.Finished || record.TakenIn:
 		return flink.Report{State: flink.Finished, Stopped: !record.Finished, Latest: record.Savepoint}, nil
@@ -128,15 +132,14 @@ type StopOptions struct {
 	Finished  bool
 }
 
-// StopOnFlink stops the job at a savepoint, and returns its path, or "" if the job has no use for one.
-func (j *Job) StopOnFlink(ctx context.Context, opts StopOptions) (savepoint string, err error) {
-	j.forFlink = true
+// Stop stops the job at a savepoint, and returns its path, or "" if the job has no use for one.
+func (j *Control) Stop(ctx context.Context, opts StopOptions) (savepoint string, err error) {
 	if err := j.readAsItWas(ctx); err != nil {
 		return "", err
 	}
-	record := j.state.Flink
+	record := j.State.Flink
 	if record == nil {
-		return "", refuse("job %s is not on Flink; a local run stops at Ctrl-C or SIGTERM", j.Name)
+		return "", job.Refuse("job %s is not on Flink; a local run stops at Ctrl-C or SIGTERM", j.Name)
 	}
 	vouched := opts.Savepoint != "" || opts.Finished
 	report, err := j.observe(ctx, opts.JobManager)
@@ -144,7 +147,7 @@ func (j *Job) StopOnFlink(ctx context.Context, opts StopOptions) (savepoint stri
 	case record.TakenIn:
 		return "", nil
 	case vouched && err == nil && report.Live():
-		return "", refuse("job %s is still running on Flink; run serac stop without --savepoint or --finished", j.Name)
+		return "", job.Refuse("job %s is still running on Flink; run serac stop without --savepoint or --finished", j.Name)
 	case vouched:
 		record.Savepoint, record.Finished = opts.Savepoint, opts.Finished
 	case err != nil:
@@ -155,64 +158,63 @@ func (j *Job) StopOnFlink(ctx context.Context, opts StopOptions) (savepoint stri
 			return "", err
 		}
 		if record.Savepoint, err = manager.Stop(ctx, record.JobID, record.StateDir); err != nil {
-			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; `serac status %s` shows how it is doing", j.Name, err, j.opts.Path)
+			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; `serac status %s` shows how it is doing", j.Name, err, j.Path)
 		}
 	case report.State == flink.Failed || report.State == flink.Canceled:
-		return "", refuse("job %s is not running: its state on Flink is %s. `serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.opts.Path)
+		return "", job.Refuse("job %s is not running: its state on Flink is %s. `serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.Path)
 	case report.State == flink.Unknown:
 		return "", j.mayTakeIn(report)
 	}
 	// Nothing but a hand-over's own commands commits meanwhile.
 	for attempt := 0; ; attempt++ {
-		if err = j.recommit(ctx); !errors.Is(err, checkpoint.ErrFenced) || attempt == seizeAttempts {
+		if err = j.Recommit(ctx); !errors.Is(err, checkpoint.ErrFenced) || attempt == correct.SeizeAttempts {
 			return record.Savepoint, err
 		}
-		if err := errors.Join(j.store.Discard(), j.readAsItWas(ctx)); err != nil {
+		if err := errors.Join(j.Store.Discard(), j.readAsItWas(ctx)); err != nil {
 			return "", err
 		}
-		if now := j.state.Flink; now == nil || now.JobID != record.JobID || now.TakenIn {
+		if now := j.State.Flink; now == nil || now.JobID != record.JobID || now.TakenIn {
 			return record.Savepoint, nil
 		}
-		j.state.Flink = record
+		j.State.Flink = record
 	}
 }
 
 // readAsItWas loads the newest checkpoint without fitting the job file to it, which an edit must not keep from stopping the job.
-func (j *Job) readAsItWas(ctx context.Context) error {
-	return j.retry(ctx, "read the checkpoint", func(ctx context.Context) (err error) {
-		j.state = &checkpoint.Checkpoint{}
-		if j.last, err = j.store.Latest(ctx); j.last != nil {
-			j.state = j.last.Clone()
+func (j *Control) readAsItWas(ctx context.Context) error {
+	return j.Retry(ctx, "read the checkpoint", func(ctx context.Context) (err error) {
+		j.State = &checkpoint.Checkpoint{}
+		if j.Last, err = j.Store.Latest(ctx); j.Last != nil {
+			j.State = j.Last.Clone()
 		}
 		return err
 	})
 }
 
 // TakeBack makes a job that has stopped on Flink a local one again. To run it, load it anew.
-func (j *Job) TakeBack(ctx context.Context, jobManager string) error {
-	j.forFlink = true
-	if err := j.read(ctx); err != nil || j.state.Flink == nil {
+func (j *Control) TakeBack(ctx context.Context, jobManager string) error {
+	if err := j.Reload(ctx); err != nil || j.State.Flink == nil {
 		return err
 	}
-	for _, s := range j.streams {
-		if !s.fromKafka() && (s.hasRows() || !j.untouched()) {
-			return refuse("Flink has read the file of %s, and does not tell how far; only a Kafka job can come back. Give the job a new name and new tables", s.name)
+	for _, s := range j.Streams {
+		if !s.FromKafka() && (s.HasRows() || !j.untouched()) {
+			return job.Refuse("Flink has read the file of %s, and does not tell how far; only a Kafka job can come back. Give the job a new name and new tables", s.Name)
 		}
 	}
-	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.state.Flink == nil {
+	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.State.Flink == nil {
 		return err
 	}
 	if err := j.foldIfMixed(ctx); err != nil {
 		return err
 	}
-	j.state.Flink = nil
-	return j.recommit(ctx)
+	j.State.Flink = nil
+	return j.Recommit(ctx)
 }
 
 // seizeFromFlink takes in what Flink wrote, and leaves the job restored.
-func (j *Job) seizeFromFlink(ctx context.Context, jobManager string) error {
-	seized, err := j.seize(ctx, func() (bool, error) {
-		if j.state.Flink == nil {
+func (j *Control) seizeFromFlink(ctx context.Context, jobManager string) error {
+	seized, err := correct.Seize(ctx, j.Job, func() (bool, error) {
+		if j.State.Flink == nil {
 			return false, nil
 		}
 		report, err := j.observe(ctx, jobManager)
@@ -227,10 +229,9 @@ func (j *Job) seizeFromFlink(ctx context.Context, jobManager string) error {
 	return j.restoreAndTakeIn(ctx)
 }
 
-// FoldOnFlink is Fold for a job that has been handed over. It stops a running one, if confirm agrees.
-func (j *Job) FoldOnFlink(ctx context.Context, jobManager string, confirm func() error) (rows int64, folded []Folded, err error) {
-	j.forFlink = true
-	if err := j.read(ctx); err != nil || j.state.Flink == nil {
+// Fold folds a job that has been handed over. It stops a running one, if confirm agrees.
+func (j *Control) Fold(ctx context.Context, jobManager string, confirm func() error) (rows int64, folded []correct.Folded, err error) {
+	if err := j.Reload(ctx); err != nil || j.State.Flink == nil {
 		return 0, nil, err
 	}
 	report, err := j.observe(ctx, jobManager)
@@ -240,34 +241,34 @@ func (j *Job) FoldOnFlink(ctx context.Context, jobManager string, confirm func()
 	if due, err := j.lateOnFlink(ctx); err != nil || !due {
 		return 0, nil, err
 	}
-	if err := j.foldable(j.queries); err != nil {
+	if err := correct.Foldable(j.Job, j.Queries); err != nil {
 		return 0, nil, err
 	}
 	if obstacle := j.obstacle(); obstacle != "" {
-		return 0, nil, refuse("late rows cannot be folded, since %s", obstacle)
+		return 0, nil, job.Refuse("late rows cannot be folded, since %s", obstacle)
 	}
 	if report.Live() {
 		if err := confirm(); err != nil {
 			return 0, nil, err
 		}
-		if _, err := j.StopOnFlink(ctx, StopOptions{JobManager: jobManager}); err != nil {
+		if _, err := j.Stop(ctx, StopOptions{JobManager: jobManager}); err != nil {
 			return 0, nil, err
 		}
 	}
-	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.state.Flink == nil {
+	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.State.Flink == nil {
 		return 0, nil, cmp.Or(err, checkpoint.ErrFenced)
 	}
-	rows = j.state.Totals().Unfolded
-	folded, err = j.fold(ctx)
+	rows = j.State.Totals().Unfolded
+	folded, err = correct.FoldLate(ctx, j.Job)
 	return rows, folded, err
 }
 
 // lateOnFlink tells whether any late row is unfolded. It asks the history too, since the late table's rows may have been deleted.
-func (j *Job) lateOnFlink(ctx context.Context) (bool, error) {
-	due := j.state.Totals().Plus(j.countsOnFlink()).Unfolded > 0
-	for _, s := range j.streams {
-		if !due && !j.state.Flink.TakenIn && s.history != nil && s.history.sink.table != nil {
-			found, err := j.ask(ctx, s.history, s.newRows()+" AND _late", "SELECT '' FROM stored LIMIT 1")
+func (j *Control) lateOnFlink(ctx context.Context) (bool, error) {
+	due := j.State.Totals().Plus(j.countsOnFlink()).Unfolded > 0
+	for _, s := range j.Streams {
+		if !due && !j.State.Flink.TakenIn && s.History != nil && s.History.Sink.Table != nil {
+			found, err := correct.Ask(ctx, j.Job, s.History, newRows(s)+" AND _late", "SELECT '' FROM stored LIMIT 1")
 			if err != nil {
 				return false, err
 			}
@@ -278,49 +279,32 @@ func (j *Job) lateOnFlink(ctx context.Context) (bool, error) {
 }
 
 // countsOnFlink tells from the tables' totals what Flink has added. On-time rows need a history table.
-func (j *Job) countsOnFlink() (counts checkpoint.Counts) {
-	seen := map[*sink]bool{}
-	added := func(w *writer) int64 {
-		if w == nil || seen[w.sink] || j.state.Flink.TakenIn {
+func (j *Control) countsOnFlink() (counts checkpoint.Counts) {
+	seen := map[*job.Sink]bool{}
+	added := func(w *job.Writer) int64 {
+		if w == nil || seen[w.Sink] || j.State.Flink.TakenIn {
 			return 0
 		}
-		seen[w.sink] = true
-		return max(0, rowsOf(w.sink)-j.state.Flink.Rows[w.sink.key()])
+		seen[w.Sink] = true
+		return max(0, rowsOf(w.Sink)-j.State.Flink.Rows[w.Sink.Key()])
 	}
-	for _, s := range j.streams {
-		late := added(s.late)
-		counts = counts.Plus(checkpoint.Counts{OnTime: max(0, added(s.history)-late), Late: late, Unfolded: late, Rejected: added(s.rejected)})
+	for _, s := range j.Streams {
+		late := added(s.Late)
+		counts = counts.Plus(checkpoint.Counts{OnTime: max(0, added(s.History)-late), Late: late, Unfolded: late, Rejected: added(s.Rejected)})
 	}
 	return counts
 }
 
-// FlinkStatus is the part of a Status about a job that has been handed over.
-type FlinkStatus struct {
-	// State is Flink's own, or STOPPED, EXPORTED, UNKNOWN (to the cluster) or UNREACHABLE.
-	State       string `json:"state"`
-	JobID       string `json:"job_id,omitempty"`
-	JobManager  string `json:"jobmanager,omitempty"`
-	Parallelism int    `json:"parallelism"`
-	Checkpoints int64  `json:"checkpoints"`
-	// Latest is the savepoint or checkpoint that the job would resume from.
-	Latest string `json:"resumes_from,omitempty"`
-	// Failure is the root cause of the last one, or why the cluster gave no answer.
-	Failure  string     `json:"last_failure,omitempty"`
-	FailedAt *time.Time `json:"last_failure_at,omitempty"`
-	// Uncounted says that on-time rows are missing from the counts, for lack of a history table.
-	Uncounted bool `json:"on_time_uncounted,omitempty"`
-}
-
-// AddFlink completes the Status of a job that has been handed over.
-func (j *Job) AddFlink(ctx context.Context, status *Status, jobManager string) {
-	record := j.state.Flink
+// Complete fills in the Status of a job that has been handed over.
+func (j *Control) Complete(ctx context.Context, status *job.Status, jobManager string) {
+	record := j.State.Flink
 	if record == nil {
 		return
 	}
 	report, err := j.observe(ctx, jobManager)
-	f := &FlinkStatus{
+	f := &job.FlinkStatus{
 		State: report.State, JobID: record.JobID, JobManager: record.JobManager, Parallelism: record.Parallelism, Checkpoints: report.Checkpoints,
-		Latest: report.Latest, Failure: report.Cause, Uncounted: slices.ContainsFunc(j.streams, func(s *stream) bool { return s.history == nil }),
+		Latest: report.Latest, Failure: report.Cause, Uncounted: slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.History == nil }),
 	}
 	switch {
 	case err != nil:
@@ -338,6 +322,6 @@ func (j *Job) AddFlink(ctx context.Context, status *Status, jobManager string) {
 		return
 	}
 	// The checkpoint's watermarks and windows are those of the hand-over.
-	status.Tally, status.Watermark, status.Oldest = tally(status.Plus(j.countsOnFlink())), nil, nil
-	status.Sources, status.Queries = []SourceStatus{}, []QueryStatus{}
+	status.Tally, status.Watermark, status.Oldest = job.TallyOf(status.Plus(j.countsOnFlink())), nil, nil
+	status.Sources, status.Queries = []job.SourceStatus{}, []job.QueryStatus{}
 }

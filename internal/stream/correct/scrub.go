@@ -1,9 +1,10 @@
-package job
+package correct
 
 import (
 	"context"
 
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
 	"serac/internal/table/erase"
 	"serac/internal/table/lake"
 )
@@ -12,31 +13,31 @@ import (
 // and files that still hold the rows. That needs no condition, so whichever
 // instance starts next can do it. The checkpoints go last, after one that no
 // longer names the erased files, since a path can hold a partition's value.
-func (j *Job) scrub(ctx context.Context) error {
-	if !j.state.Scrubbing {
+func scrub(ctx context.Context, j *job.Job) error {
+	if !j.State.Scrubbing {
 		return nil
 	}
-	for _, key := range j.state.Scrub {
-		s, _, err := j.storedSink(j.state.Sinks[key])
+	for _, key := range j.State.Scrub {
+		s, _, err := j.StoredSink(j.State.Sinks[key])
 		if err != nil {
 			return err
 		}
-		err = j.retry(ctx, "destroy the old files of "+s.String(), func(ctx context.Context) error {
-			if err := s.reload(ctx); err != nil || s.table == nil {
+		err = j.Retry(ctx, "destroy the old files of "+s.String(), func(ctx context.Context) error {
+			if err := s.Reload(ctx); err != nil || s.Table == nil {
 				return err
 			}
-			return j.scrubTable(ctx, s.table)
+			return scrubTable(ctx, j, s.Table)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	j.state.Scrub = nil
-	if err := j.recommit(ctx); err != nil {
+	j.State.Scrub = nil
+	if err := j.Recommit(ctx); err != nil {
 		return err
 	}
-	err := j.retry(ctx, "destroy the old checkpoints", func(ctx context.Context) error {
-		table, err := j.store.Table().Reload(ctx)
+	err := j.Retry(ctx, "destroy the old checkpoints", func(ctx context.Context) error {
+		table, err := j.Store.Table().Reload(ctx)
 		if err != nil {
 			return err
 		}
@@ -49,18 +50,18 @@ func (j *Job) scrub(ctx context.Context) error {
 		if table, err = table.RemoveSnapshots(ctx, nil, refs); err != nil {
 			return err
 		}
-		return j.scrubTable(ctx, table)
+		return scrubTable(ctx, j, table)
 	})
 	if err != nil {
 		return err
 	}
-	j.state.Scrubbing = false
-	return j.recommit(ctx)
+	j.State.Scrubbing = false
+	return j.Recommit(ctx)
 }
 
 // scrubTable deletes files of any age, so it first makes sure that no newer instance is writing any.
-func (j *Job) scrubTable(ctx context.Context, table *lake.Table) error {
-	if overtaken, err := j.store.Overtaken(ctx); err != nil {
+func scrubTable(ctx context.Context, j *job.Job, table *lake.Table) error {
+	if overtaken, err := j.Store.Overtaken(ctx); err != nil {
 		return err
 	} else if overtaken {
 		return checkpoint.ErrFenced

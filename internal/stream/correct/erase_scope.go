@@ -1,4 +1,4 @@
-package job
+package correct
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
 
@@ -35,7 +36,7 @@ func conditionNames(ctx context.Context, conn *duck.Conn, condition syntax.Text)
 // judges says why rows with some columns cannot be tested with the condition, or nil.
 func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
 	text := e.Where.Wrap("SELECT * FROM ("+rowsSQL+") WHERE (", "\n)")
-	columns, err := e.conn.Describe(ctx, text.String())
+	columns, err := e.Conn.Describe(ctx, text.String())
 	if err != nil {
 		return sqltree.Blame(err, text)
 	}
@@ -48,13 +49,13 @@ func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
 }
 
 // shadowed names a sink's count or sum that bears the name of a source's column in the condition, or is "".
-func (e *erasing) shadowed(s *sink) string {
-	for _, w := range s.writers {
-		for _, field := range s.table.Schema().Fields() {
+func (e *erasing) shadowed(s *job.Sink) string {
+	for _, w := range s.Writers {
+		for _, field := range s.Table.Schema().Fields() {
 			name := strings.ToLower(field.Name)
-			if w.query != nil && slices.Contains(e.names, name) &&
-				slices.ContainsFunc(w.query.Measures, func(i int) bool { return w.field(i) == lake.FieldID(field) }) &&
-				slices.ContainsFunc(w.streams, func(read *stream) bool { return read.state.Columns[name] != "" }) {
+			if w.Query != nil && slices.Contains(e.names, name) &&
+				slices.ContainsFunc(w.Query.Measures, func(i int) bool { return w.Field(i) == lake.FieldID(field) }) &&
+				slices.ContainsFunc(w.Streams, func(read *job.Stream) bool { return read.State.Columns[name] != "" }) {
 				return field.Name
 			}
 		}
@@ -63,29 +64,29 @@ func (e *erasing) shadowed(s *sink) string {
 }
 
 // judgesState tells whether a query's open windows keep the condition's columns.
-func (e *erasing) judgesState(ctx context.Context, q *query) bool {
+func (e *erasing) judgesState(ctx context.Context, q *job.Query) bool {
 	return !slices.ContainsFunc(q.States(), func(sql string) bool { return e.judges(ctx, sql) != nil })
 }
 
 // judgesStream tells whether the condition applies to a stream's history.
-func (e *erasing) judgesStream(ctx context.Context, s *stream) bool {
-	return s.history != nil && e.judges(ctx, s.batchSQL(", false AS _late, '' AS _partition, 0::BIGINT AS _offset", "=", 0)) == nil
+func (e *erasing) judgesStream(ctx context.Context, s *job.Stream) bool {
+	return s.History != nil && e.judges(ctx, s.BatchSQL(", false AS _late, '' AS _partition, 0::BIGINT AS _offset", "=", 0)) == nil
 }
 
 // rebuilds tells whether a query's open windows can be made again without the rows.
-func (e *erasing) rebuilds(ctx context.Context, q *query) bool {
-	return !slices.ContainsFunc(q.streams, func(s *stream) bool { return s.history == nil }) &&
-		slices.ContainsFunc(q.streams, func(s *stream) bool { return e.judgesStream(ctx, s) })
+func (e *erasing) rebuilds(ctx context.Context, q *job.Query) bool {
+	return !slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.History == nil }) &&
+		slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return e.judgesStream(ctx, s) })
 }
 
 // doomed shows the rows that the erasure takes out of the history as the late ones.
 type doomed struct {
-	*past
+	*Past
 	*erasing
 }
 
 func (d doomed) ShowLate(ctx context.Context) error {
-	for _, s := range d.streams {
+	for _, s := range d.Past.streams {
 		condition := "false"
 		if d.judgesStream(ctx, s) {
 			condition = "(" + d.Where.String() + "\n)"
@@ -102,29 +103,29 @@ func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
 
 // rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
 // What wrote the table decides, since any other may have columns of those names.
-func (s *sink) rejectedColumns() (raw, reason string, rejected bool) {
+func rejectedColumns(s *job.Sink) (raw, reason string, rejected bool) {
 	column := func(name string, id int) string {
-		if field, ok := s.table.Column(id); ok {
+		if field, ok := s.Table.Column(id); ok {
 			return duck.Ident(field.Name)
 		}
-		if id == 0 && s.table.Schema().HasField(name) {
+		if id == 0 && s.Table.Schema().HasField(name) {
 			return duck.Ident(name)
 		}
 		return "NULL::VARCHAR"
 	}
 	var fields map[string]int
-	for id, written := range s.state.Fields {
-		if strings.HasPrefix(id, OwnWriter("rejected", "")) {
+	for id, written := range s.State.Fields {
+		if strings.HasPrefix(id, job.OwnWriter("rejected", "")) {
 			fields, rejected = written, true
 		}
 	}
 	switch {
-	case len(s.state.Fields) > 0:
-	case len(s.writers) > 0: // a rewind to the start forgets the fields, and old snapshots keep the rows
-		rejected = s.writers[0].kind == "rejected"
+	case len(s.State.Fields) > 0:
+	case len(s.Writers) > 0: // a rewind to the start forgets the fields, and old snapshots keep the rows
+		rejected = s.Writers[0].Kind == "rejected"
 	default:
-		other := func(f arrow.Field) bool { return !rejectedSchema.HasField(f.Name) }
-		rejected = s.table.Schema().NumFields() == rejectedSchema.NumFields() && !slices.ContainsFunc(s.table.Schema().Fields(), other)
+		other := func(f arrow.Field) bool { return !job.RejectedSchema.HasField(f.Name) }
+		rejected = s.Table.Schema().NumFields() == job.RejectedSchema.NumFields() && !slices.ContainsFunc(s.Table.Schema().Fields(), other)
 	}
 	return column("_raw", fields["_raw"]), column("_reason", fields["_reason"]), rejected
 }

@@ -1,4 +1,6 @@
-package job
+// Package control runs a job on Flink: it hands the job over, submits, follows and
+// stops it, and takes in what Flink wrote. Package flink translates the job, and speaks to the cluster.
+package control
 
 import (
 	"cmp"
@@ -12,12 +14,23 @@ import (
 
 	"serac/internal/session"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/correct"
 	"serac/internal/stream/flink"
+	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
 
-// FlinkOptions say where and how a job runs on Flink. What is left empty stays as it was last time.
-type FlinkOptions struct {
+// Control is a job as the commands for Flink see it.
+type Control struct{ *job.Job }
+
+// Of lets a job's commands go on although it has been handed over.
+func Of(j *job.Job) *Control {
+	j.ForFlink = true
+	return &Control{j}
+}
+
+// ClusterOptions say where and how a job runs on Flink. What is left empty stays as it was last time.
+type ClusterOptions struct {
 	Gateway, JobManager string
 	Parallelism         int
 	StateDir            string
@@ -26,35 +39,25 @@ type FlinkOptions struct {
 	Settings []session.Property
 }
 
-// refuseOnFlink keeps local commands from writing beside Flink.
-func (j *Job) refuseOnFlink() error {
-	if j.last == nil || j.last.Flink == nil || j.forFlink {
-		return nil
-	}
-	return refuse("job %s was handed over to Flink, and running it here too would repeat rows. To follow or resume it there, use `serac run %s --engine flink`; "+
-		"to bring it back, `serac stop %[2]s` and then `serac run %[2]s --engine local`", j.Name, j.opts.Path)
-}
-
-// OnFlink tells whether the job has been handed over.
-func (j *Job) OnFlink(ctx context.Context) (bool, error) {
-	last, err := j.store.Latest(ctx)
+// HandedOver tells whether the job has been handed over.
+func HandedOver(ctx context.Context, j *job.Job) (bool, error) {
+	last, err := j.Store.Latest(ctx)
 	return last != nil && last.Flink != nil, err
 }
 
 // draft is the record of the next submission.
-func (j *Job) draft(opts FlinkOptions) *checkpoint.Flink {
+func (j *Control) draft(opts ClusterOptions) *checkpoint.Flink {
 	next := checkpoint.Flink{Parallelism: 1}
-	if j.state.Flink != nil {
-		next = *j.state.Flink
+	if j.State.Flink != nil {
+		next = *j.State.Flink
 	}
 	next.Parallelism, next.StateDir = cmp.Or(opts.Parallelism, next.Parallelism), cmp.Or(opts.StateDir, next.StateDir)
 	return &next
 }
 
-// ExportFlink translates the job. With handOver it first creates the tables, and gives the job up to whoever runs the script.
-func (j *Job) ExportFlink(ctx context.Context, opts FlinkOptions, handOver bool) (_ *flink.Script, err error) {
-	j.forFlink = true
-	if err := j.read(ctx); err != nil {
+// Export translates the job. With handOver it first creates the tables, and gives the job up to whoever runs the script.
+func (j *Control) Export(ctx context.Context, opts ClusterOptions, handOver bool) (_ *flink.Script, err error) {
+	if err := j.Reload(ctx); err != nil {
 		return nil, err
 	}
 	next := j.draft(opts)
@@ -63,12 +66,12 @@ func (j *Job) ExportFlink(ctx context.Context, opts FlinkOptions, handOver bool)
 		return nil, err
 	case handOver:
 		next, err = j.prepare(ctx, opts, func(next *checkpoint.Flink) { next.JobID, next.Gateway, next.JobManager = "", "", "" })
-	case j.state.Flink != nil && !next.TakenIn:
+	case j.State.Flink != nil && !next.TakenIn:
 		next.From = cmp.Or(opts.From, next.Savepoint, next.From)
-		j.opts.Log("the job has been handed over, and this is the script that Flink was given; if it runs twice, rows are repeated")
-	case j.state.Totals().Read() > 0:
-		j.opts.Log("the job has run here, and this script starts from the beginning, so it would repeat rows; for one that goes on from the job's checkpoint, add --hand-over")
-		if err = j.resume(nil); err == nil {
+		j.Log("the job has been handed over, and this is the script that Flink was given; if it runs twice, rows are repeated")
+	case j.State.Totals().Read() > 0:
+		j.Log("the job has run here, and this script starts from the beginning, so it would repeat rows; for one that goes on from the job's checkpoint, add --hand-over")
+		if err = j.Resume(nil); err == nil {
 			next = j.draft(opts)
 		}
 	}
@@ -82,10 +85,9 @@ func (j *Job) ExportFlink(ctx context.Context, opts FlinkOptions, handOver bool)
 // errLive ends a preparation that finds the job at work.
 var errLive = errors.New("the job is running on Flink")
 
-// StartOnFlink submits the job, unless it is running there, and returns what follows it.
-func (j *Job) StartOnFlink(ctx context.Context, opts FlinkOptions) (*OnFlink, error) {
-	j.forFlink = true
-	if err := j.read(ctx); err != nil {
+// Start submits the job, unless it is running there, and returns what follows it.
+func (j *Control) Start(ctx context.Context, opts ClusterOptions) (*Submission, error) {
+	if err := j.Reload(ctx); err != nil {
 		return nil, err
 	}
 	last := j.draft(opts)
@@ -93,14 +95,14 @@ func (j *Job) StartOnFlink(ctx context.Context, opts FlinkOptions) (*OnFlink, er
 	if err != nil {
 		return nil, err
 	}
-	if j.session.Bool(session.EarlyFire) {
-		j.opts.Log("'" + session.EarlyFire + "' has no effect on Flink, which writes a window when it closes")
+	if j.Session.Bool(session.EarlyFire) {
+		j.Log("'" + session.EarlyFire + "' has no effect on Flink, which writes a window when it closes")
 	}
-	if j.foldInterval() > 0 {
-		j.opts.Log("'" + session.FoldInterval + "' has no effect on Flink; run serac fold")
+	if j.FoldInterval() > 0 {
+		j.Log("'" + session.FoldInterval + "' has no effect on Flink; run serac fold")
 	}
 	if opts.Gateway = cmp.Or(opts.Gateway, last.Gateway); opts.Gateway == "" {
-		return nil, refuse("give the address of Flink's SQL Gateway, as in --gateway http://localhost:8083")
+		return nil, job.Refuse("give the address of Flink's SQL Gateway, as in --gateway http://localhost:8083")
 	}
 	gateway, err := flink.Connect(ctx, opts.Gateway)
 	if err != nil {
@@ -122,11 +124,11 @@ func (j *Job) StartOnFlink(ctx context.Context, opts FlinkOptions) (*OnFlink, er
 		next.JobID, next.Gateway, next.JobManager = cmp.Or(next.JobID, strings.ReplaceAll(uuid.NewString(), "-", "")), gateway.Address(), manager.Address()
 	})
 	if errors.Is(err, errLive) {
-		last = j.state.Flink
+		last = j.State.Flink
 		if script.Digest != last.Script || opts.Parallelism != 0 && opts.Parallelism != last.Parallelism || opts.From != "" || gateway.Address() != last.Gateway && opts.JobManager == "" {
-			return nil, refuse("job %s is running on Flink at %s, with other statements or options than these; first run `serac stop %s`", j.Name, last.JobManager, j.opts.Path)
+			return nil, job.Refuse("job %s is running on Flink at %s, with other statements or options than these; first run `serac stop %s`", j.Name, last.JobManager, j.Path)
 		}
-		return &OnFlink{job: j, manager: manager, ID: last.JobID, Found: true}, nil
+		return &Submission{job: j, manager: manager, ID: last.JobID, Found: true}, nil
 	}
 	if err == nil {
 		err = j.submit(ctx, gateway, manager, next, opts)
@@ -134,13 +136,13 @@ func (j *Job) StartOnFlink(ctx context.Context, opts FlinkOptions) (*OnFlink, er
 	if err != nil {
 		return nil, err
 	}
-	return &OnFlink{job: j, manager: manager, ID: next.JobID, From: next.From}, nil
+	return &Submission{job: j, manager: manager, ID: next.JobID, From: next.From}, nil
 }
 
 // prepare commits the record of the next submission: a resumption, or a hand-over. address says where it goes.
-func (j *Job) prepare(ctx context.Context, opts FlinkOptions, address func(*checkpoint.Flink)) (next *checkpoint.Flink, err error) {
+func (j *Control) prepare(ctx context.Context, opts ClusterOptions, address func(*checkpoint.Flink)) (next *checkpoint.Flink, err error) {
 	var resume bool
-	if _, err = j.seize(ctx, func() (_ bool, err error) {
+	if _, err = correct.Seize(ctx, j.Job, func() (_ bool, err error) {
 		next, resume, err = j.chooseStart(ctx, opts)
 		return err == nil, err
 	}); err != nil {
@@ -149,7 +151,7 @@ func (j *Job) prepare(ctx context.Context, opts FlinkOptions, address func(*chec
 	next.Submitted, next.Savepoint, next.Finished, next.TakenIn = false, "", false, false
 	next.StateDir = cmp.Or(next.StateDir, j.besideTables())
 	if address(next); !resume {
-		taking := j.state.Flink != nil && !j.state.Flink.TakenIn
+		taking := j.State.Flink != nil && !j.State.Flink.TakenIn
 		if taking {
 			if err := j.restoreAndTakeIn(ctx); err != nil {
 				return nil, err
@@ -165,16 +167,16 @@ func (j *Job) prepare(ctx context.Context, opts FlinkOptions, address func(*chec
 	if err != nil {
 		return nil, err
 	}
-	next.Script, next.Windowed, j.state.Flink = script.Digest, j.windowedSQL(), next
-	return next, j.recommit(ctx)
+	next.Script, next.Windowed, j.State.Flink = script.Digest, j.windowedSQL(), next
+	return next, j.Recommit(ctx)
 }
 
 // chooseStart decides whether Flink resumes from state of its own, or is handed the job anew.
-func (j *Job) chooseStart(ctx context.Context, opts FlinkOptions) (next *checkpoint.Flink, resume bool, err error) {
-	last := j.state.Flink
+func (j *Control) chooseStart(ctx context.Context, opts ClusterOptions) (next *checkpoint.Flink, resume bool, err error) {
+	last := j.State.Flink
 	if next = j.draft(opts); last == nil || last.TakenIn {
 		if next.JobID = ""; opts.From != "" {
-			return nil, false, refuse("job %s has gone on since it was last on Flink, if it ever was, so no savepoint fits its tables; leave --from-savepoint out", j.Name)
+			return nil, false, job.Refuse("job %s has gone on since it was last on Flink, if it ever was, so no savepoint fits its tables; leave --from-savepoint out", j.Name)
 		}
 		return next, false, nil
 	}
@@ -210,63 +212,63 @@ func (j *Job) chooseStart(ctx context.Context, opts FlinkOptions) (next *checkpo
 }
 
 // writtenBy tells whether a job of Flink's has committed to any table.
-func (j *Job) writtenBy(id string) bool {
-	for _, s := range j.sinks {
-		if s.table != nil && slices.ContainsFunc(s.table.Snapshots(), func(snapshot lake.Snapshot) bool { return snapshot.Summary["flink.job-id"] == id }) {
+func (j *Control) writtenBy(id string) bool {
+	for _, s := range j.Sinks {
+		if s.Table != nil && slices.ContainsFunc(s.Table.Snapshots(), func(snapshot lake.Snapshot) bool { return snapshot.Summary["flink.job-id"] == id }) {
 			return true
 		}
 	}
 	return false
 }
 
-func (j *Job) vouch() string {
+func (j *Control) vouch() string {
 	return fmt.Sprintf("make sure that the job runs nowhere, and resume it with `serac run %s --engine flink --from-savepoint PATH`, where PATH is its newest savepoint or chk-N folder under %s",
-		j.opts.Path, j.state.Flink.StateDir)
+		j.Path, j.State.Flink.StateDir)
 }
 
 // mayTakeIn refuses unless Flink is known to have stopped with every table at the same point.
-func (j *Job) mayTakeIn(report flink.Report) error {
-	record := j.state.Flink
+func (j *Control) mayTakeIn(report flink.Report) error {
+	record := j.State.Flink
 	clean := record.Savepoint != "" || record.Finished
 	switch {
 	case record.TakenIn:
 	case report.Live():
-		return refuse("job %s is running on Flink; first run `serac stop %s`", j.Name, j.opts.Path)
+		return job.Refuse("job %s is running on Flink; first run `serac stop %s`", j.Name, j.Path)
 	case !clean && record.JobID == "":
-		return refuse("job %s was exported to Flink, and may be running there. Stop it with a savepoint, and say so with `serac stop %s --savepoint PATH`", j.Name, j.opts.Path)
+		return job.Refuse("job %s was exported to Flink, and may be running there. Stop it with a savepoint, and say so with `serac stop %s --savepoint PATH`", j.Name, j.Path)
 	case !clean && report.State == flink.Unknown && record.Submitted:
-		return refuse("the job manager at %s no longer knows job %s (%s); %s. If it came to the end of its input, say so with `serac stop %s --finished`",
-			record.JobManager, j.Name, record.JobID, j.vouch(), j.opts.Path)
+		return job.Refuse("the job manager at %s no longer knows job %s (%s); %s. If it came to the end of its input, say so with `serac stop %s --finished`",
+			record.JobManager, j.Name, record.JobID, j.vouch(), j.Path)
 	case j.untouched():
 	case !clean:
-		return refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. Resume it with the job file that it had, and then run `serac stop %s`. "+
-			"To try an edited file on Flink's state, add --from-savepoint %s", j.Name, j.opts.Path, cmp.Or(report.Latest, record.From, "PATH"))
+		return job.Refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. Resume it with the job file that it had, and then run `serac stop %s`. "+
+			"To try an edited file on Flink's state, add --from-savepoint %s", j.Name, j.Path, cmp.Or(report.Latest, record.From, "PATH"))
 	case j.editOnFlink() != "":
-		return refuse("job %s has written rows on Flink, and its file has changed in a way that they do not fit: %s. Undo the change, or give the job a new name and new tables", j.Name, j.editOnFlink())
+		return job.Refuse("job %s has written rows on Flink, and its file has changed in a way that they do not fit: %s. Undo the change, or give the job a new name and new tables", j.Name, j.editOnFlink())
 	case j.obstacle() != "" && record.Finished:
-		return refuse("job %s has finished on Flink, and cannot go on, since %s", j.Name, j.obstacle())
+		return job.Refuse("job %s has finished on Flink, and cannot go on, since %s", j.Name, j.obstacle())
 	case j.obstacle() != "":
-		return refuse("job %s can only go on from its savepoint, since %s. To resume it there: `serac run %s --engine flink --from-savepoint %s`", j.Name, j.obstacle(), j.opts.Path, record.Savepoint)
+		return job.Refuse("job %s can only go on from its savepoint, since %s. To resume it there: `serac run %s --engine flink --from-savepoint %s`", j.Name, j.obstacle(), j.Path, record.Savepoint)
 	}
 	return nil
 }
 
-func (j *Job) restoreAndTakeIn(ctx context.Context) error {
-	if err := j.restore(ctx); err != nil || j.state.Flink.TakenIn {
+func (j *Control) restoreAndTakeIn(ctx context.Context) error {
+	if err := j.Restore(ctx); err != nil || j.State.Flink.TakenIn {
 		return err
 	}
 	return j.takeIn(ctx)
 }
 
 // submit sends the script. If Flink refuses a job that it has never run, the job stays a local one.
-func (j *Job) submit(ctx context.Context, gateway *flink.Gateway, manager *flink.Manager, record *checkpoint.Flink, opts FlinkOptions) error {
+func (j *Control) submit(ctx context.Context, gateway *flink.Gateway, manager *flink.Manager, record *checkpoint.Flink, opts ClusterOptions) error {
 	script, err := j.script(ctx, record, opts.Settings)
 	if err != nil {
 		return err
 	}
 	err = gateway.Submit(ctx, script, record.JobID)
 	if ctx.Err() != nil {
-		return fmt.Errorf("interrupted, and Flink may have the job; `serac status %s` tells, and the same command goes on", j.opts.Path)
+		return fmt.Errorf("interrupted, and Flink may have the job; `serac status %s` tells, and the same command goes on", j.Path)
 	}
 	report, unseen := manager.Report(ctx, record.JobID)
 	switch known := unseen == nil && report.State != flink.Unknown; {
@@ -276,16 +278,16 @@ func (j *Job) submit(ctx context.Context, gateway *flink.Gateway, manager *flink
 		}
 		return cmp.Or(unseen, fmt.Errorf("the gateway has started the job, but the job manager at %s does not know it; give the gateway's own with --jobmanager", manager.Address()))
 	case flink.Refused(err) && unseen == nil && record.From == "":
-		j.state.Flink = nil
-		return errors.Join(fmt.Errorf("job %s was refused by Flink, and can still run locally: %w", j.Name, err), j.recommit(ctx))
+		j.State.Flink = nil
+		return errors.Join(fmt.Errorf("job %s was refused by Flink, and can still run locally: %w", j.Name, err), j.Recommit(ctx))
 	}
 	return fmt.Errorf("job %s was not started on Flink: %w", j.Name, err)
 }
 
 // note changes the record of a submission, unless another has taken its place.
-func (j *Job) note(ctx context.Context, id string, change func(*checkpoint.Flink)) error {
-	_, err := j.seize(ctx, func() (bool, error) {
-		record := j.state.Flink
+func (j *Control) note(ctx context.Context, id string, change func(*checkpoint.Flink)) error {
+	_, err := correct.Seize(ctx, j.Job, func() (bool, error) {
+		record := j.State.Flink
 		if record == nil || record.JobID != id || record.TakenIn {
 			return false, nil
 		}

@@ -1,4 +1,4 @@
-package job
+package correct
 
 import (
 	"context"
@@ -8,43 +8,44 @@ import (
 	"slices"
 
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
 	"serac/internal/table/lake"
 )
 
 // planAccept marks each table that someone has changed as the one to go on from.
-func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewinding, error) {
+func (j *rewinder) planAccept(ctx context.Context, tables map[string]*job.Sink) (*rewinding, error) {
 	if err := j.refuseAccept(ctx, tables); err != nil {
 		return nil, err
 	}
-	r := &rewinding{next: j.state.Clone(), snapshot: j.store.Table().Head()}
+	r := &rewinding{next: j.State.Clone(), snapshot: j.Store.Table().Head()}
 	for _, key := range slices.Sorted(maps.Keys(tables)) {
 		s, state := tables[key], r.next.Sinks[key]
 		outcome := "what it has lost will not be written again"
 		switch {
 		case j.ahead.epochs[key] > 0:
-			outcome = fmt.Sprintf("rows that it gained in epochs %d to %d may be written again, and so be DOUBLED", j.last.Epoch+1, j.ahead.epochs[key])
+			outcome = fmt.Sprintf("rows that it gained in epochs %d to %d may be written again, and so be DOUBLED", j.Last.Epoch+1, j.ahead.epochs[key])
 		case state.Pending != nil:
-		case state.Previous == nil || j.unchanged(j.state, key, s.table) && findable(ctx, s.table, state.Provisional):
+		case state.Previous == nil || j.unchanged(j.State, key, s.Table) && findable(ctx, s.Table, state.Provisional):
 			continue
 		}
 		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; "+outcome), false
-		if s.table == nil || s.table.UUID() != state.UUID {
+		if s.Table == nil || s.Table.UUID() != state.UUID {
 			*state = checkpoint.Sink{Name: state.Name}
 			continue
 		}
-		pending := &checkpoint.Pending{Reset: &checkpoint.Reset{Seen: lastSequence(s.table)}}
-		marker := checkpoint.Look(s.table, j.Name).Marker
-		if owed := state.Pending; owed != nil && (marker == nil || marker.Epoch < j.last.Epoch) {
+		pending := &checkpoint.Pending{Reset: &checkpoint.Reset{Seen: lastSequence(s.Table)}}
+		marker := checkpoint.Look(s.Table, j.Name).Marker
+		if owed := state.Pending; owed != nil && (marker == nil || marker.Epoch < j.Last.Epoch) {
 			pending.CompleteThrough = owed.CompleteThrough
 			for _, rows := range owed.Remove {
-				pending.Remove = append(pending.Remove, checkpoint.Lenient(s.table, rows))
+				pending.Remove = append(pending.Remove, checkpoint.Lenient(s.Table, rows))
 			}
 			for _, encoded := range owed.Add {
-				file, err := s.table.DecodeFile(encoded)
+				file, err := s.Table.DecodeFile(encoded)
 				if err != nil {
 					return nil, err
 				}
-				if exists, err := s.table.FileExists(ctx, file.Path()); err != nil {
+				if exists, err := s.Table.FileExists(ctx, file.Path()); err != nil {
 					return nil, err
 				} else if exists {
 					pending.Add = append(pending.Add, encoded)
@@ -55,13 +56,13 @@ func (j *Job) planAccept(ctx context.Context, tables map[string]*sink) (*rewindi
 		if j.ahead.epochs[key] > 0 { // the windows that were open then have been written since, and stay
 			state.Provisional = nil
 		} else if state.Provisional != nil {
-			*state.Provisional = checkpoint.Lenient(s.table, *state.Provisional)
+			*state.Provisional = checkpoint.Lenient(s.Table, *state.Provisional)
 		}
 	}
 	if len(r.plan) == 0 {
 		return &rewinding{plan: []string{fmt.Sprintf("Every table is as job %s left it; there is nothing to accept.", j.Name)}}, nil
 	}
-	r.plan = append([]string{fmt.Sprintf("Job %s goes on from epoch %d.", j.Name, j.last.Epoch)}, r.plan...)
+	r.plan = append([]string{fmt.Sprintf("Job %s goes on from epoch %d.", j.Name, j.Last.Epoch)}, r.plan...)
 	if j.ahead.any() {
 		r.plan = slices.Insert(r.plan, 0, j.ahead.explain(j))
 		return r, j.numberAfterAhead(ctx, r, tables)

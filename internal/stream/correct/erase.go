@@ -1,0 +1,209 @@
+package correct
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"serac/internal/sql/duck"
+	"serac/internal/sql/sqltree"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/job"
+	"serac/internal/table/erase"
+	"serac/internal/table/tableio"
+)
+
+// Erasure says which rows to erase.
+type Erasure struct {
+	Where syntax.Text
+	// Containing is text by which rejected records match, or "".
+	Containing string
+}
+
+// Erased is one table's line of a receipt.
+type Erased struct {
+	Table string
+	Rows  int64
+	// FilesRead and Left are what reading everything back found.
+	FilesRead int
+	Left      int64
+}
+
+// Receipt is what an erasure did.
+type Receipt struct {
+	Plan   []string
+	Tables []Erased // none if nothing was done
+	// Beyond lists what it could not judge or reach.
+	Beyond []string
+}
+
+// erasing is an erasure in hand.
+type erasing struct {
+	*job.Job
+	Erasure
+	Receipt
+	names   []string // that the condition reads
+	targets []*erasedTable
+	due     bool
+}
+
+type erasedTable struct {
+	*job.Sink
+	key, condition string
+	rows           int64
+}
+
+// Erase removes rows from everything that the job has stored. With a nil confirm it only plans.
+func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Receipt, error) {
+	names, err := conditionNames(ctx, j.Conn, what.Where)
+	if err != nil {
+		return nil, err
+	}
+	if what.Where, err = sqltree.PlannableCondition(ctx, j.Conn, what.Where); err != nil {
+		return nil, err
+	}
+	var e *erasing
+	confirmed := false
+	_, err = Seize(ctx, j, func() (bool, error) {
+		e = &erasing{Job: j, Erasure: what, names: names}
+		if err := j.Retry(ctx, "plan the erasure", e.plan); err != nil || confirm == nil {
+			return false, err
+		}
+		if e.due && !confirmed {
+			if err := confirm(e.Plan, isRunning(j)); err != nil {
+				return false, err
+			}
+			confirmed = true
+		}
+		return e.due || j.State.Scrubbing, nil
+	})
+	if err != nil || confirm == nil || !e.due {
+		if err != nil {
+			return nil, err
+		}
+		return &e.Receipt, nil
+	}
+	if err := e.commitErasure(ctx); err != nil {
+		return nil, err
+	}
+	if err := scrub(ctx, j); err != nil {
+		return nil, err
+	}
+	return &e.Receipt, e.verify(ctx)
+}
+
+func (e *erasing) plan(ctx context.Context) error {
+	if e.Last == nil {
+		return job.Refuse("job %s has not run in this warehouse", e.Name)
+	}
+	e.Receipt, e.targets, e.due = Receipt{}, nil, false
+	var invalid error
+	judged := false
+	for _, key := range slices.Sorted(maps.Keys(e.State.Sinks)) {
+		s, _, err := e.StoredSink(e.State.Sinks[key])
+		if err == nil {
+			err = s.Reload(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if s.State = e.State.Sinks[key]; s.Table == nil {
+			continue
+		}
+		target := &erasedTable{Sink: s, key: key, condition: e.Where.String()}
+		if raw, reason, rejected := rejectedColumns(s); rejected {
+			if e.Containing == "" {
+				e.Beyond = append(e.Beyond, s.String()+" holds rejected records as bytes; add --containing TEXT to search them")
+				continue
+			}
+			target.condition = fmt.Sprintf("regexp_matches(hex(%s), '^(..)*%X') OR contains(%s, %s)", raw, e.Containing, reason, duck.Literal(e.Containing))
+		} else if err := e.judges(ctx, tableio.StandIn(s.Table.Schema(), 0, false)); err != nil {
+			invalid, e.Beyond = err, append(e.Beyond, s.String()+" lacks the condition's columns, so its rows and history stay")
+			continue
+		} else if name := e.shadowed(s); name != "" {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
+			continue
+		} else {
+			judged = true
+		}
+		if err := e.preview(ctx, target); err != nil {
+			return err
+		}
+	}
+	if !judged && invalid != nil {
+		return invalid
+	}
+	return e.planState(ctx)
+}
+
+func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
+	outlook, err := erase.Preview(ctx, e.Conn, t.Table, t.condition)
+	if err != nil {
+		return err
+	}
+	reading, err := erase.Verify(ctx, e.Conn, t.Table, t.condition) // it also sees orphans
+	if err != nil {
+		return err
+	}
+	t.rows = outlook.Rows // provisional ones included
+	e.targets, e.due = append(e.targets, t), e.due || reading.Matches > 0
+	line := fmt.Sprintf("  %s: matching rows %d; to be lost: snapshots %d, restore points %d", t, outlook.Rows, len(t.Table.Snapshots()), len(outlook.RestorePoints))
+	if len(outlook.Refs) > 0 {
+		line += "; " + strings.Join(outlook.Refs, ", ") + " will move to a copy without the rows"
+	}
+	e.Plan = append(e.Plan, line)
+	for _, path := range outlook.Adopted {
+		e.Beyond = append(e.Beyond, path+" has a match, and is outside the table's folder")
+	}
+	if len(outlook.DroppedColumns) > 0 {
+		e.Beyond = append(e.Beyond, fmt.Sprintf("older files of %s still have its dropped columns %s", t, strings.Join(outlook.DroppedColumns, ", ")))
+	}
+	return nil
+}
+
+func (e *erasing) planState(ctx context.Context) error {
+	for _, s := range e.Streams {
+		if s.State.Replay != "" {
+			return job.Refuse("source %s has records waiting to be replayed after a rewind; run the job first", s.Name)
+		}
+		if s.Traits.Replayable {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
+		}
+	}
+	for _, q := range e.Queries {
+		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) && slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.Sink == q.Writer.Sink }) {
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; erase by the source's own columns first", q.Writer.Sink))
+		}
+		switch {
+		case !q.Windowed() || e.rebuilds(ctx, q):
+		case e.judgesState(ctx, q):
+			e.due = true // with no history, only the state can say
+		default:
+			e.Beyond = append(e.Beyond, fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.Writer.Sink))
+		}
+	}
+	e.Beyond = append(e.Beyond, "backups, copies, and the old versions that a versioned bucket keeps")
+	if !e.due {
+		e.Plan = []string{fmt.Sprintf("No row that job %s has stored matches; nothing is changed.", e.Name)}
+	} else {
+		e.Plan = slices.Insert(e.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, and no rewind can go back before it.", e.Name))
+		e.Plan = append(e.Plan, "  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
+		if e.partlyFolded() {
+			e.Plan = append(e.Plan, "  Late rows are folded in first.")
+		}
+	}
+	e.Plan = append(e.Plan, "Beyond its reach:")
+	for _, line := range e.Beyond {
+		e.Plan = append(e.Plan, "  "+line)
+	}
+	return nil
+}
+
+// partlyFolded tells when the history cannot say which late rows the open windows hold.
+func (e *erasing) partlyFolded() bool {
+	return slices.ContainsFunc(e.Streams, func(s *job.Stream) bool {
+		return s.State.Unfolded > 0 && s.State.Unfolded < s.State.Late && s.History != nil
+	})
+}

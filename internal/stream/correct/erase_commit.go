@@ -1,0 +1,189 @@
+package correct
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
+	"serac/internal/table/erase"
+	"serac/internal/table/tableio"
+)
+
+// commitErasure is the epoch that takes the rows out of each main and of the open windows.
+func (e *erasing) commitErasure(ctx context.Context) error {
+	if err := e.Restore(ctx); err != nil {
+		return err
+	}
+	if e.partlyFolded() {
+		if _, err := FoldLate(ctx, e.Job); err != nil {
+			return err
+		}
+	}
+	if err := e.separateProvisional(ctx); err != nil {
+		return err
+	}
+	if err := LoadHistories(ctx, e.Job); err != nil {
+		return err
+	}
+	for _, q := range e.Queries {
+		if err := e.Retry(ctx, "rebuild the open windows", func(ctx context.Context) error { return q.Failed(e.cleanState(ctx, q)) }); err != nil {
+			return err
+		}
+	}
+	for _, t := range e.targets {
+		if err := e.Retry(ctx, "erase from "+t.String(), func(ctx context.Context) error { return e.cleanTable(ctx, t) }); err != nil {
+			return err
+		}
+		if e.State.Scrub = append(e.State.Scrub, t.key); e.FindSink(t.TableName) == nil {
+			e.Sinks = append(e.Sinks, t.Sink) // the job file no longer writes it
+		}
+	}
+	e.State.Operation, e.State.Erased, e.State.Scrubbing = "erase", e.Epoch()+1, true
+	return e.Commit(ctx, job.RenewOpen)
+}
+
+// separateProvisional writes the provisional rows anew if someone has compacted them in with
+// others. The erasure can then replace their files whole, and no file is changed twice in its epoch.
+func (e *erasing) separateProvisional(ctx context.Context) error {
+	mixed := false
+	for _, q := range e.Queries {
+		s := q.Writer.Sink
+		if s.State.Provisional == nil {
+			continue
+		}
+		if err := e.Retry(ctx, "read "+s.String(), func(ctx context.Context) error {
+			files, err := checkpoint.Locate(ctx, s.Table, *s.State.Provisional)
+			mixed = mixed || files == nil
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	if !mixed {
+		return nil
+	}
+	return e.Commit(ctx, job.RenewOpen)
+}
+
+func (e *erasing) cleanState(ctx context.Context, q *job.Query) (err error) {
+	if !q.Windowed() {
+		return nil
+	}
+	if e.rebuilds(ctx, q) {
+		counted := func(s *job.Stream) string { return fmt.Sprintf("(NOT _late OR %t)", s.State.Unfolded == 0) }
+		p := NewPast(e.Job, q.Sources, counted)
+		if err := q.NoteErased(ctx, doomed{p, e}); err != nil {
+			return errors.Join(err, p.Close(ctx))
+		}
+		p.filter = func(s *job.Stream) string {
+			if e.judgesStream(ctx, s) {
+				return counted(s) + " AND (" + e.Where.String() + "\n) IS NOT TRUE"
+			}
+			return counted(s)
+		}
+		err = errors.Join(q.Rebuild(ctx, p, q.Emit), p.Close(ctx))
+		if refusal := (*job.Refusal)(nil); errors.As(err, &refusal) && e.judgesState(ctx, q) {
+			err = q.Remove(ctx, e.Where.String(), q.Emit)
+		}
+	} else if e.judgesState(ctx, q) {
+		err = q.Remove(ctx, e.Where.String(), q.Emit)
+	}
+	if err != nil {
+		return err
+	}
+	return q.Resave(ctx)
+}
+
+// cleanTable cleans a table's tags and branches, and plans the change of its main.
+func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
+	table, err := erase.CleanRefs(ctx, e.Conn, t.Table, t.condition)
+	if err != nil {
+		return err
+	}
+	if t.Table = table; table.Head() == nil {
+		return nil
+	}
+	provisional, renewed := t.State.Provisional, []string(nil)
+	if provisional != nil && t.TakesResults() {
+		renewed = provisional.Files
+	}
+	change, rows, err := erase.PlanMain(ctx, e.Conn, table, t.condition, renewed...)
+	if err != nil {
+		return err
+	}
+	pending := &checkpoint.Erasure{Seen: lastSequence(table)}
+	for _, file := range change.Remove {
+		pending.Remove = append(pending.Remove, file.Path())
+	}
+	if pending.Add, err = job.Encode(table, change.Add); err != nil {
+		return err
+	}
+	t.Erasure, t.rows = pending, max(t.rows, rows)
+	if provisional != nil && renewed == nil { // unfinished lines stay provisional in their new files
+		provisional.Files = slices.DeleteFunc(provisional.Files, func(path string) bool { return slices.Contains(pending.Remove, path) })
+		for _, file := range change.Add {
+			if strings.HasPrefix(file.Name(), tableio.ProvisionalPrefix) {
+				provisional.Files = append(provisional.Files, file.Path())
+			}
+		}
+	}
+	for _, s := range e.Streams {
+		if s.History != nil && s.History.Sink == t.Sink && s.EventTime >= 0 {
+			return e.recount(ctx, s, t.condition)
+		}
+	}
+	return nil
+}
+
+// recount lowers the rows that a fold expects for each day of a history by those erased.
+func (e *erasing) recount(ctx context.Context, s *job.Stream, condition string) error {
+	written, err := writtenBy(s.History)
+	if err != nil {
+		return err
+	}
+	h := history{conn: e.Conn}
+	defer h.release()
+	var counts [2]map[int64]int64
+	for i, where := range []string{"true", condition} {
+		written.narrowed = where
+		sql, err := h.where(ctx, written, "true")
+		if err != nil {
+			return err
+		}
+		if counts[i], err = h.countDays(ctx, s, sql); err != nil {
+			return err
+		}
+	}
+	for day, erased := range counts[1] {
+		if s.State.History.Days[day] == counts[0][day] { // a day that was not whole stays so
+			s.State.History.Days[day] -= erased
+		}
+	}
+	return nil
+}
+
+// verify reads everything back.
+func (e *erasing) verify(ctx context.Context) error {
+	var left []string
+	for _, t := range e.targets {
+		var reading erase.Reading
+		if err := e.Retry(ctx, "read back "+t.String(), func(ctx context.Context) (err error) {
+			reading, err = erase.Verify(ctx, e.Conn, t.Table, t.condition)
+			return err
+		}); err != nil {
+			return err
+		}
+		if e.Tables = append(e.Tables, Erased{t.String(), t.rows, reading.Files, reading.Matches}); reading.Matches > 0 {
+			left = append(left, t.String())
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("matching rows are still in %s. Either an open window wrote them again, so erase by the source's own columns first, "+
+			"or someone else wrote the table meanwhile; then run this erase again", strings.Join(left, ", "))
+	}
+	return nil
+}

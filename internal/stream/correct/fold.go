@@ -1,0 +1,198 @@
+package correct
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
+	"serac/internal/stream/window"
+	"serac/internal/table/tableio"
+)
+
+// Folded is what a fold did to one sink.
+type Folded struct {
+	Sink           string
+	Windows        int64
+	Removed, Added int64
+	FilesRead      int // of history
+}
+
+func (f Folded) String() string {
+	return fmt.Sprintf("%s: windows corrected %d, rows replaced %d with %d", f.Sink, f.Windows, f.Removed, f.Added)
+}
+
+// Fold corrects the windows that late rows belong to, and returns how many rows that was.
+func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded []Folded, err error) {
+	confirmed := false
+	work, err := Seize(ctx, j, func() (bool, error) {
+		if j.Last == nil {
+			return false, job.Refuse("job %s has not run in this warehouse", j.Name)
+		}
+		if rows = j.State.Totals().Unfolded; rows == 0 {
+			return false, nil
+		}
+		if err := Foldable(j, unfolded(j)); err != nil {
+			return false, err
+		}
+		if !confirmed && isRunning(j) {
+			if err := confirm(nil, true); err != nil {
+				return false, err
+			}
+		}
+		confirmed = true
+		return true, nil
+	})
+	if err != nil || !work {
+		return 0, nil, err
+	}
+	if err := j.Restore(ctx); err != nil {
+		return 0, nil, err
+	}
+	folded, err = FoldLate(ctx, j)
+	return rows, folded, err
+}
+
+// unfolded lists the queries that have missed late rows.
+func unfolded(j *job.Job) []*job.Query {
+	return slices.DeleteFunc(slices.Clone(j.Queries), func(q *job.Query) bool {
+		return !q.Windowed() || !slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.State.Unfolded > 0 })
+	})
+}
+
+// Foldable refuses the first of some queries that a fold could not correct.
+func Foldable(j *job.Job, queries []*job.Query) error {
+	for _, q := range queries {
+		if reason := Unfoldable(j, q); reason != "" {
+			return job.Refuse("%s: late rows cannot be folded into %s: %s", q.Pos, q.Writer.Sink, reason)
+		}
+	}
+	return nil
+}
+
+func Unfoldable(j *job.Job, q *job.Query) string {
+	if !q.Windowed() {
+		return ""
+	}
+	sink := q.Writer.Sink
+	if len(sink.Writers) > 1 || sink.Table != nil && len(checkpoint.OtherJobs(sink.Table, j.Name)) > 0 {
+		return "this query is not the table's only writer; give it a table of its own"
+	}
+	if reason := q.Unfoldable(); reason != "" {
+		return reason
+	}
+	if !j.StoresUnchanged(q.Writer, q.Bound()) {
+		return "the table does not store " + q.Columns[q.Bound()].Name + " in its own type; declare that column with the event time's type"
+	}
+	for _, s := range q.Sources {
+		if s.History == nil {
+			mend := ""
+			if s.HasRows() {
+				mend = fmt.Sprintf(", and fill it with `serac rewind %s --to 0` and a run", j.Path)
+			}
+			return fmt.Sprintf("the source %s keeps no history; add 'history.table' = 'db.%s' to its options%s", s.Name, s.Key(), mend)
+		}
+	}
+	return ""
+}
+
+// FoldLate is one epoch. The history tables must hold every row that has been read.
+func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
+	if j.State.Totals().Unfolded == 0 {
+		return nil, nil
+	}
+	queries, work := unfolded(j), context.WithoutCancel(ctx)
+	if err := errors.Join(Foldable(j, queries), LoadHistories(ctx, j)); err != nil {
+		return nil, err
+	}
+	// A refusal after some queries have been corrected still commits those: each is
+	// right by itself, and the rows stay unfolded for the rest.
+	var refusal error
+	for _, q := range queries {
+		result, err := foldQuery(ctx, j, q)
+		if r := (*job.Refusal)(nil); errors.As(err, &r) {
+			refusal = job.Refuse("late rows cannot be folded into %s: %s", q.Writer.Sink, r.Reason)
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		folded = append(folded, result)
+	}
+	if refusal != nil && (len(folded) == 0 || !j.State.Running) {
+		return nil, refusal
+	}
+	for _, s := range j.Streams {
+		if refusal == nil {
+			s.State.Unfolded, s.State.UnfoldedTimes = 0, nil
+		}
+	}
+	j.State.Operation = "fold"
+	return folded, errors.Join(j.Commit(work, job.LeaveOpen), refusal)
+}
+
+// LoadHistories reloads the history tables, and checks that they are as the job left them.
+func LoadHistories(ctx context.Context, j *job.Job) error {
+	for _, s := range j.Streams {
+		if s.Counted = map[int64]bool{}; s.History != nil {
+			if err := j.Retry(ctx, "read "+s.History.Sink.String(), func(ctx context.Context) error { return j.EnsureTable(ctx, s.History.Sink) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
+	sink := q.Writer.Sink
+	result := Folded{Sink: sink.String()}
+	var correction window.Correction
+	err := j.Retry(ctx, "fold into "+sink.String(), func(ctx context.Context) (err error) {
+		if err := j.EnsureTable(ctx, sink); err != nil {
+			return err
+		}
+		if err := j.NoteForeign(ctx, sink, sink.State); err != nil {
+			return err
+		}
+		p := NewPast(j, q.Sources, nil)
+		correction, err = q.Fold(ctx, p, func(c window.Correction) error { return mayReplace(q, c) }, q.Emit)
+		result.FilesRead = p.filesRead()
+		return errors.Join(q.Failed(err), p.Close(ctx))
+	})
+	if err != nil || len(correction.Ranges) == 0 {
+		return result, err
+	}
+	replaced := checkpoint.Rows{Field: q.Writer.Field(correction.Column), Ranges: correction.Ranges}
+	files, err := j.Flush(ctx, sink, "")
+	if err != nil {
+		return result, err
+	}
+	sink.Remove = append(sink.Remove, replaced)
+	result.Windows, result.Added = correction.Windows, tableio.RowsIn(files)
+	if j.State.HasProvisional() {
+		added, err := j.RedoProvisional(ctx, sink, &replaced)
+		if result.Added += added; err != nil {
+			return result, err
+		}
+	}
+	return result, j.Retry(ctx, "read "+sink.String(), func(ctx context.Context) (err error) {
+		condition, err := checkpoint.Condition(sink.Table, replaced)
+		if err == nil {
+			result.Removed, err = j.CountRows(ctx, sink.Table, condition)
+		}
+		return err
+	})
+}
+
+// mayReplace refuses a correction that would take someone else's rows.
+func mayReplace(q *job.Query, c window.Correction) error {
+	for _, theirs := range q.Writer.Sink.State.ForeignBounds {
+		if i := slices.IndexFunc(c.Ranges, func(r eventtime.Range) bool { return r.From < theirs.To && theirs.From < r.To }); i >= 0 {
+			return job.Refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. Give the query a table of its own",
+				q.Columns[c.Column].Name, q.Sources[0].FormatTime(max(theirs.From, c.Ranges[i].From)))
+		}
+	}
+	return nil
+}

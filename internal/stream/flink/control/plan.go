@@ -1,0 +1,148 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
+	"serac/internal/input/source/kafka"
+	"serac/internal/session"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/flink"
+	"serac/internal/stream/job"
+	"serac/internal/table/lake"
+)
+
+// script translates the job, to go on from where its state is.
+func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings []session.Property) (*flink.Script, error) {
+	plan := &flink.Job{Name: j.Name, Zone: j.Session.Zone(), Interval: j.Session.Duration(session.CheckpointInterval)}
+	targets := map[*job.Writer]*flink.Target{}
+	catalogs := map[*lake.Catalog]string{}
+	for _, s := range j.Sinks {
+		if len(s.Writers) == 0 {
+			continue
+		}
+		if catalogs[s.Catalog] == "" {
+			name, properties := j.Session.ForJava(s.Catalog)
+			if slices.Contains(slices.Collect(maps.Values(catalogs)), name) {
+				return nil, syntax.Errorf(s.Pos, "two catalogs have the 'catalog-name' %s, and Flink can attach only one of them", name)
+			}
+			catalogs[s.Catalog], plan.Catalogs = name, append(plan.Catalogs, flink.Catalog{Name: name, Properties: properties})
+		}
+		ident := s.Ident
+		if s.Table != nil {
+			ident = s.Table.Ident() // Flink minds the letter case
+		}
+		if s.Table != nil && s.Table.HasIdentifier() {
+			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would drop some rows that agree in them; on Spark, use ALTER TABLE … DROP IDENTIFIER FIELDS", s)
+		}
+		if len(ident.Namespace) != 1 {
+			return nil, syntax.Errorf(s.Pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)
+		}
+		table := &flink.Table{Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: j.Schema(s).Fields(), Missing: s.Table == nil}
+		plan.Tables = append(plan.Tables, table)
+		for _, w := range s.Writers {
+			places, _, err := j.Fit(w)
+			if err != nil {
+				return nil, err
+			}
+			targets[w] = &flink.Target{Table: table, Places: places, Pos: w.Pos}
+		}
+	}
+	for _, s := range j.Streams {
+		source, err := j.flinkSource(s)
+		if err != nil {
+			return nil, err
+		}
+		source.History, source.Late, source.Rejected, source.Replay = targets[s.History], targets[s.Late], targets[s.Rejected], record.Replays[s.Key()]
+		plan.Sources = append(plan.Sources, source)
+	}
+	for i, q := range j.Queries {
+		windows := j.State.Queries[i].Windows
+		plan.Queries = append(plan.Queries, flink.Query{Text: q.Plain, Target: *targets[q.Writer], Closed: windows.Closed, After: windows.After})
+	}
+	return flink.Translate(ctx, j.Conn, plan, flink.Options{Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings})
+}
+
+func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
+	if o, _ := s.Statement.Option(job.ConfirmOption); s.Policy.Confirm > 1 {
+		return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", job.ConfirmOption)
+	}
+	source := &flink.Source{
+		Name: s.Name, View: s.View(), Statement: s.Statement, Columns: s.Columns, UTC: map[string]bool{},
+		Options: s.Config.Options, Shown: s.Config.Shown, Dir: s.Config.Dir, Bounded: s.Traits.Bounded,
+		EventTime: s.EventTime, Delay: time.Duration(s.Policy.Delay) * time.Microsecond, MaxAhead: s.MaxAhead, Idle: s.IdleTimeout,
+		Partitions: map[int]flink.Partition{}, Floor: eventtime.Never,
+	}
+	if s.Computed != nil {
+		for _, column := range s.Computed.Columns {
+			source.UTC[column.Name] = column.UTC
+		}
+	}
+	for i, q := range j.Queries {
+		if slices.Contains(q.Sources, s) {
+			source.Floor = max(source.Floor, j.State.Queries[i].Windows.Closed)
+		}
+	}
+	for name, mark := range marksOf(s.State.Position) {
+		partition := flink.Partition{Offset: mark.Offset, Watermark: source.Floor}
+		if p := s.State.Partitions[name]; p != nil {
+			partition.Watermark = max(p.Watermark, source.Floor)
+		}
+		source.Partitions[partitionNumber(name)] = partition
+	}
+	return source, nil
+}
+
+// marksOf reads a Kafka source's position, by partition. Any other has no mark.
+func marksOf(position *source.Position) map[string]kafka.Mark {
+	var stored struct{ Partitions map[string]kafka.Mark }
+	_ = json.Unmarshal(position.Head(), &stored) // package source wrote it, if it is there
+	return stored.Partitions
+}
+
+// movedTo is a Kafka source's position with some of its partitions at other offsets.
+func movedTo(position *source.Position, offsets map[string]int64) *source.Position {
+	var stored map[string]any
+	if len(offsets) == 0 || json.Unmarshal(position.Head(), &stored) != nil {
+		return position
+	}
+	marks := marksOf(position)
+	for name, offset := range offsets {
+		marks[name] = kafka.Mark{TopicID: marks[name].TopicID, Offset: offset, Epoch: -1}
+	}
+	stored["partitions"] = marks
+	moved, _ := json.Marshal(stored) // it is plain data
+	return position.WithHead(moved)
+}
+
+// partitionNumber is the 3 of orders/3.
+func partitionNumber(name string) int {
+	number, _ := strconv.Atoi(name[strings.LastIndexByte(name, '/')+1:])
+	return number
+}
+
+// ReadsOnlyKafka tells whether the job can go on after its tables have been taken in from Flink.
+func (j *Control) ReadsOnlyKafka() bool {
+	return !slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return !s.FromKafka() })
+}
+
+// besideTables is a folder for Flink's state that is in no table's own.
+func (j *Control) besideTables() string {
+	if table := j.Store.Table(); table != nil {
+		location := strings.TrimRight(table.Location(), "/")
+		return location[:strings.LastIndexByte(location, '/')+1] + "flink-state"
+	}
+	_, properties := j.Sinks[0].Catalog.ForJava()
+	if !strings.Contains(properties["warehouse"], "/") {
+		return "" // only the catalog's server knows
+	}
+	return properties["warehouse"] + "/flink-state/" + j.Name
+}

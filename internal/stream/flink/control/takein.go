@@ -1,0 +1,297 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/macros"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/correct"
+	"serac/internal/stream/job"
+	"serac/internal/stream/window"
+	"serac/internal/table/lake"
+)
+
+// Once Flink has stopped cleanly, the tables say all that a checkpoint does. The
+// history has the offsets, the watermarks and the rows of open windows, and each sink
+// has its last closed window. Taking that in makes the job a local one again, which
+// can be folded, run, or handed over anew.
+
+// untouched tells whether it is certain that Flink has added no row since the hand-over.
+func (j *Control) untouched() bool {
+	return !slices.ContainsFunc(j.Sinks, func(s *job.Sink) bool {
+		if s.State == nil || s.State.Previous == nil || s.Table == nil {
+			return false
+		}
+		for _, snapshot := range checkpoint.Look(s.Table, j.Name).Chain {
+			if snapshot.Sequence <= s.State.Previous.Sequence {
+				return false
+			}
+			if added := snapshot.Summary["added-records"]; j.ByFlink(snapshot) && added != "" && added != "0" {
+				return true
+			}
+		}
+		return true // the snapshots that would tell have expired
+	})
+}
+
+// pruned tells whether someone has deleted rows of a table since the hand-over.
+func (j *Control) pruned(s *job.Sink) bool {
+	return s.State.Previous != nil && slices.ContainsFunc(checkpoint.Look(s.Table, j.Name).Chain, func(snapshot lake.Snapshot) bool {
+		return snapshot.Sequence > s.State.Previous.Sequence && (snapshot.Operation == "delete" || snapshot.Operation == "overwrite")
+	})
+}
+
+func (j *Control) windowedSQL() map[string][]string {
+	bySink := map[string][]string{}
+	for _, q := range j.Queries {
+		if key := q.Writer.Sink.Key(); q.Windowed() {
+			bySink[key] = append(bySink[key], q.Canonical)
+		}
+	}
+	return bySink
+}
+
+// editOnFlink names a change to the job file that Flink's rows do not fit, or is "".
+// resume judges by the checkpoint's counts and windows, which lack those rows.
+func (j *Control) editOnFlink() string {
+	if j.Last.Zone != j.State.Zone {
+		return fmt.Sprintf("'table.local-time-zone' was %s, and is now %s", j.Last.Zone, j.State.Zone)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Last.Sources)) {
+		s := j.FindStream(name)
+		if s == nil {
+			return "the source " + name + " is gone"
+		}
+		if what := s.Difference(j.Last.Sources[name]); what != "" {
+			return "in the source " + name + ", " + what
+		}
+	}
+	before, now := j.State.Flink.Windowed, j.windowedSQL()
+	for _, sink := range slices.Sorted(maps.Keys(before)) {
+		if slices.ContainsFunc(before[sink], func(sql string) bool { return !slices.Contains(now[sink], sql) }) {
+			return "the windowed query into " + strings.TrimPrefix(sink, "local.") + " was edited or removed"
+		}
+	}
+	return ""
+}
+
+// obstacle says why the tables cannot tell where Flink has come to, or "".
+func (j *Control) obstacle() string {
+	for _, s := range j.Streams {
+		if old := j.Last.Sources[s.Key()]; old != nil && (s.History == nil || old.History == nil || old.History.Sink != s.History.Sink.Key()) {
+			return "the source " + s.Name + " has kept no 'history.table' on Flink"
+		}
+	}
+	for _, q := range j.Queries {
+		if !q.Windowed() {
+			continue
+		}
+		if reason := correct.Unfoldable(j.Job, q); reason != "" {
+			return fmt.Sprintf("%s does not show which of its windows have closed: %s", q.Writer.Sink, reason)
+		}
+		if len(q.Sources) > 1 && !j.State.Flink.Finished {
+			return fmt.Sprintf("%s has windows of several sources, which Flink closes each at its own pace", q.Writer.Sink)
+		}
+		if q.End < 0 && (len(q.Steps()) > 1 || !q.Steps()[0].Window.FixedSize()) {
+			return fmt.Sprintf("%s has no window_end to show which of its windows have closed", q.Writer.Sink)
+		}
+	}
+	return ""
+}
+
+// takeIn commits an epoch that covers what Flink wrote. The job has been seized and restored.
+func (j *Control) takeIn(ctx context.Context) error {
+	record := j.State.Flink
+	if record.TakenIn = true; j.untouched() {
+		return j.Recommit(ctx)
+	}
+	if err := j.EnsureTables(ctx); err != nil {
+		return err
+	}
+	if err := correct.LoadHistories(ctx, j.Job); err != nil {
+		return err
+	}
+	for _, s := range j.Streams {
+		if s.History == nil { // it is new, or obstacle would have named it
+			continue
+		}
+		if err := j.takeInRows(ctx, s); err != nil {
+			return err
+		}
+	}
+	for _, q := range j.Queries {
+		switch {
+		case !q.Windowed():
+		case !slices.Contains(record.Windowed[q.Writer.Sink.Key()], q.Canonical): // it is new, and starts after Flink's rows
+			for _, s := range q.Sources {
+				q.After = max(q.After, s.Highest())
+			}
+		default:
+			if err := j.takeInWindows(ctx, q, record.Finished); err != nil {
+				return err
+			}
+		}
+	}
+	for _, s := range j.Sinks {
+		// At the end of its input Flink writes every window. Here the open ones are provisional.
+		if record.Finished && len(s.Writers) == 1 && s.Writers[0].Query != nil && s.Writers[0].Query.Windowed() {
+			s.State.Provisional = j.OpenRows(s)
+		}
+	}
+	for _, s := range j.Streams {
+		for _, q := range j.Readers(s) {
+			for _, p := range s.State.Partitions {
+				p.Watermark = max(p.Watermark, q.Closed)
+			}
+		}
+	}
+	return j.commitToAll(ctx, record.Finished)
+}
+
+// newRows is the condition on a source's rows that Flink read.
+func newRows(s *job.Stream) string {
+	if !s.FromKafka() {
+		return "_offset IS NULL"
+	}
+	offsets, lowest := map[string]int64{}, eventtime.Forever
+	for name, mark := range marksOf(s.State.Position) {
+		offsets[name], lowest = mark.Offset, min(lowest, mark.Offset)
+	}
+	// The first test skips files. A partition that was added since starts at 0, and has another name.
+	known := make([]string, 0, len(offsets))
+	for name := range offsets {
+		known = append(known, "_partition <> "+duck.Literal(name))
+	}
+	return fmt.Sprintf("(_offset >= %d OR %s) AND %s", lowest, strings.Join(append(known, "true"), " AND "), fromOffsets(offsets, "true"))
+}
+
+// takeInRows moves a source's position, counts and watermarks past the rows that Flink stored.
+func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
+	time := "0"
+	if s.EventTime >= 0 {
+		time = "epoch_us(" + duck.Ident(s.Columns[s.EventTime].Name) + ")"
+	}
+	condition, offsets, state := newRows(s), map[string]int64{}, s.State
+	rejected, err := correct.Ask(ctx, j.Job, s.Rejected, condition, "SELECT _partition, count(*), max(_offset) FROM stored GROUP BY ALL")
+	if err != nil {
+		return err
+	}
+	for _, row := range rejected {
+		state.Rejected, offsets[row.Name] = state.Rejected+row.Numbers[0], row.Numbers[1]+1
+	}
+	days, err := correct.Ask(ctx, j.Job, s.History, condition, fmt.Sprintf(
+		"SELECT _partition, serac_pane(%s, %d, 0, 0), count(*), count(*) FILTER (_late), max(%[1]s), max(_offset), min(_offset) FROM stored GROUP BY 1, 2", time, eventtime.Day))
+	if err != nil {
+		return err
+	}
+	if state.History.Days == nil {
+		state.History.Days = map[int64]int64{}
+	}
+	for _, row := range days {
+		day, rows, late, highest, last, first := row.Numbers[0], row.Numbers[1], row.Numbers[2], row.Numbers[3], row.Numbers[4], row.Numbers[5]
+		if s.FromKafka() && rows > last-first+1 {
+			return job.Refuse("%s has some records of %s twice, so Flink ran the job twice or from an old savepoint; nothing was changed", s.History.Sink, row.Name)
+		}
+		state.Counts = state.Plus(checkpoint.Counts{OnTime: rows - late, Late: late, Unfolded: late})
+		if offsets[row.Name] = max(offsets[row.Name], last+1); s.EventTime >= 0 {
+			state.History.Days[day] += rows
+			p := s.Partition(row.Name)
+			p.Highest, p.Watermark, p.Idle = max(p.Highest, highest), max(p.Watermark, highest-s.Policy.Delay), false
+		}
+	}
+	if s.FromKafka() {
+		state.Position = movedTo(state.Position, offsets)
+	}
+	for name := range marksOf(state.Position) {
+		// One with no row yet holds the windows open, unless the input has ended.
+		if state.Partitions[name] == nil && s.EventTime >= 0 {
+			s.Partition(name).Idle = j.State.Flink.Finished
+		}
+	}
+	if s.EventTime >= 0 && j.pruned(s.History.Sink) {
+		// Flink's rows were not counted as they were written, so only the times that are left can be trusted.
+		left, err := correct.Ask(ctx, j.Job, s.History, condition+" AND NOT _late", fmt.Sprintf("SELECT '', coalesce(min(%s) - 1, %d) FROM stored", time, s.Highest()))
+		if err != nil {
+			return err
+		}
+		state.History.After = max(state.History.After, left[0].Numbers[0])
+	}
+	minutes, err := correct.Ask(ctx, j.Job, s.History, condition+" AND _late", fmt.Sprintf("SELECT '', min(%s), max(%[1]s) + 1 FROM stored GROUP BY %[1]s // %d", time, eventtime.Day/24/60))
+	for _, row := range minutes {
+		state.UnfoldedTimes = append(state.UnfoldedTimes, eventtime.Range{From: row.Numbers[0], To: row.Numbers[1]})
+	}
+	state.UnfoldedTimes = eventtime.Coarsen(state.UnfoldedTimes, 32)
+	return err
+}
+
+// takeInWindows finds how far Flink has closed a query's windows, and fills the open ones from history.
+func (j *Control) takeInWindows(ctx context.Context, q *job.Query, finished bool) error {
+	sink := q.Writer.Sink
+	if err := j.NoteForeign(ctx, sink, sink.State); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(sink.State.ForeignBounds, func(r eventtime.Range) bool { return r.To > q.Closed }) {
+		return job.Refuse("someone else has added rows to %s, so it does not show which of its windows Flink has closed; nothing was changed", sink)
+	}
+	closed := q.Reach()
+	if !finished {
+		var err error
+		if closed, err = j.lastClosed(ctx, q); err != nil {
+			return err
+		}
+	}
+	discard := func(context.Context, string) error { return nil } // Flink has written these
+	if err := q.Advance(ctx, closed, discard); err != nil {
+		return err
+	}
+	p := &openPast{Past: correct.NewPast(j.Job, q.Sources, func(s *job.Stream) string {
+		// If only some late rows have been folded, all count, and the rest are folded next.
+		return "NOT _late OR " + strconv.FormatBool(s.State.Unfolded < s.State.Late)
+	}), from: q.Closed}
+	for _, step := range q.Steps() {
+		if q.Closed != eventtime.Never {
+			p.from = min(p.from, q.Closed-2*step.Window.Size)
+		}
+	}
+	_, err := q.Fold(ctx, p, func(window.Correction) error { return nil }, discard)
+	return errors.Join(q.Failed(err), p.Close(ctx))
+}
+
+// lastClosed is the least watermark that closes every window in a query's sink.
+// Any later ones that Flink closed gave no row, and give none when they close again.
+func (j *Control) lastClosed(ctx context.Context, q *job.Query) (int64, error) {
+	bound, step := duck.Ident(q.Columns[q.Bound()].Name), q.Steps()[0].Window
+	condition := bound + " IS NOT NULL"
+	if q.Closed != eventtime.Never {
+		condition = macros.Within(bound, q.Columns[q.Bound()].Type.Name, []eventtime.Range{{From: q.Closed - 2*step.Size, To: eventtime.Forever}})
+	}
+	rows, err := correct.Ask(ctx, j.Job, q.Writer, condition, "SELECT '', max(epoch_us("+bound+")) FROM stored HAVING count(*) > 0")
+	switch {
+	case err != nil || len(rows) == 0:
+		return q.Closed, err
+	case q.End < 0:
+		return rows[0].Numbers[0] + step.Size, nil
+	case slices.ContainsFunc(q.Steps(), func(s window.Step) bool { return s.Window.Kind == eventtime.Session }):
+		return rows[0].Numbers[0] + 1, nil
+	}
+	return rows[0].Numbers[0], nil
+}
+
+// openPast passes every recent row off as late, so that a fold makes the open windows again.
+type openPast struct {
+	*correct.Past
+	from int64
+}
+
+// ShowLate implements window.Past.
+func (p *openPast) ShowLate(ctx context.Context) error {
+	return p.Show(ctx, []eventtime.Range{{From: p.from, To: eventtime.Forever}})
+}

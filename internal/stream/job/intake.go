@@ -1,0 +1,282 @@
+package job
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"slices"
+	"time"
+
+	"serac/internal/input/source"
+)
+
+const (
+	// stagedBytes is about how much memory a sink's rows take before they go to a file.
+	stagedBytes = 64 << 20
+	// stateBytes lets a state of narrow rows grow further than stateRows, since each trim has a fixed cost.
+	stateBytes = 32 << 20
+)
+
+// Intake reads a job's sources into the epoch in hand. Its caller says when that epoch ends.
+type Intake struct {
+	*Job
+	// Live says that a source never ends.
+	Live bool
+	// Dirty says that the epoch in hand has something to commit, and Batches how many it has taken.
+	Dirty   bool
+	Batches int
+
+	threads int64 // the most that DuckDB may have
+}
+
+// NewIntake opens nothing yet.
+func NewIntake(j *Job) *Intake {
+	r := &Intake{Job: j}
+	for _, s := range j.Streams {
+		r.Live = r.Live || !s.Traits.Bounded
+		j.patient = j.patient || !s.Traits.Bounded || !s.Traits.Replayable
+	}
+	return r
+}
+
+// Peek tells whether any source has, or may get, something new. It takes nothing in.
+func (r *Intake) Peek(ctx context.Context) (found bool, err error) {
+	if r.threads, err = r.Conn.Int(context.WithoutCancel(ctx), "SELECT current_setting('threads')"); err != nil {
+		return false, err
+	}
+	for _, s := range r.Streams {
+		s.CloseReader()
+		if !s.Traits.Bounded || !s.Traits.Replayable {
+			found = true
+			continue
+		}
+		if err := r.OpenReader(ctx, s); err != nil {
+			return false, err
+		}
+		for !s.ended && s.peeked == nil && ctx.Err() == nil {
+			select {
+			case b, open := <-s.Reader.Batches():
+				if s.peeked, err = s.receive(b, open); err != nil {
+					return false, err
+				}
+			case <-ctx.Done():
+			}
+		}
+		found = found || s.peeked != nil
+	}
+	return found, nil
+}
+
+// Start opens the sources that Peek has not.
+func (r *Intake) Start(ctx context.Context) error {
+	for _, s := range r.Streams {
+		if s.Reader != nil {
+			continue
+		}
+		if err := r.OpenReader(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := r.LeaveCores(ctx, 1); err != nil {
+		return err
+	}
+	r.watchPartitions()
+	return nil
+}
+
+// Step takes in one batch, or none if a tick or the end of ctx comes first.
+func (r *Intake) Step(ctx context.Context, ticks <-chan time.Time) error {
+	s, b, err := r.next(ctx, ticks)
+	r.watchPartitions()
+	if err != nil || b == nil {
+		return err
+	}
+	return r.take(ctx, s, b)
+}
+
+// NotePositions puts into the epoch in hand how far each source has been read.
+func (r *Intake) NotePositions() {
+	for _, s := range r.Streams {
+		if position := s.Reader.Position(); !position.Equal(s.State.Position) {
+			s.State.Position, r.Dirty = position, true
+		}
+	}
+}
+
+// Acknowledge tells the sources that the positions last noted are published.
+func (r *Intake) Acknowledge() {
+	for _, s := range r.Streams {
+		s.Reader.Committed()
+	}
+}
+
+// Abandoned reports the rejected records that would be lost in silence, if the job stopped without a commit.
+func (r *Intake) Abandoned() (err error) {
+	for _, s := range r.Streams {
+		if !s.Traits.Replayable {
+			err = errors.Join(err, s.endProbation())
+		}
+	}
+	return err
+}
+
+// SourceFailed tells an error of Step or Drain after which what was read is sound, and can be committed.
+func SourceFailed(err error) bool { return errors.As(err, new(readError)) }
+
+// stateRows is how much a query's state grows before its closed windows are dropped.
+func (j *Job) stateRows() int64 { return cmp.Or(j.StateRows, 50_000) }
+
+// readError is the failure of a source. What was read before it is sound.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }
+
+// Drain takes in, after a stop, what only this process holds.
+func (r *Intake) Drain(ctx context.Context) error {
+	for _, s := range r.Streams {
+		if s.ended || s.Traits.Replayable {
+			continue
+		}
+		s.Reader.Pause(nil)
+		s.Reader.Stop()
+		for b := range s.Reader.Batches() {
+			if err := r.take(ctx, s, b); err != nil {
+				return err
+			}
+		}
+		if err := s.Reader.Err(); err != nil {
+			return readError{err}
+		}
+	}
+	return nil
+}
+
+// next waits for a batch. It returns none when something else happened.
+func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *source.Batch, error) {
+	cases := []reflect.SelectCase{
+		{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())},
+		{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ticks)},
+	}
+	streams := slices.DeleteFunc(slices.Clone(r.Streams), func(s *Stream) bool {
+		return s.ended || r.ahead(s) || len(s.paused) > 0 && len(s.paused) == len(s.seen)
+	})
+	for _, s := range streams {
+		if b := s.peeked; b != nil {
+			s.peeked = nil
+			return s, b, nil
+		}
+		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(s.Reader.Batches())})
+	}
+	chosen, value, open := reflect.Select(cases)
+	if chosen < 2 {
+		return nil, nil, nil
+	}
+	s := streams[chosen-2]
+	b, err := s.receive(value.Interface().(*source.Batch), open)
+	return s, b, err
+}
+
+// receive deals with the end of the input and with unfinished lines, and returns any other batch.
+func (s *Stream) receive(b *source.Batch, open bool) (*source.Batch, error) {
+	switch {
+	case !open:
+		if err := s.Reader.Err(); err != nil {
+			return nil, readError{err}
+		}
+		s.ended = true
+		return nil, s.endProbation()
+	case b.Unfinished:
+		for _, r := range inputOf(b).Rejected {
+			r.Raw = bytes.Clone(r.Raw)
+			s.unfinished = append(s.unfinished, r)
+		}
+		b.Done()
+		return nil, nil
+	}
+	return b, nil
+}
+
+func (r *Intake) take(ctx context.Context, s *Stream, b *source.Batch) error {
+	for part := range b.Parts() {
+		rejected, err := r.TakeIn(ctx, s, inputOf(part))
+		if err != nil {
+			return err
+		}
+		for _, r := range rejected {
+			if _, decoded := slices.BinarySearch(part.Offsets, r.Offset); decoded {
+				part.Refuse(r.Offset, r.Reason)
+			}
+		}
+	}
+	b.Done()
+	return nil
+}
+
+// TakeIn absorbs rows, and keeps the memory that they leave behind bounded.
+func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, error) {
+	work := context.WithoutCancel(ctx)
+	r.Retract()
+	rejected, err := r.absorb(work, s, in)
+	if err != nil {
+		return nil, err
+	}
+	r.Dirty, r.Batches = true, r.Batches+1
+	for _, q := range r.Readers(s) {
+		if !q.Grown(cmp.Or(r.StateRows, max(r.stateRows(), stateBytes/max(q.width, 1)))) {
+			continue
+		}
+		if err := r.deliverGathered(work, q.Sources...); err != nil {
+			return nil, err
+		}
+		if err := q.advance(work); err != nil {
+			return nil, err
+		}
+		if err := q.Failed(q.Trim(work)); err != nil {
+			return nil, err
+		}
+	}
+	for _, out := range r.Sinks {
+		if slices.ContainsFunc(out.Writers, func(w *Writer) bool { return w.bytes >= stagedBytes }) {
+			if err := r.flushFull(ctx, out); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return rejected, nil
+}
+
+// flushFull writes on every core, since reading soon waits for so large a write.
+func (r *Intake) flushFull(ctx context.Context, s *Sink) error {
+	if err := r.LeaveCores(ctx, 0); err != nil {
+		return err
+	}
+	if _, err := r.Flush(ctx, s, ""); err != nil {
+		return err
+	}
+	return r.LeaveCores(ctx, 1)
+}
+
+// LeaveCores keeps DuckDB off some cores. While input is read and decoded, a thread of its own on that core would only contend.
+func (r *Intake) LeaveCores(ctx context.Context, cores int) error {
+	return r.Conn.Exec(context.WithoutCancel(ctx), fmt.Sprint("SET GLOBAL threads = ", min(r.threads, int64(max(runtime.GOMAXPROCS(0)-cores, 1)))))
+}
+
+func (r *Intake) Ended() bool {
+	return !slices.ContainsFunc(r.Streams, func(s *Stream) bool { return !s.ended })
+}
+
+func (r *Intake) ProvisionalDue() bool {
+	return !r.State.Ended || slices.ContainsFunc(r.Streams, func(s *Stream) bool { return s.State.Digest != s.unfinishedDigest() })
+}
+
+// Configured is false while a source that ends may yet turn out to be
+// misconfigured. One that may stay silent must not keep other sources from committing.
+func (r *Intake) Configured() bool {
+	return !slices.ContainsFunc(r.Streams, func(s *Stream) bool {
+		return !s.HasRows() && !s.ended && s.Traits.Bounded && (s.Traits.Replayable || s.probation.rejected > 0 && len(r.Streams) == 1)
+	})
+}

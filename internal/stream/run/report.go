@@ -1,0 +1,80 @@
+package run
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
+)
+
+// Progress is where a run stands.
+type Progress struct {
+	Epoch     int64
+	Counts    checkpoint.Counts // of this run, committed or not
+	Watermark string
+	// Done and Total count bytes. Total is 0 when a source's size is unknown.
+	Done, Total int64
+
+	Sources               []job.SourceProgress
+	StateRows, StateBytes int64
+	Committed             time.Time
+	CommitTook            time.Duration
+	// Waiting is what an outage keeps the job from doing.
+	Waiting string
+}
+
+// Summary is what a run did.
+type Summary struct {
+	Job       string
+	Epoch     int64
+	Elapsed   time.Duration
+	Counts    checkpoint.Counts // of this run
+	Totals    checkpoint.Counts
+	Watermark string
+	// Worked is false if the run found nothing new.
+	Worked bool
+	// Stopped is true if it was told to stop before its input ended.
+	Stopped bool
+	Tables  []Written
+}
+
+// Written is what a run added to one table.
+type Written struct {
+	Table string
+	Kind  string // history, late or rejected; empty for results
+	// Rows includes the provisional ones.
+	Rows, Provisional int64
+}
+
+func (r *run) counts() checkpoint.Counts {
+	now := r.State.Totals()
+	return checkpoint.Counts{OnTime: now.OnTime - r.before.OnTime, Late: now.Late - r.before.Late, Rejected: max(now.Rejected-r.before.Rejected, 0)}
+}
+
+func (r *run) report(waiting string) {
+	if r.Progress == nil {
+		return
+	}
+	p := Progress{Epoch: r.Epoch(), Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Committed: r.Last.Time, CommitTook: r.commitTook, Waiting: waiting}
+	p.Sources, p.Done, p.Total = r.Standing()
+	for _, q := range r.Queries {
+		p.StateRows += q.Rows()
+	}
+	p.StateBytes, _ = strconv.ParseInt(r.Store.Table().Head().Summary["total-files-size"], 10, 64) // 0 if another engine left it out
+	r.Progress(p)
+}
+
+func (r *run) summary(ctx context.Context, worked bool) *Summary {
+	s := &Summary{
+		Job: r.Name, Epoch: r.Epoch(), Elapsed: time.Since(r.started), Counts: r.counts(), Totals: r.State.Totals(),
+		Watermark: job.WatermarkOf(r.State), Worked: worked, Stopped: ctx.Err() != nil && !r.Ended(),
+	}
+	for _, out := range r.Sinks {
+		if len(out.Writers) > 0 {
+			s.Tables = append(s.Tables, Written{out.String(), out.Writers[0].Kind, out.Added, out.Provisional})
+		}
+	}
+	return s
+}

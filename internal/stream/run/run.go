@@ -1,0 +1,132 @@
+// Package run is a job's loop. It says when an epoch ends, when late rows are folded
+// and tables tidied, and reports progress. What an epoch holds is package job's matter.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"serac/internal/session"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/correct"
+	"serac/internal/stream/job"
+	"serac/internal/stream/upkeep"
+)
+
+// RunOptions shape one run.
+type RunOptions struct {
+	// KeepOpen writes no provisional rows at the end of the input.
+	KeepOpen bool
+	// Progress is called often, on the job's goroutine.
+	Progress func(Progress)
+}
+
+// run is one execution of a job.
+type run struct {
+	*job.Intake
+	RunOptions
+	keeper  *upkeep.Keeper // nil if maintenance is off
+	started time.Time
+	before  checkpoint.Counts
+
+	ensured    bool // the tables have been created
+	epochFrom  time.Time
+	foldFrom   time.Time
+	commitTook time.Duration
+}
+
+// Run reads the sources until they end or ctx does, and commits what it has read.
+func Run(ctx context.Context, j *job.Job, opts RunOptions) (*Summary, error) {
+	r := &run{Intake: job.NewIntake(j), RunOptions: opts, started: time.Now()}
+	defer j.Close()
+	for _, warning := range j.Warnings {
+		j.Log("warning: " + warning)
+	}
+	work, err := correct.Seize(ctx, j, func() (bool, error) { return r.findWork(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	r.before = j.State.Totals()
+	if !work {
+		return r.summary(ctx, false), nil
+	}
+	for _, warning := range unkept(j) {
+		j.Log(warning)
+	}
+	if j.Session.Bool(session.MaintenanceEnabled) {
+		r.keeper = &upkeep.Keeper{Job: j.Name, DB: j.Conn.DB(), Policy: cmp.Or(j.Upkeep, upkeep.Default), Log: j.Log}
+		defer r.keeper.Close()
+	}
+	if err := r.begin(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.end(ctx, r.loop(ctx)); err != nil {
+		return nil, err
+	}
+	return r.summary(ctx, true), nil
+}
+
+// findWork tells whether the run has anything to do. Unchanged input must write nothing.
+func (r *run) findWork(ctx context.Context) (bool, error) {
+	if r.FoldInterval() > 0 {
+		if err := correct.Foldable(r.Job, r.Queries); err != nil {
+			return false, err
+		}
+	}
+	work := r.Edited() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
+	input, err := r.Peek(ctx)
+	if err != nil {
+		return false, err
+	}
+	return work || input || !r.KeepOpen && r.ProvisionalDue(), nil
+}
+
+// begin readies a job that has been taken over.
+func (r *run) begin(ctx context.Context) error {
+	if err := r.Restore(ctx); err != nil {
+		return err
+	}
+	r.Dirty, r.epochFrom, r.foldFrom, r.State.Running = r.Edited(), time.Now(), time.Now(), true
+	if err := correct.Replay(ctx, r.Intake); err != nil {
+		return err
+	}
+	if err := r.Start(ctx); err != nil {
+		return err
+	}
+	r.OnWait = r.report
+	if r.Live { // so that the tables exist, and a start such as 'latest-offset' is resolved once
+		r.Dirty = true
+		return r.endEpoch(ctx, false)
+	}
+	return nil
+}
+
+// end commits what the loop has read, and then reports the failure of a source, if any.
+func (r *run) end(ctx context.Context, failure error) error {
+	if failure != nil && !job.SourceFailed(failure) {
+		return failure
+	}
+	if !r.Ended() && !r.Configured() {
+		return errors.Join(failure, r.Abandoned())
+	}
+	complete := failure == nil && r.Ended() && ctx.Err() == nil
+	provisional := complete && !r.KeepOpen && r.ProvisionalDue()
+	r.State.Running, r.Dirty = false, r.Dirty || r.Last.Running
+	if err := r.LeaveCores(ctx, 0); err != nil {
+		return errors.Join(failure, err)
+	}
+	if err := r.endEpoch(ctx, provisional); err != nil || !complete {
+		return errors.Join(failure, err)
+	}
+	if r.FoldInterval() > 0 {
+		if err := r.foldNow(ctx); err != nil {
+			return err
+		}
+	}
+	if r.keeper != nil {
+		r.keeper.Drain(ctx)
+	}
+	return nil
+}
