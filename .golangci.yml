@@ -81,6 +81,62 @@ linters:
           files: ["**/internal/stream/**", "!$test"]
           deny:
             - pkg: serac/internal/command
+        # The packages of stream, in the order of DESIGN.md. Flink's translator knows no job, and its control no loop.
+        stream-checkpoint:
+          files: ["**/internal/stream/checkpoint/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/upkeep
+            - pkg: serac/internal/stream/sink
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/job
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+        stream-upkeep:
+          files: ["**/internal/stream/upkeep/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/sink
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/job
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+        stream-sink:
+          files: ["**/internal/stream/sink/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/job
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+        stream-job:
+          files: ["**/internal/stream/job/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+        stream-correct:
+          files: ["**/internal/stream/correct/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/run
+        stream-run:
+          files: ["**/internal/stream/run/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/flink
+        stream-sink-contract:
+          files: ["**/internal/stream/sink/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/sink/
+        stream-flink:
+          files: ["**/internal/stream/flink/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/sink
+            - pkg: serac/internal/stream/job
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+            - pkg: serac/internal/stream/flink/control
+        stream-control:
+          files: ["**/internal/stream/flink/control/**", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/run
         only-duck-imports-duckdb:
           files: ["$all", "!**/internal/sql/duck/**"]
           deny:

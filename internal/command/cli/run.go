@@ -68,7 +68,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
-	opts := run.RunOptions{KeepOpen: flags.keepOpen, Progress: meter.update}
+	opts := run.Options{KeepOpen: flags.keepOpen, Stdout: a.stdout, Progress: meter.update}
 	if flags.listen != "" {
 		monitor := web.NewMonitor(j.Name)
 		server, err := web.Listen(web.Options{
@@ -140,12 +140,12 @@ func (a *app) summarize(s *run.Summary) {
 			continue
 		}
 		note := map[string]string{"history": " (history)", "late": " (late, so in no window)", "rejected": " (rejected; _reason says why)"}[t.Kind]
-		if t.Kind == "" && t.Provisional > 0 {
+		if note == "" && t.Provisional > 0 {
 			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
 		}
 		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
 	}
-	if s.Epoch > 1 {
+	if s.Epoch > 1 && s.Tables[0].Kind != run.Elsewhere {
 		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[0].Table+" ORDER BY ALL LIMIT 100"))
 	}
 }

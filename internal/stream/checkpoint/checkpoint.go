@@ -36,6 +36,8 @@ type Checkpoint struct {
 	Sources map[string]*Source `json:"sources"` // by lower-case name
 	Queries []*Query           `json:"queries"`
 	Sinks   map[string]*Sink   `json:"sinks"` // by lower-case catalog.namespace.table
+	// Outbox names, for each sink that is no table, the files of rows that it is owed. They are stored with the checkpoint.
+	Outbox map[string][]string `json:"outbox,omitempty"`
 	// StateFileIn maps data files of the checkpoint table to the file of open windows
 	// that each holds. It only saves reading them to find out.
 	StateFileIn map[string]string `json:"held,omitempty"`
@@ -198,6 +200,9 @@ func (c *Checkpoint) StateFiles() (names []string) {
 			names = append(names, source.Replay)
 		}
 	}
+	for _, files := range c.Outbox {
+		names = append(names, files...)
+	}
 	return names
 }
 
@@ -209,6 +214,17 @@ func (c *Checkpoint) positionFiles() map[string][]byte {
 		maps.Copy(files, source.Position.Files())
 	}
 	return files
+}
+
+// Owe adds files to a sink's outbox.
+func (c *Checkpoint) Owe(sink string, files ...string) {
+	if len(files) == 0 {
+		return
+	}
+	if c.Outbox == nil {
+		c.Outbox = map[string][]string{}
+	}
+	c.Outbox[sink] = append(c.Outbox[sink], files...)
 }
 
 // Clone is a deep copy, but for the positions, which never change.

@@ -8,12 +8,12 @@ import (
 	"slices"
 
 	"serac/internal/stream/checkpoint"
-	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
 // planAccept marks each table that someone has changed as the one to go on from.
-func (j *rewinder) planAccept(ctx context.Context, tables map[string]*job.Sink) (*rewinding, error) {
+func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Sink) (*rewinding, error) {
 	if err := j.refuseAccept(ctx, tables); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -30,10 +31,10 @@ func (a ahead) any() bool { return len(a.epochs) > 0 }
 func (a ahead) last() int64 { return slices.Max(append(slices.Collect(maps.Values(a.epochs)), 0)) }
 
 // findAhead fills in j.ahead, and adds to j.state and tables what the lost checkpoints knew of each table.
-func (j *rewinder) findAhead(ctx context.Context, tables map[string]*job.Sink) error {
+func (j *rewinder) findAhead(ctx context.Context, tables map[string]*iceberg.Sink) error {
 	j.ahead = ahead{epochs: map[string]int64{}}
 	all := maps.Clone(tables)
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if all[s.Key()] != nil || len(s.Writers) == 0 {
 			continue
 		}
@@ -42,7 +43,7 @@ func (j *rewinder) findAhead(ctx context.Context, tables map[string]*job.Sink) e
 		}
 		all[s.Key()] = s
 	}
-	maps.DeleteFunc(all, func(key string, s *job.Sink) bool {
+	maps.DeleteFunc(all, func(key string, s *iceberg.Sink) bool {
 		if state := j.State.Sinks[key]; s.Table == nil || state != nil && state.UUID != "" && state.UUID != s.Table.UUID() {
 			return true
 		}
@@ -70,7 +71,7 @@ func (j *rewinder) findAhead(ctx context.Context, tables map[string]*job.Sink) e
 	return nil
 }
 
-func (j *rewinder) catchUp(key string, s *job.Sink) {
+func (j *rewinder) catchUp(key string, s *iceberg.Sink) {
 	if j.State.Sinks[key] == nil {
 		j.State.Sinks[key] = &checkpoint.Sink{Name: s.Parts()}
 	}
@@ -109,7 +110,7 @@ func (a ahead) explain(j *rewinder) string {
 }
 
 // refuseAccept keeps --accept from doubling rows while a rewind can take just those out.
-func (j *rewinder) refuseAccept(ctx context.Context, tables map[string]*job.Sink) error {
+func (j *rewinder) refuseAccept(ctx context.Context, tables map[string]*iceberg.Sink) error {
 	if !j.ahead.any() {
 		return nil
 	}
@@ -127,7 +128,7 @@ func (j *rewinder) refuseAccept(ctx context.Context, tables map[string]*job.Sink
 }
 
 // numberAfterAhead keeps new records of stdin and HTTP from taking the offsets of those that the tables keep.
-func (j *rewinder) numberAfterAhead(ctx context.Context, r *rewinding, tables map[string]*job.Sink) error {
+func (j *rewinder) numberAfterAhead(ctx context.Context, r *rewinding, tables map[string]*iceberg.Sink) error {
 	for _, s := range j.Streams {
 		if s.Traits.Replayable {
 			continue
@@ -146,7 +147,7 @@ func (j *rewinder) numberAfterAhead(ctx context.Context, r *rewinding, tables ma
 
 // checkLostFiles stands in for the list of files that the lost checkpoints had: the
 // source must still give every row that its history would lose.
-func (j *rewinder) checkLostFiles(ctx context.Context, r *rewinding, s *job.Stream, tables map[string]*job.Sink) error {
+func (j *rewinder) checkLostFiles(ctx context.Context, r *rewinding, s *job.Stream, tables map[string]*iceberg.Sink) error {
 	if s.History == nil {
 		r.plan = append(r.plan, "  source "+s.Name+": the list of the files read since is lost too; make sure that all of them are still there")
 		return nil

@@ -11,6 +11,7 @@ import (
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/erase"
 	"serac/internal/table/tableio"
 )
@@ -43,14 +44,14 @@ type Receipt struct {
 type erasing struct {
 	*job.Job
 	Erasure
-	Receipt
+	receipt Receipt
 	names   []string // that the condition reads
 	targets []*erasedTable
 	due     bool
 }
 
 type erasedTable struct {
-	*job.Sink
+	*iceberg.Sink
 	key, condition string
 	rows           int64
 }
@@ -72,7 +73,7 @@ func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Rec
 			return false, err
 		}
 		if e.due && !confirmed {
-			if err := confirm(e.Plan, isRunning(j)); err != nil {
+			if err := confirm(e.receipt.Plan, isRunning(j)); err != nil {
 				return false, err
 			}
 			confirmed = true
@@ -83,7 +84,7 @@ func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Rec
 		if err != nil {
 			return nil, err
 		}
-		return &e.Receipt, nil
+		return &e.receipt, nil
 	}
 	if err := e.commitErasure(ctx); err != nil {
 		return nil, err
@@ -91,39 +92,40 @@ func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Rec
 	if err := scrub(ctx, j); err != nil {
 		return nil, err
 	}
-	return &e.Receipt, e.verify(ctx)
+	return &e.receipt, e.verify(ctx)
 }
 
 func (e *erasing) plan(ctx context.Context) error {
 	if e.Last == nil {
 		return job.Refuse("job %s has not run in this warehouse", e.Name)
 	}
-	e.Receipt, e.targets, e.due = Receipt{}, nil, false
+	e.receipt, e.targets, e.due = Receipt{}, nil, false
 	var invalid error
 	judged := false
 	for _, key := range slices.Sorted(maps.Keys(e.State.Sinks)) {
-		s, _, err := e.StoredSink(e.State.Sinks[key])
+		s, err := e.StoredTable(e.State.Sinks[key])
 		if err == nil {
 			err = s.Reload(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		if s.State = e.State.Sinks[key]; s.Table == nil {
+		if s.Table == nil {
 			continue
 		}
 		target := &erasedTable{Sink: s, key: key, condition: e.Where.String()}
 		if raw, reason, rejected := rejectedColumns(s); rejected {
 			if e.Containing == "" {
-				e.Beyond = append(e.Beyond, s.String()+" holds rejected records as bytes; add --containing TEXT to search them")
+				e.beyond(s.String() + " holds rejected records as bytes; add --containing TEXT to search them")
 				continue
 			}
 			target.condition = fmt.Sprintf("regexp_matches(hex(%s), '^(..)*%X') OR contains(%s, %s)", raw, e.Containing, reason, duck.Literal(e.Containing))
 		} else if err := e.judges(ctx, tableio.StandIn(s.Table.Schema(), 0, false)); err != nil {
-			invalid, e.Beyond = err, append(e.Beyond, s.String()+" lacks the condition's columns, so its rows and history stay")
+			invalid = err
+			e.beyond(s.String() + " lacks the condition's columns, so its rows and history stay")
 			continue
 		} else if name := e.shadowed(s); name != "" {
-			e.Beyond = append(e.Beyond, fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
+			e.beyond(fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
 			continue
 		} else {
 			judged = true
@@ -153,12 +155,12 @@ func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	if len(outlook.Refs) > 0 {
 		line += "; " + strings.Join(outlook.Refs, ", ") + " will move to a copy without the rows"
 	}
-	e.Plan = append(e.Plan, line)
+	e.say(line)
 	for _, path := range outlook.Adopted {
-		e.Beyond = append(e.Beyond, path+" has a match, and is outside the table's folder")
+		e.beyond(path + " has a match, and is outside the table's folder")
 	}
 	if len(outlook.DroppedColumns) > 0 {
-		e.Beyond = append(e.Beyond, fmt.Sprintf("older files of %s still have its dropped columns %s", t, strings.Join(outlook.DroppedColumns, ", ")))
+		e.beyond(fmt.Sprintf("older files of %s still have its dropped columns %s", t, strings.Join(outlook.DroppedColumns, ", ")))
 	}
 	return nil
 }
@@ -169,34 +171,39 @@ func (e *erasing) planState(ctx context.Context) error {
 			return job.Refuse("source %s has records waiting to be replayed after a rewind; run the job first", s.Name)
 		}
 		if s.Traits.Replayable {
-			e.Beyond = append(e.Beyond, fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
+			e.beyond(fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
 		}
 	}
 	for _, q := range e.Queries {
-		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) && slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.Sink == q.Writer.Sink }) {
-			e.Beyond = append(e.Beyond, fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; erase by the source's own columns first", q.Writer.Sink))
+		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) && slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return q.Writer.Sink == t.Sink }) {
+			e.beyond(fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; erase by the source's own columns first", q.Writer.Sink))
 		}
 		switch {
 		case !q.Windowed() || e.rebuilds(ctx, q):
 		case e.judgesState(ctx, q):
 			e.due = true // with no history, only the state can say
 		default:
-			e.Beyond = append(e.Beyond, fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.Writer.Sink))
+			e.beyond(fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.Writer.Sink))
 		}
 	}
-	e.Beyond = append(e.Beyond, "backups, copies, and the old versions that a versioned bucket keeps")
+	for _, s := range e.Sinks {
+		if _, table := s.(*iceberg.Sink); !table {
+			e.beyond("what has gone to " + s.String() + ", which is no table")
+		}
+	}
+	e.beyond("backups, copies, and the old versions that a versioned bucket keeps")
 	if !e.due {
-		e.Plan = []string{fmt.Sprintf("No row that job %s has stored matches; nothing is changed.", e.Name)}
+		e.receipt.Plan = []string{fmt.Sprintf("No row that job %s has stored matches; nothing is changed.", e.Name)}
 	} else {
-		e.Plan = slices.Insert(e.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, and no rewind can go back before it.", e.Name))
-		e.Plan = append(e.Plan, "  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
+		e.receipt.Plan = slices.Insert(e.receipt.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, and no rewind can go back before it.", e.Name))
+		e.say("  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
 		if e.partlyFolded() {
-			e.Plan = append(e.Plan, "  Late rows are folded in first.")
+			e.say("  Late rows are folded in first.")
 		}
 	}
-	e.Plan = append(e.Plan, "Beyond its reach:")
-	for _, line := range e.Beyond {
-		e.Plan = append(e.Plan, "  "+line)
+	e.say("Beyond its reach:")
+	for _, line := range e.receipt.Beyond {
+		e.say("  " + line)
 	}
 	return nil
 }
@@ -207,3 +214,6 @@ func (e *erasing) partlyFolded() bool {
 		return s.State.Unfolded > 0 && s.State.Unfolded < s.State.Late && s.History != nil
 	})
 }
+
+func (e *erasing) say(line string)    { e.receipt.Plan = append(e.receipt.Plan, line) }
+func (e *erasing) beyond(line string) { e.receipt.Beyond = append(e.receipt.Beyond, line) }

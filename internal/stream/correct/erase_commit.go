@@ -9,6 +9,7 @@ import (
 
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/erase"
 	"serac/internal/table/tableio"
 )
@@ -38,10 +39,12 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 		if err := e.Retry(ctx, "erase from "+t.String(), func(ctx context.Context) error { return e.cleanTable(ctx, t) }); err != nil {
 			return err
 		}
-		if e.State.Scrub = append(e.State.Scrub, t.key); e.FindSink(t.TableName) == nil {
-			e.Sinks = append(e.Sinks, t.Sink) // the job file no longer writes it
+		e.State.Scrub = append(e.State.Scrub, t.key)
+		if !slices.Contains(e.Tables, t.Sink) {
+			e.Include(t.Sink) // the job file no longer writes it
 		}
 	}
+	e.State.Outbox = nil // it is text, which the condition cannot test
 	e.State.Operation, e.State.Erased, e.State.Scrubbing = "erase", e.Epoch()+1, true
 	return e.Commit(ctx, job.RenewOpen)
 }
@@ -51,10 +54,10 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 func (e *erasing) separateProvisional(ctx context.Context) error {
 	mixed := false
 	for _, q := range e.Queries {
-		s := q.Writer.Sink
-		if s.State.Provisional == nil {
+		if q.Into == nil || q.Into.Sink.State.Provisional == nil {
 			continue
 		}
+		s := q.Into.Sink
 		if err := e.Retry(ctx, "read "+s.String(), func(ctx context.Context) error {
 			files, err := checkpoint.Locate(ctx, s.Table, *s.State.Provisional)
 			mixed = mixed || files == nil
@@ -119,7 +122,7 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 	for _, file := range change.Remove {
 		pending.Remove = append(pending.Remove, file.Path())
 	}
-	if pending.Add, err = job.Encode(table, change.Add); err != nil {
+	if pending.Add, err = iceberg.Encode(table, change.Add); err != nil {
 		return err
 	}
 	t.Erasure, t.rows = pending, max(t.rows, rows)
@@ -177,7 +180,8 @@ func (e *erasing) verify(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		if e.Tables = append(e.Tables, Erased{t.String(), t.rows, reading.Files, reading.Matches}); reading.Matches > 0 {
+		e.receipt.Tables = append(e.receipt.Tables, Erased{t.String(), t.rows, reading.Files, reading.Matches})
+		if reading.Matches > 0 {
 			left = append(left, t.String())
 		}
 	}

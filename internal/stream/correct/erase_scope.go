@@ -12,6 +12,7 @@ import (
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -49,13 +50,13 @@ func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
 }
 
 // shadowed names a sink's count or sum that bears the name of a source's column in the condition, or is "".
-func (e *erasing) shadowed(s *job.Sink) string {
-	for _, w := range s.Writers {
+func (e *erasing) shadowed(s *iceberg.Sink) string {
+	for _, q := range e.QueriesInto(s) {
 		for _, field := range s.Table.Schema().Fields() {
 			name := strings.ToLower(field.Name)
-			if w.Query != nil && slices.Contains(e.names, name) &&
-				slices.ContainsFunc(w.Query.Measures, func(i int) bool { return w.Field(i) == lake.FieldID(field) }) &&
-				slices.ContainsFunc(w.Streams, func(read *job.Stream) bool { return read.State.Columns[name] != "" }) {
+			if slices.Contains(e.names, name) &&
+				slices.ContainsFunc(q.Measures, func(i int) bool { return q.Into.Field(i) == lake.FieldID(field) }) &&
+				slices.ContainsFunc(q.Sources, func(read *job.Stream) bool { return read.State.Columns[name] != "" }) {
 				return field.Name
 			}
 		}
@@ -103,7 +104,7 @@ func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
 
 // rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
 // What wrote the table decides, since any other may have columns of those names.
-func rejectedColumns(s *job.Sink) (raw, reason string, rejected bool) {
+func rejectedColumns(s *iceberg.Sink) (raw, reason string, rejected bool) {
 	column := func(name string, id int) string {
 		if field, ok := s.Table.Column(id); ok {
 			return duck.Ident(field.Name)

@@ -10,7 +10,6 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
 	"serac/internal/stream/window"
-	"serac/internal/table/tableio"
 )
 
 // Folded is what a fold did to one sink.
@@ -74,17 +73,17 @@ func Foldable(j *job.Job, queries []*job.Query) error {
 }
 
 func Unfoldable(j *job.Job, q *job.Query) string {
-	if !q.Windowed() {
+	if !q.Windowed() || q.Into == nil {
 		return ""
 	}
-	sink := q.Writer.Sink
+	sink := q.Into.Sink
 	if len(sink.Writers) > 1 || sink.Table != nil && len(checkpoint.OtherJobs(sink.Table, j.Name)) > 0 {
 		return "this query is not the table's only writer; give it a table of its own"
 	}
 	if reason := q.Unfoldable(); reason != "" {
 		return reason
 	}
-	if !j.StoresUnchanged(q.Writer, q.Bound()) {
+	if !q.Into.StoresUnchanged(q.Bound()) {
 		return "the table does not store " + q.Columns[q.Bound()].Name + " in its own type; declare that column with the event time's type"
 	}
 	for _, s := range q.Sources {
@@ -112,6 +111,10 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	// right by itself, and the rows stay unfolded for the rest.
 	var refusal error
 	for _, q := range queries {
+		if q.Into == nil {
+			j.Log(NotFolded(q))
+			continue
+		}
 		result, err := foldQuery(ctx, j, q)
 		if r := (*job.Refusal)(nil); errors.As(err, &r) {
 			refusal = job.Refuse("late rows cannot be folded into %s: %s", q.Writer.Sink, r.Reason)
@@ -137,7 +140,7 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 func LoadHistories(ctx context.Context, j *job.Job) error {
 	for _, s := range j.Streams {
 		if s.Counted = map[int64]bool{}; s.History != nil {
-			if err := j.Retry(ctx, "read "+s.History.Sink.String(), func(ctx context.Context) error { return j.EnsureTable(ctx, s.History.Sink) }); err != nil {
+			if err := j.Retry(ctx, "read "+s.History.Sink.String(), s.History.Sink.Ensure); err != nil {
 				return err
 			}
 		}
@@ -146,14 +149,14 @@ func LoadHistories(ctx context.Context, j *job.Job) error {
 }
 
 func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
-	sink := q.Writer.Sink
+	sink := q.Into.Sink
 	result := Folded{Sink: sink.String()}
 	var correction window.Correction
 	err := j.Retry(ctx, "fold into "+sink.String(), func(ctx context.Context) (err error) {
-		if err := j.EnsureTable(ctx, sink); err != nil {
+		if err := sink.Ensure(ctx); err != nil {
 			return err
 		}
-		if err := j.NoteForeign(ctx, sink, sink.State); err != nil {
+		if err := sink.NoteForeign(ctx, j.Conn); err != nil {
 			return err
 		}
 		p := NewPast(j, q.Sources, nil)
@@ -164,23 +167,23 @@ func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
 	if err != nil || len(correction.Ranges) == 0 {
 		return result, err
 	}
-	replaced := checkpoint.Rows{Field: q.Writer.Field(correction.Column), Ranges: correction.Ranges}
-	files, err := j.Flush(ctx, sink, "")
-	if err != nil {
+	replaced := checkpoint.Rows{Field: q.Into.Field(correction.Column), Ranges: correction.Ranges}
+	result.Windows, result.Added = correction.Windows, q.Writer.Rows()
+	if err := j.Flush(ctx, sink); err != nil {
 		return result, err
 	}
 	sink.Remove = append(sink.Remove, replaced)
-	result.Windows, result.Added = correction.Windows, tableio.RowsIn(files)
 	if j.State.HasProvisional() {
-		added, err := j.RedoProvisional(ctx, sink, &replaced)
-		if result.Added += added; err != nil {
+		added, err := j.RedoProvisional(ctx, sink, replaced.Ranges)
+		result.Added += added
+		if err != nil {
 			return result, err
 		}
 	}
 	return result, j.Retry(ctx, "read "+sink.String(), func(ctx context.Context) (err error) {
 		condition, err := checkpoint.Condition(sink.Table, replaced)
 		if err == nil {
-			result.Removed, err = j.CountRows(ctx, sink.Table, condition)
+			result.Removed, err = countRows(ctx, j.Conn, sink.Table, condition)
 		}
 		return err
 	})
@@ -188,11 +191,16 @@ func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
 
 // mayReplace refuses a correction that would take someone else's rows.
 func mayReplace(q *job.Query, c window.Correction) error {
-	for _, theirs := range q.Writer.Sink.State.ForeignBounds {
+	for _, theirs := range q.Into.Sink.State.ForeignBounds {
 		if i := slices.IndexFunc(c.Ranges, func(r eventtime.Range) bool { return r.From < theirs.To && theirs.From < r.To }); i >= 0 {
 			return job.Refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. Give the query a table of its own",
 				q.Columns[c.Column].Name, q.Sources[0].FormatTime(max(theirs.From, c.Ranges[i].From)))
 		}
 	}
 	return nil
+}
+
+// NotFolded says why a fold passes over a query whose sink is no table.
+func NotFolded(q *job.Query) string {
+	return fmt.Sprintf("late rows are not folded into %s, which is no table, and so has no rows to replace", q.Writer.Sink)
 }

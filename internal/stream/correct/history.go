@@ -13,6 +13,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -28,7 +29,7 @@ type records struct {
 }
 
 // writtenBy gives a writer's rows under its own names and types.
-func writtenBy(w *job.Writer) (records, error) {
+func writtenBy(w *iceberg.Writer) (records, error) {
 	r := records{table: w.Sink.Table}
 	for i, column := range w.Columns {
 		value := "NULL" // a column that the job has not written yet
@@ -122,7 +123,7 @@ type Answer struct {
 }
 
 // Ask runs a query on "stored": the rows of a writer's table that meet a condition, under the writer's names.
-func Ask(ctx context.Context, j *job.Job, w *job.Writer, condition, sql string) (answers []Answer, err error) {
+func Ask(ctx context.Context, j *job.Job, w *iceberg.Writer, condition, sql string) (answers []Answer, err error) {
 	written, err := writtenBy(w)
 	if err != nil {
 		return nil, err
@@ -154,4 +155,16 @@ func (h *history) countDays(ctx context.Context, s *job.Stream, sql string) (map
 		days[day], _ = strconv.ParseInt(row[1], 10, 64)
 	}
 	return days, err
+}
+
+// countRows is how many of a table's rows meet a condition.
+func countRows(ctx context.Context, conn *duck.Conn, table *lake.Table, condition string) (int64, error) {
+	where := " WHERE (" + condition + "\n)"
+	filters := tableio.Filters(ctx, conn, "SELECT 1 FROM ("+tableio.StandIn(table.Schema(), 0, false)+")"+where, table.Schema())
+	relation, err := tableio.Scan(ctx, conn, table, tableio.ScanOptions{Filter: filters[0]})
+	if err != nil {
+		return 0, err
+	}
+	defer relation.Close()
+	return conn.Int(ctx, "SELECT count(*) FROM ("+relation.SQL+")"+where)
 }

@@ -16,6 +16,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -27,13 +28,13 @@ import (
 type replayPlan struct {
 	name   string
 	then   *checkpoint.Source
-	tables map[string]*job.Sink
+	tables map[string]*iceberg.Sink
 	rows   int64
 	last   int64 // the highest offset among them
 }
 
 // planReplay checks that every record since then is still held.
-func (j *rewinder) planReplay(ctx context.Context, name string, then *checkpoint.Source, tables map[string]*job.Sink) (replayPlan, error) {
+func (j *rewinder) planReplay(ctx context.Context, name string, then *checkpoint.Source, tables map[string]*iceberg.Sink) (replayPlan, error) {
 	plan, waiting, err := j.countRecords(ctx, replayPlan{name: name, then: then, tables: tables})
 	now := j.State.Sources[name]
 	want, mend := now.Read()+waiting-then.Read(), "its history or rejected table has lost rows"

@@ -17,6 +17,7 @@ import (
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -101,14 +102,15 @@ func (j *rewinder) prepareRewind(ctx context.Context, target Target, finish bool
 		return nil, err
 	}
 	j.State = j.Last.Clone()
-	tables := map[string]*job.Sink{}
+	tables := map[string]*iceberg.Sink{}
 	for key, state := range j.State.Sinks {
-		s, _, err := j.StoredSink(state)
+		s, err := j.StoredTable(state)
 		if err != nil {
 			return nil, err
 		}
-		if tables[key] = s; finish && state.Pending != nil {
-			err = j.PublishTo(ctx, s, state)
+		tables[key] = s
+		if finish && state.Pending != nil {
+			err = j.Retry(ctx, "commit to "+s.String(), func(ctx context.Context) error { return s.Publish(ctx, j.Conn) })
 		}
 		if stop := (*checkpoint.Stop)(nil); err != nil && !errors.As(err, &stop) {
 			return nil, err
@@ -139,7 +141,7 @@ func (j *rewinder) prepareRewind(ctx context.Context, target Target, finish bool
 }
 
 // findEpoch reads the checkpoint to go back to. That of epoch 0 is empty, and has no snapshot.
-func (j *rewinder) findEpoch(ctx context.Context, target Target, tables map[string]*job.Sink, finished bool) (*checkpoint.Checkpoint, *lake.Snapshot, error) {
+func (j *rewinder) findEpoch(ctx context.Context, target Target, tables map[string]*iceberg.Sink, finished bool) (*checkpoint.Checkpoint, *lake.Snapshot, error) {
 	epochs := j.RewindableEpochs(max(j.Last.Erased, j.ahead.erased))
 	for _, snapshot := range epochs {
 		epoch := checkpoint.EpochOf(snapshot, j.Name)
@@ -184,7 +186,7 @@ func (j *rewinder) unchanged(c *checkpoint.Checkpoint, key string, table *lake.T
 }
 
 // allHold tells whether each table's main has everything that the job wrote up to a checkpoint.
-func (j *rewinder) allHold(c *checkpoint.Checkpoint, tables map[string]*job.Sink, finished bool) bool {
+func (j *rewinder) allHold(c *checkpoint.Checkpoint, tables map[string]*iceberg.Sink, finished bool) bool {
 	for key, s := range tables {
 		epoch := writtenIn(c, key)
 		if epoch == 0 || j.unchanged(c, key, s.Table) {
@@ -204,12 +206,15 @@ func (j *rewinder) allHold(c *checkpoint.Checkpoint, tables map[string]*job.Sink
 	return true
 }
 
-func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapshot *lake.Snapshot, tables map[string]*job.Sink) (*rewinding, error) {
+func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapshot *lake.Snapshot, tables map[string]*iceberg.Sink) (*rewinding, error) {
 	if to.Epoch == j.Last.Epoch && !j.ahead.any() && j.allHold(to, tables, false) {
 		return &rewinding{plan: []string{fmt.Sprintf("Every table holds epoch %d, the last one of job %s; there is nothing to take back.", to.Epoch, j.Name)}}, nil
 	}
 	r := &rewinding{next: to.Clone(), snapshot: snapshot}
 	r.next.Sinks, r.next.Sources = map[string]*checkpoint.Sink{}, map[string]*checkpoint.Source{}
+	if to.Epoch < j.Last.Epoch { // its rows were delivered then
+		r.next.Outbox = nil
+	}
 	goal := "its start"
 	if snapshot != nil {
 		goal = fmt.Sprintf("epoch %d, committed at %s", to.Epoch, snapshot.Time.In(j.Session.Zone()).Format(time.RFC3339))
@@ -243,7 +248,7 @@ func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, sn
 }
 
 // rewindSink plans one table's state after going back to a checkpoint.
-func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *job.Sink) (state *checkpoint.Sink, note string, err error) {
+func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *iceberg.Sink) (state *checkpoint.Sink, note string, err error) {
 	now, epoch := j.State.Sinks[key], writtenIn(to, key)
 	state = &checkpoint.Sink{Name: now.Name}
 	if epoch > 0 {
@@ -300,7 +305,7 @@ func totalRows(snapshot *lake.Snapshot) string {
 }
 
 // rewindSource makes sure that the records since the target can be had again.
-func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, tables map[string]*job.Sink) error {
+func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, tables map[string]*iceberg.Sink) error {
 	now, then := j.State.Sources[name], r.next.Sources[name]
 	if then == nil {
 		then = &checkpoint.Source{Identity: now.Identity, Start: now.Start, Position: now.Start, Partitions: map[string]*eventtime.Partition{}}
@@ -360,7 +365,7 @@ func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {
 	if err := j.CommitCheckpoint(ctx, r.next.Clone()); err != nil {
 		return err
 	}
-	return j.Publish(ctx, false)
+	return j.Publish(ctx)
 }
 
 // ParseTime reads a time that a user typed. One without an offset is in the job's zone.

@@ -18,7 +18,7 @@ func scrub(ctx context.Context, j *job.Job) error {
 		return nil
 	}
 	for _, key := range j.State.Scrub {
-		s, _, err := j.StoredSink(j.State.Sinks[key])
+		s, err := j.StoredTable(j.State.Sinks[key])
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func TestRewindTakesTheTablesBackToARestoredCheckpoint(t *testing.T) {
 				var restore func()
 				feed := func(lines ...string) {
 					w.append("in.jsonl", lines...)
-					w.run(attempt{Options: job.Options{Stdin: strings.NewReader(strings.Join(lines, "\n"))}, RunOptions: run.RunOptions{
+					w.run(attempt{Options: job.Options{Stdin: strings.NewReader(strings.Join(lines, "\n"))}, RunOptions: run.Options{
 						Progress: func(run.Progress) {
 							if restore == nil {
 								restore = w.backUpCheckpoints()

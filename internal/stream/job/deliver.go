@@ -13,6 +13,7 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
 )
 
 // A statement costs DuckDB as much as thousands of rows, so small batches are
@@ -31,7 +32,7 @@ type delivery struct {
 
 // gathered is a stream's small batches that wait to be delivered.
 type gathered struct {
-	retained
+	sink.Retained
 	origins []string
 	counts  checkpoint.Counts
 	bytes   int64
@@ -52,7 +53,7 @@ func (j *Job) deliverOrGather(ctx context.Context, s *Stream, d delivery) error 
 	for i := range s.judged.origins {
 		s.judged.origins[i] = int32(len(g.origins))
 	}
-	g.add(d.rows)
+	g.Add(d.rows)
 	g.counts, g.bytes = g.counts.Plus(d.counts), g.bytes+size
 	if g.bytes < enough {
 		return nil
@@ -63,17 +64,17 @@ func (j *Job) deliverOrGather(ctx context.Context, s *Stream, d delivery) error 
 func (j *Job) deliverGathered(ctx context.Context, streams ...*Stream) error {
 	for _, s := range streams {
 		g := &s.gathered
-		if len(g.batches) == 0 {
+		if len(g.Batches) == 0 {
 			continue
 		}
-		rows, err := concatenate(g.batches)
+		rows, err := concatenate(g.Batches)
 		if err != nil {
 			return err
 		}
 		if err := j.deliver(ctx, s, delivery{rows, g.origins, g.counts}); err != nil {
 			return err
 		}
-		g.reset()
+		g.Reset()
 		g.origins, g.counts, g.bytes = nil, checkpoint.Counts{}, 0
 	}
 	return nil
@@ -111,19 +112,19 @@ func (j *Job) deliver(ctx context.Context, s *Stream, d delivery) error {
 	place, width := ", "+d.origin()+", serac_offset", rowWidth(d.rows.Columns()[:s.Config.Columns.NumFields()]...)
 	if s.History != nil {
 		sql := s.BatchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
-		if err := s.History.stageBatch(ctx, sql, width); err != nil {
+		if err := s.History.StageBatch(ctx, sql, width); err != nil {
 			return err
 		}
 	}
 	if d.counts.Late > 0 {
-		if err := s.Late.stageBatch(ctx, s.BatchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
+		if err := s.Late.StageBatch(ctx, s.BatchSQL(", serac_missed"+place, "=", eventtime.Late), width); err != nil {
 			return err
 		}
 	}
 	for _, q := range j.Readers(s) {
 		q.width = width
-		if q.retains {
-			q.Writer.retain(d.rows, d.counts.OnTime+d.counts.Late, width)
+		if q.Writer.Picks != nil {
+			q.Writer.Retain(d.rows, d.counts.OnTime+d.counts.Late, width)
 		} else if err := q.Feed(ctx, s.View(), q.emitBatch); err != nil {
 			return q.Failed(err)
 		}

@@ -20,7 +20,7 @@ func TestEarlyResultsEqualBatchAfterEachEpoch(t *testing.T) {
 	w := newWorld(t, earlyFire+s.sql())
 	w.append("events.jsonl", jsonLines(events[:60])...)
 	seen, checked := int64(1), 0
-	w.run(attempt{Options: job.Options{BatchBytes: 500, EpochBatches: 1}, RunOptions: run.RunOptions{KeepOpen: true, Progress: func(p run.Progress) {
+	w.run(attempt{Options: job.Options{BatchBytes: 500, EpochBatches: 1}, RunOptions: run.Options{KeepOpen: true, Progress: func(p run.Progress) {
 		if p.Epoch > seen {
 			seen, checked, w.note = p.Epoch, checked+1, fmt.Sprint("at epoch ", p.Epoch)
 			s.verify(w, events[:p.Counts.Read()])
@@ -36,7 +36,7 @@ func TestEarlyResultsEqualBatchAfterEachEpoch(t *testing.T) {
 
 	w.sql = s.sql()
 	w.append("events.jsonl", jsonLines(events[60:])...)
-	w.run(attempt{RunOptions: run.RunOptions{KeepOpen: true}})
+	w.run(attempt{RunOptions: run.Options{KeepOpen: true}})
 	require.False(t, w.status().Provisional)
 	w.run(attempt{})
 	s.verify(w, events)
@@ -46,7 +46,7 @@ func TestEraseRenewsEarlyResults(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, earlyFire+erasable)
 	w.append("in.jsonl", append(ones(1, 11), secret(12)...)...)
-	summary := w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.RunOptions{KeepOpen: true}})
+	summary := w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.Options{KeepOpen: true}})
 	require.Equal(t, run.Written{Table: "db.sink", Rows: 2, Provisional: 1}, summary.Tables[0])
 	_, err := w.erase(attempt{}, "k = '"+marker+"'")
 	require.NoError(t, err)

@@ -60,7 +60,7 @@ func TestALateRowJoinsSessions(t *testing.T) {
 	w.fold(attempt{})
 	require.Equal(t, []string{"0,14,3", "100,113,3"}, w.rows("db.sink", totals))
 	w.append("in.jsonl", ones(110)...)
-	w.run(attempt{RunOptions: run.RunOptions{KeepOpen: true}})
+	w.run(attempt{RunOptions: run.Options{KeepOpen: true}})
 	require.Equal(t, []string{"0,14,3"}, w.rows("db.sink", totals))
 	w.feed(200)
 	require.Equal(t, []string{"0,14,3", "100,115,4", "200,205,1"}, w.rows("db.sink", totals))

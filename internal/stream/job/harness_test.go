@@ -43,10 +43,12 @@ func (w *world) append(name string, lines ...string) {
 	require.NoError(w.t, f.Close())
 }
 
+type RunOptions = run.Options
+
 // attempt is one process's life.
 type attempt struct {
 	job.Options
-	run.RunOptions
+	RunOptions
 	hook lake.Hook
 }
 

@@ -37,10 +37,6 @@ func declaresSource(statement syntax.Statement, name syntax.Name) bool {
 	return ok && isSource(table) && strings.EqualFold(table.Name.String(), name.String())
 }
 
-func isSource(table *syntax.CreateTable) bool {
-	return slices.ContainsFunc(table.Options, func(o syntax.Option) bool { return strings.EqualFold(o.Key, "connector") })
-}
-
 // hinted is a source's definition with the options of some of the hints on it.
 func (j *Job) hinted(st *syntax.CreateTable, counts func(syntax.Hint) bool) *syntax.CreateTable {
 	table := *st

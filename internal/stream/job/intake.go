@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"serac/internal/input/source"
+	"serac/internal/stream/sink"
 )
 
 const (
@@ -239,9 +240,9 @@ func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, 
 			return nil, err
 		}
 	}
-	for _, out := range r.Sinks {
-		if slices.ContainsFunc(out.Writers, func(w *Writer) bool { return w.bytes >= stagedBytes }) {
-			if err := r.flushFull(ctx, out); err != nil {
+	for _, w := range r.writers {
+		if w.Bytes() >= stagedBytes {
+			if err := r.flushFull(ctx, w.Sink); err != nil {
 				return nil, err
 			}
 		}
@@ -250,11 +251,11 @@ func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, 
 }
 
 // flushFull writes on every core, since reading soon waits for so large a write.
-func (r *Intake) flushFull(ctx context.Context, s *Sink) error {
+func (r *Intake) flushFull(ctx context.Context, s sink.Sink) error {
 	if err := r.LeaveCores(ctx, 0); err != nil {
 		return err
 	}
-	if _, err := r.Flush(ctx, s, ""); err != nil {
+	if err := r.Flush(ctx, s); err != nil {
 		return err
 	}
 	return r.LeaveCores(ctx, 1)

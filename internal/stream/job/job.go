@@ -1,6 +1,7 @@
-// Package job turns a job file into a running stream: it reads sources, judges
-// their rows, feeds the queries, and commits each epoch. One goroutine owns a
-// job's state. It knows nothing of flags or terminals.
+// Package job is a job file, planned, and its state. It takes in the sources' rows,
+// judges them, feeds the queries, commits epochs and recovers from the last. One
+// goroutine owns that state. It knows nothing of flags or terminals, nor of when to do
+// what: packages run, correct and control drive it.
 package job
 
 import (
@@ -15,6 +16,8 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/upkeep"
 	"serac/internal/stream/window"
 	"serac/internal/table/lake"
@@ -45,36 +48,38 @@ type Options struct {
 
 // Job is a checked and planned job file. Loading it writes nothing.
 type Job struct {
-	Name string
+	Options
+	// Host has its name, session, checkpoint store and last checkpoint.
+	sink.Host
 	// Statements are those that it was loaded from.
 	Statements []syntax.Statement
 
-	Options
-	Session  *session.Session
-	Conn     *duck.Conn
-	compiler *window.Compiler
-	Store    *checkpoint.Store
+	Streams []*Stream
+	Queries []*Query
+	// Sinks includes those that are declared and not written. Tables are the Iceberg ones among them.
+	Sinks  []sink.Sink
+	Tables []*iceberg.Sink
+	// Warnings are of clauses that have no effect.
+	Warnings []string
 
-	Streams    []*Stream
-	views      map[string]resolved
-	lookups    []*lookup
-	Queries    []*Query
-	Sinks      []*Sink // with the tables that are declared and not written
-	writers    int
-	namespaces []namespace
-	hints      []syntax.Hint // that give a source options
-	Warnings   []string      // of clauses that have no effect
-
-	// Last is the newest committed checkpoint, or nil. state is the next, as it grows.
-	Last, State *checkpoint.Checkpoint
+	// State is the draft of the next checkpoint, as it grows.
+	State *checkpoint.Checkpoint
 	// LostEpoch is the last epoch that the tables hold and the checkpoints have lost, or 0. New ones come after it.
 	LostEpoch int64
-	// patient has the job wait out an outage of any length.
-	patient bool
 	// ForFlink lets a command go on with a job that has been handed over.
 	ForFlink bool
-	// onWait, if set, is told what the job waits to do, and "" when it could.
+	// OnWait, if set, is told what the job waits to do, and "" when it could.
 	OnWait func(what string)
+
+	compiler   *window.Compiler
+	views      map[string]resolved
+	lookups    []*lookup
+	connected  map[string]sink.Sink // those with a 'connector', by lower-case name
+	selected   sink.Sink            // of the queries that name none
+	writers    []writer
+	namespaces []namespace
+	hints      []syntax.Hint // that give a source options
+	patient    bool          // it waits out an outage of any length
 }
 
 type namespace struct {
@@ -94,7 +99,10 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	if opts.Log == nil {
 		opts.Log = func(string) {}
 	}
-	j := &Job{Statements: statements, Options: opts, Session: s, Conn: s.Duck(), views: map[string]resolved{}}
+	j := &Job{
+		Options: opts, Host: sink.Host{Session: s, Conn: s.Duck(), Warn: opts.Log}, Statements: statements,
+		views: map[string]resolved{}, connected: map[string]sink.Sink{},
+	}
 	if err := j.settle(ctx, statements); err != nil {
 		return nil, err
 	}
@@ -148,7 +156,7 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 		}
 	}
 	j.compiler = &window.Compiler{Conn: j.Conn, Zone: j.Session.Zone(), Tables: map[string]window.Table{}, General: j.General}
-	return j.Conn.Exec(ctx, attachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.Path)))
+	return j.Conn.Exec(ctx, sink.AttachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.Path)))
 }
 
 func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
@@ -172,11 +180,11 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 		if isSource(st) {
 			return j.addStream(ctx, st)
 		}
-		return j.addTable(ctx, st)
+		return j.addCreate(ctx, st)
 	case *syntax.Insert:
 		return j.addInsert(ctx, st)
 	case *syntax.Select:
-		return syntax.Errorf(st.Pos, "a job's results go to a table; put CREATE TABLE db.name AS or INSERT INTO db.name before this query")
+		return j.addSelect(ctx, st)
 	}
 	handled, err := j.Session.Apply(ctx, statement)
 	if err == nil && !handled {
@@ -198,19 +206,14 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 			return syntax.Errorf(s.Statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; add a query on it, or set 'history.table'", s.Name)
 		}
 	}
-	var catalog *lake.Catalog
-	if len(j.Queries) > 0 {
-		catalog = j.Queries[0].Writer.Sink.Catalog
-	} else {
-		catalog = j.Streams[0].History.Sink.Catalog
-	}
+	catalog := j.ownCatalog()
 	j.Store = checkpoint.Open(catalog, j.Name, filepath.Join(j.Conn.DB().TempDir(), "checkpoint"))
 	for _, s := range j.Streams {
 		if err := j.addQuarantine(ctx, s, catalog); err != nil {
 			return err
 		}
 	}
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if s.Catalog == catalog && strings.EqualFold(s.Ident.String(), j.Store.Ident().String()) {
 			return syntax.Errorf(s.Pos, "%s holds the job's checkpoints; choose another name", s)
 		}
@@ -232,3 +235,14 @@ func (j *Job) Readers(s *Stream) (queries []*Query) {
 
 // FoldInterval is how often a run folds, or 0.
 func (j *Job) FoldInterval() time.Duration { return j.Session.Duration(session.FoldInterval) }
+
+// ownCatalog is that of the first query's table, or else of the first history table, or else the session's.
+func (j *Job) ownCatalog() *lake.Catalog {
+	for _, w := range j.writers {
+		if table := iceberg.Of(w.Writer); table != nil {
+			return table.Sink.Catalog
+		}
+	}
+	catalog, _ := j.Session.ResolveNamespace(syntax.Name{Parts: checkpoint.Namespace(j.Name)})
+	return catalog
+}

@@ -219,7 +219,7 @@ func (j *Job) reject(ctx context.Context, s *Stream, rejected []Rejection) error
 	defer batch.Release()
 	relation := j.Conn.DB().Register(RejectedSchema, batch)
 	defer relation.Close()
-	return s.Rejected.stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch.Columns()...))
+	return s.Rejected.Stage(ctx, "SELECT * FROM "+relation.SQL(), rowWidth(batch.Columns()...))
 }
 
 // remember notes, for a later fold, the days of a batch's rows and the times of its late ones.

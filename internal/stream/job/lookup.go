@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"serac/internal/base/suggest"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
@@ -20,7 +22,7 @@ import (
 // lookup is an Iceberg table that queries read, copied into DuckDB so that a
 // batch does not scan its files again. Each epoch refreshes it.
 type lookup struct {
-	TableName
+	iceberg.Name
 	schema *arrow.Schema // as planned; read by field id, so a later rename changes nothing
 	uuid   string
 	copied string // the table and snapshot that DuckDB holds
@@ -29,16 +31,19 @@ type lookup struct {
 func (l *lookup) view() string { return "serac_table " + l.Key() }
 
 func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) {
-	resolved, err := j.tableName(name)
+	if j.connected[strings.ToLower(name.String())] != nil {
+		return nil, syntax.Errorf(name.Pos, "%s keeps no rows, so no query can read it; use a view", name)
+	}
+	resolved, err := iceberg.Resolve(j.Session, name)
 	if err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(j.lookups, func(l *lookup) bool { return l.Key() == resolved.Key() }); i >= 0 {
 		return j.lookups[i], nil
 	}
-	l := &lookup{TableName: resolved}
+	l := &lookup{Name: resolved}
 	table, err := resolved.Catalog.Load(ctx, resolved.Ident)
-	switch declared := j.FindSink(resolved); {
+	switch declared := j.FindTable(resolved); {
 	case err == nil:
 		l.schema, l.uuid = table.Schema(), table.UUID()
 	case !errors.Is(err, lake.ErrNoTable):

@@ -11,6 +11,8 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -47,7 +49,7 @@ func (j *Job) addHistory(ctx context.Context, s *Stream) error {
 
 // addQuarantine adds a source's late and rejected tables.
 func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalog) (err error) {
-	add := func(option, kind string, schema *arrow.Schema) (*Writer, error) {
+	add := func(option, kind string, schema *arrow.Schema) (*iceberg.Writer, error) {
 		name, given, err := s.optionName(option)
 		if err != nil {
 			return nil, err
@@ -71,15 +73,15 @@ func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalo
 // OwnWriter is how a checkpoint knows the writer of a source's history, late or rejected table.
 func OwnWriter(kind, source string) string { return kind + " " + source }
 
-func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Name, definition lake.Definition) (*Writer, error) {
+func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Name, definition lake.Definition) (*iceberg.Writer, error) {
 	if err := definition.Validate(); err != nil {
 		return nil, syntax.Errorf(name.Pos, "the %s table of %s cannot be made: %v", kind, s.Name, err)
 	}
-	table, err := j.addSink(ctx, name, &definition)
+	table, err := j.addTable(ctx, name, &definition)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(table.Writers, func(w *Writer) bool { return kind == "history" || w.Kind != kind }) {
+	if slices.ContainsFunc(table.Writers, func(w *iceberg.Writer) bool { return kind == "history" || w.Kind != kind }) {
 		return nil, syntax.Errorf(name.Pos, "the job writes other rows to %s already; give the %s table a name of its own", table, kind)
 	}
 	columns, err := duck.ColumnsOf(definition.Schema.Fields())
@@ -90,6 +92,9 @@ func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Na
 	for i, column := range columns {
 		shape[i] = "NULL::" + column.Type.SQL()
 	}
-	w := &Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Columns: columns, Streams: []*Stream{s}, Pos: name.Pos}
-	return w, j.addWriter(ctx, table, w, "SELECT "+strings.Join(shape, ", "))
+	w := &sink.Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Pos: name.Pos, Columns: columns, Bound: -1, Sink: table}
+	if err := j.addWriter(ctx, writer{Writer: w, streams: []*Stream{s}}, "SELECT "+strings.Join(shape, ", ")); err != nil {
+		return nil, err
+	}
+	return iceberg.Of(w), nil
 }

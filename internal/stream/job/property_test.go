@@ -78,7 +78,7 @@ func TestStreamEqualsBatch(t *testing.T) {
 				keepOpen := to < len(events) && random.IntN(2) == 0
 				w.run(attempt{
 					Options:    job.Options{BatchBytes: 1 + random.IntN(900), EpochBatches: 2 + random.IntN(5), StateRows: 1 + random.Int64N(40), General: general},
-					RunOptions: run.RunOptions{KeepOpen: keepOpen},
+					RunOptions: run.Options{KeepOpen: keepOpen},
 				})
 				if from = to; !keepOpen {
 					s.verify(w, events[:to])

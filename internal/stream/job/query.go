@@ -9,10 +9,12 @@ import (
 	"strings"
 
 	"serac/internal/base/eventtime"
-	"serac/internal/session"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/sink"
+	"serac/internal/stream/sink/iceberg"
+	"serac/internal/stream/sink/printer"
 	"serac/internal/stream/window"
 )
 
@@ -22,10 +24,11 @@ type Query struct {
 	resolved
 	Pos     syntax.Pos
 	Sources []*Stream
-	Writer  *Writer
+	Writer  *sink.Writer
+	// Into is the same writer as its table sees it, or nil if its sink is no table.
+	Into    *iceberg.Writer
 	reached int64 // its watermark; windows close up to it at the next commit
 	width   int64 // about how many bytes a row of its input has
-	retains bool  // its writer retains batches, in place of staging rows
 }
 
 // resolved is a query whose table names have been replaced by DuckDB views of ours.
@@ -38,10 +41,10 @@ type resolved struct {
 	Canonical string
 }
 
-func (q *Query) Emit(ctx context.Context, sql string) error { return q.Writer.stage(ctx, sql, q.width) }
+func (q *Query) Emit(ctx context.Context, sql string) error { return q.Writer.Stage(ctx, sql, q.width) }
 
 func (q *Query) emitBatch(ctx context.Context, sql string) error {
-	return q.Writer.stageBatch(ctx, sql, q.width)
+	return q.Writer.StageBatch(ctx, sql, q.width)
 }
 
 // Failed says which query an error of DuckDB's is about.
@@ -52,9 +55,18 @@ func (q *Query) Failed(err error) error {
 	return err
 }
 
+// readable tells the name of a source or view.
+func (j *Job) readable(name syntax.Name) bool {
+	_, isView := j.views[strings.ToLower(name.String())]
+	return isView || j.FindStream(name.String()) != nil
+}
+
 func (j *Job) checkNewName(name syntax.Name) error {
-	if _, isView := j.views[strings.ToLower(name.String())]; isView || j.FindStream(name.String()) != nil {
+	if j.readable(name) {
 		return syntax.Errorf(name.Pos, "the job already has a source or view named %s", name)
+	}
+	if j.connected[strings.ToLower(name.String())] != nil {
+		return syntax.Errorf(name.Pos, "the job already has a sink named %s", name)
 	}
 	return nil
 }
@@ -138,9 +150,10 @@ func (j *Job) compile(ctx context.Context, text syntax.Text, at syntax.Pos) (q *
 	return q, nil
 }
 
-// addTable declares an Iceberg table, and the query of its AS clause.
-func (j *Job) addTable(ctx context.Context, st *syntax.CreateTable) (err error) {
-	if _, hasPath := st.Option("path"); hasPath || st.Watermark != nil {
+// addCreate declares a sink, and the query of its AS clause.
+func (j *Job) addCreate(ctx context.Context, st *syntax.CreateTable) (err error) {
+	_, connected := connectorOf(st)
+	if _, hasPath := st.Option("path"); !connected && (hasPath || st.Watermark != nil) {
 		return syntax.Errorf(st.Name.Pos, "%s looks like a source, and has no 'connector'; add WITH ('connector' = 'filesystem', …)", st.Name)
 	}
 	if st.MustExist {
@@ -157,11 +170,7 @@ func (j *Job) addTable(ctx context.Context, st *syntax.CreateTable) (err error) 
 		}
 		columns = q.Columns
 	}
-	definition, err := session.Definition(st, columns)
-	if err != nil {
-		return err
-	}
-	s, err := j.addSink(ctx, st.Name, &definition)
+	s, err := j.addSink(ctx, st, columns)
 	if err != nil || q == nil {
 		return err
 	}
@@ -177,21 +186,25 @@ func (j *Job) addInsert(ctx context.Context, st *syntax.Insert) error {
 		return syntax.Errorf(st.Pos, "a job only adds to its tables; write INSERT INTO")
 	case len(st.Partition) > 0:
 		return syntax.Errorf(st.Pos, "a job takes no PARTITION clause; select those values as columns")
-	case j.checkNewName(st.Table) != nil:
-		return syntax.Errorf(st.Table.Pos, "%s is a source or view; a job writes only to Iceberg tables, which have no 'connector'", st.Table)
+	case j.readable(st.Table):
+		return syntax.Errorf(st.Table.Pos, "%s is a source or view; a job writes to Iceberg tables, which have no 'connector', and to %s",
+			st.Table, sinkConnectorNames())
 	}
 	q, err := j.compile(ctx, st.Query, st.Pos)
 	if err != nil {
 		return err
 	}
-	s, err := j.addSink(ctx, st.Table, nil)
+	if s := j.connected[strings.ToLower(st.Table.String())]; s != nil {
+		return j.addQuery(ctx, q, s, st)
+	}
+	s, err := j.addTable(ctx, st.Table, nil)
 	if err != nil {
 		return err
 	}
 	return j.addQuery(ctx, q, s, st)
 }
 
-func (j *Job) addQuery(ctx context.Context, q *Query, s *Sink, insert *syntax.Insert) error {
+func (j *Job) addQuery(ctx context.Context, q *Query, s sink.Sink, insert *syntax.Insert) error {
 	twins := 0
 	for _, other := range j.Queries {
 		if other.Writer.Sink == s && other.Canonical == q.Canonical {
@@ -203,9 +216,33 @@ func (j *Job) addQuery(ctx context.Context, q *Query, s *Sink, insert *syntax.In
 		identity += strings.ToLower(fmt.Sprint(insert.Columns, insert.ByName))
 	}
 	digest := sha256.Sum256([]byte(identity))
-	q.Writer = &Writer{ID: fmt.Sprintf("query %x %d", digest[:8], twins), Columns: q.Columns, insert: insert, Query: q, Streams: q.Sources, Pos: q.Pos}
+	q.Writer = &sink.Writer{
+		ID: fmt.Sprintf("query %x %d", digest[:8], twins), Pos: q.Pos, Columns: q.Columns, Insert: insert, Bound: q.Bound(), Sink: s,
+	}
+	if err := j.addWriter(ctx, writer{q.Writer, q, q.Sources}, q.text.String()); err != nil {
+		return err
+	}
+	q.Into = iceberg.Of(q.Writer)
 	// Retained batches have every column, and DuckDB can neither count nor spill them. So a job retains one set.
-	q.retains = q.OnlyPicks && !slices.ContainsFunc(j.Queries, func(other *Query) bool { return other.retains })
+	// Only a table takes them, since they lose their order.
+	if q.OnlyPicks && q.Into != nil && !slices.ContainsFunc(j.Queries, func(other *Query) bool { return other.Writer.Picks != nil }) {
+		q.Writer.Picks = &sink.Picks{From: q.Sources[0].batch, SQL: q.text.String()}
+	}
 	j.Queries = append(j.Queries, q)
-	return j.addWriter(ctx, s, q.Writer, q.text.String())
+	return nil
+}
+
+// addSelect prints the rows of a query that names no sink.
+func (j *Job) addSelect(ctx context.Context, st *syntax.Select) error {
+	q, err := j.compile(ctx, st.Query, st.Pos)
+	if err != nil {
+		return err
+	}
+	if j.selected == nil {
+		if j.selected, err = printer.Open(&j.Host, &syntax.CreateTable{Name: syntax.Name{Parts: []string{"the output"}}}); err != nil {
+			return err
+		}
+		j.Sinks = append(j.Sinks, j.selected)
+	}
+	return j.addQuery(ctx, q, j.selected, nil)
 }

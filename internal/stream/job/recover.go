@@ -7,22 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"serac/internal/sql/syntax"
+	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
-	"serac/internal/table/lake"
+	"serac/internal/stream/sink"
 )
-
-func (j *Job) publisher() checkpoint.Publisher {
-	return checkpoint.Publisher{Store: j.Store, Conn: j.Conn, Warn: j.Log}
-}
-
-// check makes sure that a table, nil if it is gone, is as the last checkpoint expects.
-func (j *Job) check(ctx context.Context, name string, state *checkpoint.Sink, table *lake.Table) (owed bool, err error) {
-	if table == nil {
-		return false, j.UnlessOvertaken(ctx, checkpoint.Broken(name, "was dropped or renamed"))
-	}
-	return j.publisher().Check(ctx, j.Last, state, table)
-}
 
 // Reload loads the newest checkpoint and fits the job file to it. It writes nothing.
 func (j *Job) Reload(ctx context.Context) error {
@@ -30,7 +18,7 @@ func (j *Job) Reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if err := s.Reload(ctx); err != nil {
 			return err
 		}
@@ -46,7 +34,7 @@ func (j *Job) Recover(ctx context.Context) error {
 	if err := j.RefuseOnFlink(); err != nil {
 		return err
 	}
-	if err := j.Publish(ctx, true); err != nil {
+	if err := j.publish(ctx, j.Conn, true); err != nil {
 		return err
 	}
 	if err := j.fitSinks(); err != nil {
@@ -55,58 +43,33 @@ func (j *Job) Recover(ctx context.Context) error {
 	return nil
 }
 
-// Publish gives each table what the last checkpoint owes it. With all, it also
-// checks the tables that are owed nothing.
-func (j *Job) Publish(ctx context.Context, all bool) error {
+// Publish gives each sink what the last checkpoint owes it.
+func (j *Job) Publish(ctx context.Context) error { return j.publish(ctx, j.Conn, false) }
+
+// publish, with all, also checks the tables that the job writes and that are owed nothing.
+func (j *Job) publish(ctx context.Context, conn *duck.Conn, all bool) error {
+	var owed []sink.Sink
 	for _, key := range slices.Sorted(maps.Keys(j.State.Sinks)) {
 		state := j.State.Sinks[key]
-		s, inUse, err := j.StoredSink(state)
-		if state.Pending == nil && (!all || !inUse || state.Previous == nil) {
-			continue
-		}
-		if err != nil {
+		s, err := j.StoredTable(state)
+		switch {
+		case state.Pending != nil && err != nil:
 			return err
+		case state.Pending != nil || all && err == nil && len(s.Writers) > 0:
+			owed = append(owed, s)
 		}
-		if err := j.PublishTo(ctx, s, state); err != nil {
+	}
+	for _, s := range j.Sinks {
+		if len(j.State.Outbox[s.Key()]) > 0 {
+			owed = append(owed, s)
+		}
+	}
+	for _, s := range owed {
+		if err := j.Retry(ctx, "commit to "+s.String(), func(ctx context.Context) error { return s.Publish(ctx, conn) }); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (j *Job) PublishTo(ctx context.Context, s *Sink, state *checkpoint.Sink) error {
-	return j.Retry(ctx, "commit to "+s.String(), func(ctx context.Context) error {
-		if err := s.Reload(ctx); err != nil {
-			return err
-		}
-		if s.Table == nil {
-			_, err := j.check(ctx, s.String(), state, nil)
-			return err
-		}
-		table, err := j.publisher().Publish(ctx, j.Last, state, s.Table)
-		if err != nil {
-			return err
-		}
-		if s.Table = table; state.Pending != nil && state.Pending.Reset == nil {
-			if err := j.NoteForeign(ctx, s, state); err != nil {
-				return err
-			}
-		}
-		state.Settle(table, j.Name)
-		return nil
-	})
-}
-
-// StoredSink finds a checkpoint's table, which the job file may no longer write.
-func (j *Job) StoredSink(state *checkpoint.Sink) (s *Sink, inUse bool, err error) {
-	name, err := j.tableName(syntax.Name{Parts: state.Name})
-	if err != nil {
-		return nil, false, err
-	}
-	if s := j.FindSink(name); s != nil {
-		return s, len(s.Writers) > 0, nil
-	}
-	return &Sink{TableName: name}, false, nil
 }
 
 // Recommit commits the last checkpoint, which must be published, again as a new
@@ -117,7 +80,7 @@ func (j *Job) Recommit(ctx context.Context) error {
 		next = j.Last.Clone()
 	}
 	next.Operation, next.Running, next.Scrub, next.Scrubbing = "", false, j.State.Scrub, j.State.Scrubbing
-	next.Flink = j.State.Flink
+	next.Flink, next.Outbox = j.State.Flink, maps.Clone(j.State.Outbox)
 	for key := range next.Sinks {
 		settled := *j.State.Sinks[key]
 		next.Sinks[key] = &settled

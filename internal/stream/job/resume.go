@@ -9,6 +9,8 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/window"
 )
 
@@ -63,28 +65,19 @@ func (j *Job) Resume(last *checkpoint.Checkpoint) error {
 		return err
 	}
 	for _, s := range j.Sinks {
-		if s.State = nil; len(s.Writers) == 0 {
-			continue
-		}
-		if j.State.Sinks[s.Key()] == nil {
-			j.State.Sinks[s.Key()] = &checkpoint.Sink{Name: s.Parts()}
-		}
-		s.State = j.State.Sinks[s.Key()]
-		s.forgetIfEmpty()
+		s.Resume(j.State)
 	}
+	maps.DeleteFunc(j.State.Outbox, func(key string, _ []string) bool {
+		return !slices.ContainsFunc(j.Sinks, func(s sink.Sink) bool { return s.Key() == key })
+	})
 	return nil
 }
 
 // fitSinks checks that each table can take what is written to it.
 func (j *Job) fitSinks() error {
-	for _, s := range j.Sinks {
-		for _, w := range s.Writers {
-			if err := j.admit(s); err != nil {
-				return err
-			}
-			if _, _, err := j.Fit(w); err != nil {
-				return err
-			}
+	for _, s := range j.Tables {
+		if err := s.Fit(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -212,5 +205,5 @@ func (j *Job) Edited() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(j.Sinks, func(s *Sink) bool { return s.Table == nil || j.outdated(s) })
+	return slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Table == nil || s.Outdated() })
 }

@@ -12,6 +12,7 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
 	"serac/internal/table/lake"
 )
 
@@ -110,8 +111,12 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 	status := Describe(c)
 	status.Job = j.Name
 	for i, query := range status.Queries {
-		if s, _, err := j.StoredSink(c.Sinks[query.Sink]); err == nil {
-			status.Queries[i].Sink = s.String()
+		if at := slices.IndexFunc(j.Sinks, func(s sink.Sink) bool { return s.Key() == query.Sink }); at >= 0 {
+			status.Queries[i].Sink = j.Sinks[at].String()
+		} else if state := c.Sinks[query.Sink]; state != nil {
+			if s, err := j.StoredTable(state); err == nil {
+				status.Queries[i].Sink = s.String()
+			}
 		}
 	}
 	if epochs := j.RewindableEpochs(c.Erased); len(epochs) > 0 {
@@ -180,12 +185,12 @@ func waiting(streams []*Stream) string {
 
 // VerifyTables checks the tables against the last checkpoint, without finishing its epoch.
 func (j *Job) VerifyTables(ctx context.Context) error {
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if s.State != nil && (s.State.Previous != nil || s.State.Pending != nil) {
 			if err := s.Reload(ctx); err != nil {
 				return err
 			}
-			if _, err := j.check(ctx, s.String(), s.State, s.Table); err != nil {
+			if err := s.Check(ctx); err != nil {
 				return unlessRunning(err)
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/window"
 )
 
@@ -45,7 +46,7 @@ type Stream struct {
 	judged   judged
 	gathered gathered
 
-	History, Late, Rejected *Writer
+	History, Late, Rejected *iceberg.Writer
 
 	State      *checkpoint.Source
 	Reader     source.Reader
@@ -136,7 +137,8 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 		return err
 	}
 	if !st.Query.Empty() || len(st.Partitions) > 0 {
-		return syntax.Errorf(st.Pos, "a table with a 'connector' is a source, and takes no AS or PARTITIONED BY; for an Iceberg table, leave 'connector' out")
+		return syntax.Errorf(st.Pos, "a table with this 'connector' is a source, and takes no AS or PARTITIONED BY; "+
+			"for an Iceberg table, leave 'connector' out. There are also %s", sinkConnectorNames())
 	}
 	s := &Stream{
 		Name: st.Name.String(), declared: st, Statement: j.hinted(st, func(syntax.Hint) bool { return true }), EventTime: -1,

@@ -35,7 +35,7 @@ func TestASinkChangesWhileTheJobRuns(t *testing.T) {
 	w := newWorld(t, simpleSource+tumbling)
 	w.append("in.jsonl", ones(1, 11, 21, 31, 41, 2)...)
 	altered := false
-	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.RunOptions{Progress: func(p run.Progress) {
+	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.Options{Progress: func(p run.Progress) {
 		if p.Counts.Read() < 3 || altered {
 			return
 		}

@@ -7,6 +7,7 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
 )
 
 // wake returns a partition that is about to judge rows.
@@ -88,12 +89,12 @@ func (q *Query) Reach() int64 {
 }
 
 // completeThrough spells the time before which a sink has all on-time rows.
-func (s *Sink) completeThrough() string {
+func (j *Job) completeThrough(s sink.Sink) string {
 	var earliest *holder
-	for _, w := range s.Writers {
-		h, ok := lowest(w.Streams)
-		if w.Query != nil && w.Query.Windowed() {
-			h, ok = holder{stream: w.Streams[0], watermark: w.Query.Closed}, true
+	for _, w := range j.writersOf(s) {
+		h, ok := lowest(w.streams)
+		if w.query != nil && w.query.Windowed() {
+			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed}, true
 		}
 		if ok && (earliest == nil || h.watermark < earliest.watermark) {
 			earliest = &h

@@ -13,6 +13,7 @@ import (
 	"serac/internal/session"
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
@@ -54,6 +55,9 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 		} else if err != nil {
 			warnings = append(warnings, err.Error())
 		}
+		if q.Windowed() && q.Into == nil {
+			warnings = append(warnings, correct.NotFolded(q))
+		}
 		if after := j.State.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
 			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.Writer.Sink, q.Sources[0].FormatTime(after)))
 		}
@@ -63,7 +67,7 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 
 // unkept warns of the sinks' properties that ask for what the job does not do.
 func unkept(j *job.Job) (warnings []string) {
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		var found []string
 		if s.Table != nil {
 			found = lake.UnkeptRowPromises(s.Table.Properties())
@@ -87,9 +91,9 @@ func explainSource(s *job.Stream) []string {
 	if s.EventTime >= 0 {
 		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.Columns[s.EventTime].Name, length(s.Policy.Delay)))
 	}
-	for _, w := range []*job.Writer{s.History, s.Late, s.Rejected} {
+	for _, w := range []*iceberg.Writer{s.History, s.Late, s.Rejected} {
 		if w != nil {
-			lines = append(lines, fmt.Sprintf("  %-9s %s", w.Kind, explainTable(w.Sink)))
+			lines = append(lines, fmt.Sprintf("  %-9s %s", w.Kind, w.Sink.Explain()))
 		}
 	}
 	return lines
@@ -104,20 +108,6 @@ func sourceWarnings(s *job.Stream) (warnings []string) {
 	return warnings
 }
 
-func explainTable(s *job.Sink) string {
-	if s.Table != nil {
-		return s.String()
-	}
-	var partitions []string
-	for _, p := range s.Definition.Partitions {
-		partitions = append(partitions, p.String())
-	}
-	if len(partitions) == 0 {
-		return s.String() + " (will be created)"
-	}
-	return s.String() + " (will be created, partitioned by " + strings.Join(partitions, ", ") + ")"
-}
-
 func explainQuery(q *job.Query) []string {
 	var sources, columns []string
 	for _, s := range q.Sources {
@@ -126,7 +116,7 @@ func explainQuery(q *job.Query) []string {
 	for _, column := range q.Columns {
 		columns = append(columns, tableio.QuoteIfNeeded(column.Name))
 	}
-	lines := []string{"", "query into " + explainTable(q.Writer.Sink), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", ")}
+	lines := []string{"", "query into " + q.Writer.Sink.Explain(), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", ")}
 	if !q.Windowed() {
 		return append(lines, "  no window: each row is written at once, late or not")
 	}

@@ -70,7 +70,7 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 	r.Acknowledge()
 	if r.keeper != nil && (r.Dirty || provisional) && ctx.Err() == nil {
 		var tables []*lake.Table
-		for _, s := range r.Sinks {
+		for _, s := range r.Tables {
 			if s.State != nil && s.State.Previous != nil {
 				tables = append(tables, s.Table)
 			}

@@ -7,6 +7,7 @@ import (
 
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 )
 
 // Progress is where a run stands.
@@ -40,10 +41,13 @@ type Summary struct {
 	Tables  []Written
 }
 
+// Elsewhere is the Kind of a sink that is no table.
+const Elsewhere = "elsewhere"
+
 // Written is what a run added to one table.
 type Written struct {
 	Table string
-	Kind  string // history, late or rejected; empty for results
+	Kind  string // history, late, rejected or Elsewhere; empty for results
 	// Rows includes the provisional ones.
 	Rows, Provisional int64
 }
@@ -54,7 +58,7 @@ func (r *run) counts() checkpoint.Counts {
 }
 
 func (r *run) report(waiting string) {
-	if r.Progress == nil {
+	if r.opts.Progress == nil {
 		return
 	}
 	p := Progress{Epoch: r.Epoch(), Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Committed: r.Last.Time, CommitTook: r.commitTook, Waiting: waiting}
@@ -63,7 +67,7 @@ func (r *run) report(waiting string) {
 		p.StateRows += q.Rows()
 	}
 	p.StateBytes, _ = strconv.ParseInt(r.Store.Table().Head().Summary["total-files-size"], 10, 64) // 0 if another engine left it out
-	r.Progress(p)
+	r.opts.Progress(p)
 }
 
 func (r *run) summary(ctx context.Context, worked bool) *Summary {
@@ -72,9 +76,16 @@ func (r *run) summary(ctx context.Context, worked bool) *Summary {
 		Watermark: job.WatermarkOf(r.State), Worked: worked, Stopped: ctx.Err() != nil && !r.Ended(),
 	}
 	for _, out := range r.Sinks {
-		if len(out.Writers) > 0 {
-			s.Tables = append(s.Tables, Written{out.String(), out.Writers[0].Kind, out.Added, out.Provisional})
+		written := Written{Table: out.String()}
+		written.Rows, written.Provisional = out.Written()
+		if table, ok := out.(*iceberg.Sink); !ok {
+			written.Kind = Elsewhere
+		} else if len(table.Writers) > 0 {
+			written.Kind = table.Writers[0].Kind
+		} else {
+			continue
 		}
+		s.Tables = append(s.Tables, written)
 	}
 	return s
 }

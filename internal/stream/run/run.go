@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"serac/internal/session"
@@ -15,10 +16,12 @@ import (
 	"serac/internal/stream/upkeep"
 )
 
-// RunOptions shape one run.
-type RunOptions struct {
+// Options shape one run.
+type Options struct {
 	// KeepOpen writes no provisional rows at the end of the input.
 	KeepOpen bool
+	// Stdout takes the rows that the job prints.
+	Stdout io.Writer
 	// Progress is called often, on the job's goroutine.
 	Progress func(Progress)
 }
@@ -26,7 +29,7 @@ type RunOptions struct {
 // run is one execution of a job.
 type run struct {
 	*job.Intake
-	RunOptions
+	opts    Options
 	keeper  *upkeep.Keeper // nil if maintenance is off
 	started time.Time
 	before  checkpoint.Counts
@@ -38,9 +41,10 @@ type run struct {
 }
 
 // Run reads the sources until they end or ctx does, and commits what it has read.
-func Run(ctx context.Context, j *job.Job, opts RunOptions) (*Summary, error) {
-	r := &run{Intake: job.NewIntake(j), RunOptions: opts, started: time.Now()}
+func Run(ctx context.Context, j *job.Job, opts Options) (*Summary, error) {
+	r := &run{Intake: job.NewIntake(j), opts: opts, started: time.Now()}
 	defer j.Close()
+	j.Stdout = cmp.Or(opts.Stdout, io.Discard)
 	for _, warning := range j.Warnings {
 		j.Log("warning: " + warning)
 	}
@@ -76,11 +80,12 @@ func (r *run) findWork(ctx context.Context) (bool, error) {
 		}
 	}
 	work := r.Edited() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
+	work = work || r.Last != nil && len(r.Last.Outbox) > 0 // an epoch must say that it has been delivered
 	input, err := r.Peek(ctx)
 	if err != nil {
 		return false, err
 	}
-	return work || input || !r.KeepOpen && r.ProvisionalDue(), nil
+	return work || input || !r.opts.KeepOpen && r.ProvisionalDue(), nil
 }
 
 // begin readies a job that has been taken over.
@@ -112,21 +117,20 @@ func (r *run) end(ctx context.Context, failure error) error {
 		return errors.Join(failure, r.Abandoned())
 	}
 	complete := failure == nil && r.Ended() && ctx.Err() == nil
-	provisional := complete && !r.KeepOpen && r.ProvisionalDue()
+	provisional := complete && !r.opts.KeepOpen && r.ProvisionalDue()
 	r.State.Running, r.Dirty = false, r.Dirty || r.Last.Running
 	if err := r.LeaveCores(ctx, 0); err != nil {
 		return errors.Join(failure, err)
 	}
-	if err := r.endEpoch(ctx, provisional); err != nil || !complete {
-		return errors.Join(failure, err)
+	err := r.endEpoch(ctx, provisional)
+	if err == nil && complete && r.FoldInterval() > 0 {
+		err = r.foldNow(ctx)
 	}
-	if r.FoldInterval() > 0 {
-		if err := r.foldNow(ctx); err != nil {
-			return err
-		}
+	if err == nil && len(r.Last.Outbox) > 0 { // or the next run would deliver it again
+		err = r.Recommit(ctx)
 	}
-	if r.keeper != nil {
+	if err == nil && complete && r.keeper != nil {
 		r.keeper.Drain(ctx)
 	}
-	return nil
+	return errors.Join(failure, err)
 }

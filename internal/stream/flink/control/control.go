@@ -213,7 +213,7 @@ func (j *Control) chooseStart(ctx context.Context, opts ClusterOptions) (next *c
 
 // writtenBy tells whether a job of Flink's has committed to any table.
 func (j *Control) writtenBy(id string) bool {
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if s.Table != nil && slices.ContainsFunc(s.Table.Snapshots(), func(snapshot lake.Snapshot) bool { return snapshot.Summary["flink.job-id"] == id }) {
 			return true
 		}

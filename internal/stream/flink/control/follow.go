@@ -14,6 +14,7 @@ import (
 	"serac/internal/stream/correct"
 	"serac/internal/stream/flink"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 )
 
 // Submission is a job that a cluster has.
@@ -87,7 +88,7 @@ func (j *Control) manager(ctx context.Context, address string) (*flink.Manager, 
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		_, properties := j.Session.ForJava(s.Catalog)
 		manager.Secrets = append(manager.Secrets, properties...)
 	}
@@ -280,8 +281,8 @@ func (j *Control) lateOnFlink(ctx context.Context) (bool, error) {
 
 // countsOnFlink tells from the tables' totals what Flink has added. On-time rows need a history table.
 func (j *Control) countsOnFlink() (counts checkpoint.Counts) {
-	seen := map[*job.Sink]bool{}
-	added := func(w *job.Writer) int64 {
+	seen := map[*iceberg.Sink]bool{}
+	added := func(w *iceberg.Writer) int64 {
 		if w == nil || seen[w.Sink] || j.State.Flink.TakenIn {
 			return 0
 		}

@@ -13,6 +13,7 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 )
 
 // Partial aggregates cannot be given to Flink. So it reads the records of the open
@@ -54,7 +55,7 @@ func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restor
 		}
 	}
 	j.Retract()
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		record.Rows[s.Key()] = rowsOf(s)
 	}
 	j.State.Flink = record
@@ -63,7 +64,7 @@ func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restor
 
 // commitToAll commits an epoch that marks every table, so that what Flink writes lies between two marks.
 func (j *Control) commitToAll(ctx context.Context, provisional bool) error {
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if s.State != nil && len(s.Remove) == 0 && (!provisional || s.State.Provisional == nil) {
 			s.Remove = []checkpoint.Rows{{}}
 		}
@@ -74,7 +75,7 @@ func (j *Control) commitToAll(ctx context.Context, provisional bool) error {
 	return j.Commit(ctx, job.LeaveOpen)
 }
 
-func rowsOf(s *job.Sink) int64 {
+func rowsOf(s *iceberg.Sink) int64 {
 	if s.Table == nil || s.Table.Head() == nil {
 		return 0
 	}
@@ -146,7 +147,7 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 		counts += " AND NOT _late"
 	}
 	mend := "Run it locally until the windows that are open now have closed"
-	skipped := map[*job.Writer]string{s.Rejected: "true"}
+	skipped := map[*iceberg.Writer]string{s.Rejected: "true"}
 	if !folded {
 		skipped[s.Late] = open
 	}
@@ -234,7 +235,7 @@ func (j *Control) replayByHistory(ctx context.Context, s *job.Stream, openFrom i
 }
 
 // offsetRuns lists, by partition and in order, the runs of offsets of a table's rows that meet a condition.
-func (j *Control) offsetRuns(ctx context.Context, w *job.Writer, condition string) (map[string][]eventtime.Range, error) {
+func (j *Control) offsetRuns(ctx context.Context, w *iceberg.Writer, condition string) (map[string][]eventtime.Range, error) {
 	rows, err := correct.Ask(ctx, j.Job, w, condition, `SELECT _partition, min(_offset), max(_offset) + 1
 		FROM (SELECT _partition, _offset, _offset - dense_rank() OVER (PARTITION BY _partition ORDER BY _offset) AS run FROM stored) GROUP BY _partition, run ORDER BY 2`)
 	runs := map[string][]eventtime.Range{}

@@ -17,15 +17,20 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/flink"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
 // script translates the job, to go on from where its state is.
 func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings []session.Property) (*flink.Script, error) {
 	plan := &flink.Job{Name: j.Name, Zone: j.Session.Zone(), Interval: j.Session.Duration(session.CheckpointInterval)}
-	targets := map[*job.Writer]*flink.Target{}
+	if i := slices.IndexFunc(j.Queries, func(q *job.Query) bool { return q.Into == nil }); i >= 0 {
+		return nil, syntax.Errorf(j.Queries[i].Pos, "on Flink a job writes only Iceberg tables, and %s is none; "+
+			"remove this query, or run the job locally", j.Queries[i].Writer.Sink)
+	}
+	targets := map[*iceberg.Writer]*flink.Target{}
 	catalogs := map[*lake.Catalog]string{}
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		if len(s.Writers) == 0 {
 			continue
 		}
@@ -46,10 +51,10 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if len(ident.Namespace) != 1 {
 			return nil, syntax.Errorf(s.Pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)
 		}
-		table := &flink.Table{Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: j.Schema(s).Fields(), Missing: s.Table == nil}
+		table := &flink.Table{Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil}
 		plan.Tables = append(plan.Tables, table)
 		for _, w := range s.Writers {
-			places, _, err := j.Fit(w)
+			places, _, err := w.Fit()
 			if err != nil {
 				return nil, err
 			}
@@ -66,7 +71,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 	}
 	for i, q := range j.Queries {
 		windows := j.State.Queries[i].Windows
-		plan.Queries = append(plan.Queries, flink.Query{Text: q.Plain, Target: *targets[q.Writer], Closed: windows.Closed, After: windows.After})
+		plan.Queries = append(plan.Queries, flink.Query{Text: q.Plain, Target: *targets[q.Into], Closed: windows.Closed, After: windows.After})
 	}
 	return flink.Translate(ctx, j.Conn, plan, flink.Options{Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings})
 }
@@ -140,7 +145,7 @@ func (j *Control) besideTables() string {
 		location := strings.TrimRight(table.Location(), "/")
 		return location[:strings.LastIndexByte(location, '/')+1] + "flink-state"
 	}
-	_, properties := j.Sinks[0].Catalog.ForJava()
+	_, properties := j.Tables[0].Catalog.ForJava()
 	if !strings.Contains(properties["warehouse"], "/") {
 		return "" // only the catalog's server knows
 	}

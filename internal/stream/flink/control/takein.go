@@ -15,6 +15,7 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 )
@@ -26,7 +27,7 @@ import (
 
 // untouched tells whether it is certain that Flink has added no row since the hand-over.
 func (j *Control) untouched() bool {
-	return !slices.ContainsFunc(j.Sinks, func(s *job.Sink) bool {
+	return !slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool {
 		if s.State == nil || s.State.Previous == nil || s.Table == nil {
 			return false
 		}
@@ -43,7 +44,7 @@ func (j *Control) untouched() bool {
 }
 
 // pruned tells whether someone has deleted rows of a table since the hand-over.
-func (j *Control) pruned(s *job.Sink) bool {
+func (j *Control) pruned(s *iceberg.Sink) bool {
 	return s.State.Previous != nil && slices.ContainsFunc(checkpoint.Look(s.Table, j.Name).Chain, func(snapshot lake.Snapshot) bool {
 		return snapshot.Sequence > s.State.Previous.Sequence && (snapshot.Operation == "delete" || snapshot.Operation == "overwrite")
 	})
@@ -94,6 +95,9 @@ func (j *Control) obstacle() string {
 		if !q.Windowed() {
 			continue
 		}
+		if q.Into == nil {
+			return fmt.Sprintf("%s is no table, and does not show which of its windows have closed", q.Writer.Sink)
+		}
 		if reason := correct.Unfoldable(j.Job, q); reason != "" {
 			return fmt.Sprintf("%s does not show which of its windows have closed: %s", q.Writer.Sink, reason)
 		}
@@ -140,9 +144,9 @@ func (j *Control) takeIn(ctx context.Context) error {
 			}
 		}
 	}
-	for _, s := range j.Sinks {
+	for _, s := range j.Tables {
 		// At the end of its input Flink writes every window. Here the open ones are provisional.
-		if record.Finished && len(s.Writers) == 1 && s.Writers[0].Query != nil && s.Writers[0].Query.Windowed() {
+		if queries := j.QueriesInto(s); record.Finished && len(s.Writers) == 1 && len(queries) == 1 && queries[0].Windowed() {
 			s.State.Provisional = j.OpenRows(s)
 		}
 	}
@@ -234,8 +238,8 @@ func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
 
 // takeInWindows finds how far Flink has closed a query's windows, and fills the open ones from history.
 func (j *Control) takeInWindows(ctx context.Context, q *job.Query, finished bool) error {
-	sink := q.Writer.Sink
-	if err := j.NoteForeign(ctx, sink, sink.State); err != nil {
+	sink := q.Into.Sink
+	if err := sink.NoteForeign(ctx, j.Conn); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(sink.State.ForeignBounds, func(r eventtime.Range) bool { return r.To > q.Closed }) {
@@ -273,7 +277,7 @@ func (j *Control) lastClosed(ctx context.Context, q *job.Query) (int64, error) {
 	if q.Closed != eventtime.Never {
 		condition = macros.Within(bound, q.Columns[q.Bound()].Type.Name, []eventtime.Range{{From: q.Closed - 2*step.Size, To: eventtime.Forever}})
 	}
-	rows, err := correct.Ask(ctx, j.Job, q.Writer, condition, "SELECT '', max(epoch_us("+bound+")) FROM stored HAVING count(*) > 0")
+	rows, err := correct.Ask(ctx, j.Job, q.Into, condition, "SELECT '', max(epoch_us("+bound+")) FROM stored HAVING count(*) > 0")
 	switch {
 	case err != nil || len(rows) == 0:
 		return q.Closed, err

@@ -1,4 +1,4 @@
-package job
+package sink
 
 import (
 	"bytes"
@@ -8,23 +8,23 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// retained is copies of batches, staged for a query that only picks columns. The query runs over
-// them as the file is written, which spares the rows a pass through a DuckDB table.
-type retained struct {
-	batches []arrow.RecordBatch
+// Retained is copies of batches, whose own buffers their reader is about to use again.
+type Retained struct {
+	Batches []arrow.RecordBatch
 	memory  []byte // serves every file
 	used    int    // may pass the end of memory
 }
 
-func (h *retained) add(batch arrow.RecordBatch) {
+// Add copies a batch.
+func (h *Retained) Add(batch arrow.RecordBatch) {
 	columns := make([]arrow.Array, batch.NumCols())
 	for i, column := range batch.Columns() {
 		columns[i] = array.MakeFromData(h.copyData(column.Data()))
 	}
-	h.batches = append(h.batches, array.NewRecordBatch(batch.Schema(), columns, batch.NumRows()))
+	h.Batches = append(h.Batches, array.NewRecordBatch(batch.Schema(), columns, batch.NumRows()))
 }
 
-func (h *retained) copyData(data arrow.ArrayData) arrow.ArrayData {
+func (h *Retained) copyData(data arrow.ArrayData) arrow.ArrayData {
 	buffers := make([]*memory.Buffer, len(data.Buffers()))
 	for i, buffer := range data.Buffers() {
 		if buffer != nil {
@@ -38,7 +38,7 @@ func (h *retained) copyData(data arrow.ArrayData) arrow.ArrayData {
 	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
 }
 
-func (h *retained) copyBytes(b []byte) []byte {
+func (h *Retained) copyBytes(b []byte) []byte {
 	const alignment = 16
 	start := h.used
 	if h.used += (len(b) + alignment) &^ (alignment - 1); h.used > len(h.memory) {
@@ -47,10 +47,10 @@ func (h *retained) copyBytes(b []byte) []byte {
 	return append(h.memory[start:start:h.used], b...)
 }
 
-// reset forgets the batches, and keeps about as much memory as they took.
-func (h *retained) reset() {
+// Reset forgets the batches, and keeps about as much memory as they took.
+func (h *Retained) Reset() {
 	if h.used > len(h.memory) || h.used < len(h.memory)/4 {
 		h.memory = make([]byte, h.used+h.used/8)
 	}
-	h.batches, h.used = nil, 0
+	h.Batches, h.used = nil, 0
 }

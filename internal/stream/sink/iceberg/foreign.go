@@ -1,4 +1,4 @@
-package job
+package iceberg
 
 import (
 	"context"
@@ -22,26 +22,26 @@ import (
 const mostForeignRanges = 64
 
 // NoteForeign looks at the rows that others added to a sink since the job last wrote it.
-func (j *Job) NoteForeign(ctx context.Context, s *Sink, state *checkpoint.Sink) error {
-	if len(s.Writers) != 1 || s.Writers[0].Query == nil || s.Writers[0].Query.Bound() < 0 {
+func (s *Sink) NoteForeign(ctx context.Context, conn *duck.Conn) error {
+	if len(s.Writers) != 1 || s.Writers[0].Bound < 0 {
 		return nil
 	}
-	w := s.Writers[0]
-	id, fields := state.Fields[w.ID][w.ColumnKey(w.Query.Bound())], s.Table.Schema().Fields()
+	w, state := s.Writers[0], s.State
+	id, fields := state.Fields[w.ID][w.ColumnKey(w.Bound)], s.Table.Schema().Fields()
 	at := lake.FieldIndex(fields, id)
 	if at < 0 || fields[at].Type.ID() != arrow.TIMESTAMP {
 		return nil
 	}
-	tasks, err := j.foreignFiles(ctx, s.Table, state.Previous)
+	tasks, err := s.foreignFiles(ctx)
 	if err != nil || len(tasks) == 0 {
 		return err
 	}
-	relation, err := tableio.Read(ctx, j.Conn, s.Table, tasks, tableio.ScanOptions{})
+	relation, err := tableio.Read(ctx, conn, s.Table, tasks, tableio.ScanOptions{})
 	if err != nil {
 		return err
 	}
 	defer relation.Close()
-	hours, err := j.Conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) WHERE t IS NOT NULL GROUP BY t // %d",
+	hours, err := conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) WHERE t IS NOT NULL GROUP BY t // %d",
 		duck.Ident(fields[at].Name), relation.SQL, eventtime.Day/24))
 	for _, hour := range hours { // DuckDB spelled the numbers
 		from, _ := strconv.ParseInt(hour[0], 10, 64)
@@ -52,16 +52,17 @@ func (j *Job) NoteForeign(ctx context.Context, s *Sink, state *checkpoint.Sink) 
 	return err
 }
 
-// foreignFiles lists the files by which others grew a table after a marker, or all that it had before the job.
-func (j *Job) foreignFiles(ctx context.Context, table *lake.Table, since *checkpoint.Marker) (tasks []lake.Task, err error) {
-	found := checkpoint.Look(table, j.Name)
+// foreignFiles lists the files by which others grew the table after its marker, or all that it had before the job.
+func (s *Sink) foreignFiles(ctx context.Context) (tasks []lake.Task, err error) {
+	table, since := s.Table, s.State.Previous
+	found := checkpoint.Look(table, s.host.Name)
 	chain, marked := found.Chain, found.Marker != nil
 	belowOurs := false
 	for i, snapshot := range chain {
 		if since != nil && snapshot.Sequence <= since.Sequence {
 			break
 		}
-		if checkpoint.EpochOf(snapshot, j.Name) > 0 || since != nil && j.ByFlink(snapshot) {
+		if checkpoint.EpochOf(snapshot, s.host.Name) > 0 || since != nil && s.host.ByFlink(snapshot) {
 			belowOurs = true
 			continue
 		}
@@ -78,9 +79,4 @@ func (j *Job) foreignFiles(ctx context.Context, table *lake.Table, since *checkp
 		tasks = append(tasks, slices.DeleteFunc(plan.Tasks, func(task lake.Task) bool { return task.File.Sequence() != snapshot.Sequence })...)
 	}
 	return tasks, nil
-}
-
-// ByFlink tells a snapshot that Flink wrote while it had the job.
-func (j *Job) ByFlink(snapshot lake.Snapshot) bool {
-	return j.Last != nil && j.Last.Flink != nil && snapshot.Summary["flink.job-id"] != ""
 }

@@ -1,0 +1,136 @@
+package job
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"serac/internal/session"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/stream/sink/blackhole"
+	"serac/internal/stream/sink/iceberg"
+	"serac/internal/stream/sink/printer"
+	"serac/internal/table/lake"
+)
+
+// sinkConnectors has every kind of sink that a 'connector' names. A table with none is an Iceberg table.
+var sinkConnectors = map[string]sink.Open{
+	"blackhole": blackhole.Open,
+	"print":     printer.Open,
+}
+
+// writer is a sink.Writer with where its rows come from.
+type writer struct {
+	*sink.Writer
+	query   *Query // nil for a source's history, late or rejected rows
+	streams []*Stream
+}
+
+func (j *Job) addWriter(ctx context.Context, w writer, shape string) error {
+	j.writers = append(j.writers, w)
+	return w.Open(ctx, j.Conn, len(j.writers), shape)
+}
+
+func (j *Job) writersOf(s sink.Sink) []writer {
+	return slices.DeleteFunc(slices.Clone(j.writers), func(w writer) bool { return w.Sink != s })
+}
+
+// QueriesInto lists the queries that write a sink.
+func (j *Job) QueriesInto(s sink.Sink) []*Query {
+	return slices.DeleteFunc(slices.Clone(j.Queries), func(q *Query) bool { return q.Writer.Sink != s })
+}
+
+// connectorOf is a table's 'connector' in lower case, if it has one.
+func connectorOf(table *syntax.CreateTable) (connector string, given bool) {
+	i := slices.IndexFunc(table.Options, func(o syntax.Option) bool { return strings.EqualFold(o.Key, "connector") })
+	if i < 0 {
+		return "", false
+	}
+	connector, _ = session.Expand(table.Options[i]) // as a source's option, it is refused later
+	return strings.ToLower(connector), true
+}
+
+func isSource(table *syntax.CreateTable) bool {
+	connector, given := connectorOf(table)
+	return given && sinkConnectors[connector] == nil
+}
+
+// addSink declares the sink of a CREATE TABLE. query has the columns of its AS clause, if any.
+func (j *Job) addSink(ctx context.Context, st *syntax.CreateTable, query []duck.Column) (sink.Sink, error) {
+	connector, given := connectorOf(st)
+	if !given {
+		definition, err := session.Definition(st, query)
+		if err != nil {
+			return nil, err
+		}
+		return j.addTable(ctx, st.Name, &definition)
+	}
+	if name, err := iceberg.Resolve(j.Session, st.Name); err == nil && j.FindTable(name) != nil {
+		return nil, syntax.Errorf(st.Name.Pos, "the job already has a table named %s", st.Name)
+	}
+	s, err := sinkConnectors[connector](&j.Host, st)
+	if err != nil {
+		return nil, err
+	}
+	j.Sinks, j.connected[strings.ToLower(st.Name.String())] = append(j.Sinks, s), s
+	return s, nil
+}
+
+// FindTable is the table of that name that the job declares or writes, or nil.
+func (j *Job) FindTable(name iceberg.Name) *iceberg.Sink {
+	if i := slices.IndexFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Key() == name.Key() }); i >= 0 {
+		return j.Tables[i]
+	}
+	return nil
+}
+
+// addTable finds or adds an Iceberg table. As with IF NOT EXISTS, its first definition holds.
+func (j *Job) addTable(ctx context.Context, name syntax.Name, definition *lake.Definition) (*iceberg.Sink, error) {
+	resolved, err := iceberg.Resolve(j.Session, name)
+	if err != nil {
+		return nil, err
+	}
+	if s := j.FindTable(resolved); s != nil {
+		return s, nil
+	}
+	s := iceberg.New(&j.Host, resolved, name.Pos, definition)
+	if err := s.Reload(ctx); err != nil {
+		return nil, err
+	}
+	if s.Table == nil && definition == nil {
+		return nil, syntax.Errorf(name.Pos,
+			"the table %s does not exist; declare it above with CREATE TABLE, or write CREATE TABLE %[1]s AS SELECT …", s)
+	}
+	j.Include(s)
+	return s, nil
+}
+
+// Include has the job's epochs commit to a table.
+func (j *Job) Include(s *iceberg.Sink) { j.Sinks, j.Tables = append(j.Sinks, s), append(j.Tables, s) }
+
+// StoredTable is the table of a checkpoint's entry, with that as its State. It is the job's
+// own only if the entry is, since the job file may no longer write the table, or not fit the checkpoint.
+func (j *Job) StoredTable(state *checkpoint.Sink) (*iceberg.Sink, error) {
+	name, err := iceberg.Resolve(j.Session, syntax.Name{Parts: state.Name})
+	if err != nil {
+		return nil, err
+	}
+	own := j.FindTable(name)
+	if own != nil && own.State == state {
+		return own, nil
+	}
+	s := iceberg.New(&j.Host, name, syntax.Pos{}, nil)
+	s.State = state
+	if own != nil {
+		s.Writers = own.Writers
+	}
+	return s, nil
+}
+
+func sinkConnectorNames() string {
+	return "'" + strings.Join(slices.Sorted(maps.Keys(sinkConnectors)), "' and '") + "' sinks"
+}

@@ -1,0 +1,106 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"serac/internal/sql/duck"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/table/tableio"
+)
+
+// Write implements sink.Sink. The files have the table's present schema and partitioning.
+func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
+	if err := s.Ensure(ctx); err != nil {
+		return err
+	}
+	sql, err := Of(rows.Writer).arrange(rows.SQL)
+	if err != nil {
+		return err
+	}
+	options := tableio.WriteOptions{Repeatable: true}
+	if rows.Provisional {
+		options.NamePrefix = tableio.ProvisionalPrefix
+	}
+	files, err := tableio.Write(ctx, s.host.Conn, s.Table, sql, options)
+	if err != nil {
+		return fmt.Errorf("cannot write to %s: %w", s, err)
+	}
+	s.files = append(s.files, files...)
+	s.Count(rows)
+	if !rows.Provisional {
+		return nil
+	}
+	s.State.Provisional = cmp.Or(s.State.Provisional, &checkpoint.Rows{})
+	for _, file := range files {
+		s.State.Provisional.Files = append(s.State.Provisional.Files, file.Path())
+	}
+	return nil
+}
+
+// Retract implements sink.Sink.
+func (s *Sink) Retract() {
+	s.Replace()
+	if s.State != nil && s.State.Provisional != nil {
+		s.Remove, s.State.Provisional = append(s.Remove, *s.State.Provisional), nil
+	}
+}
+
+// Prepare implements sink.Sink.
+func (s *Sink) Prepare(ctx context.Context, completeThrough string) error {
+	if len(s.files) == 0 && len(s.Remove) == 0 && s.Erasure == nil {
+		return nil
+	}
+	for _, rows := range s.Remove { // an epoch that could never be published must not be committed
+		if _, err := checkpoint.Locate(ctx, s.Table, rows); err != nil {
+			return s.host.UnlessOvertaken(ctx, err)
+		}
+	}
+	add, err := Encode(s.Table, s.files)
+	if err != nil {
+		return err
+	}
+	s.State.Pending = &checkpoint.Pending{Add: add, Remove: s.Remove, CompleteThrough: completeThrough, Erasure: s.Erasure}
+	s.files, s.Remove, s.Erasure = nil, nil, nil
+	return nil
+}
+
+// Publish implements sink.Sink. It also checks a table that is owed nothing, if the job has written it.
+func (s *Sink) Publish(ctx context.Context, conn *duck.Conn) error {
+	if s.State.Pending == nil && s.State.Previous == nil {
+		return nil
+	}
+	if err := s.Reload(ctx); err != nil {
+		return err
+	}
+	if s.Table == nil {
+		return s.Check(ctx)
+	}
+	table, err := s.publisher(conn).Publish(ctx, s.host.Last, s.State, s.Table)
+	if err != nil {
+		return err
+	}
+	s.Table = table
+	if s.State.Pending != nil && s.State.Pending.Reset == nil {
+		if err := s.NoteForeign(ctx, conn); err != nil {
+			return err
+		}
+	}
+	s.State.Settle(table, s.host.Name)
+	return nil
+}
+
+// Check makes sure that the table, as last loaded, is as the last checkpoint expects.
+func (s *Sink) Check(ctx context.Context) error {
+	if s.Table == nil {
+		return s.host.UnlessOvertaken(ctx, checkpoint.Broken(s.String(), "was dropped or renamed"))
+	}
+	_, err := s.publisher(nil).Check(ctx, s.host.Last, s.State, s.Table)
+	return err
+}
+
+func (s *Sink) publisher(conn *duck.Conn) checkpoint.Publisher {
+	return checkpoint.Publisher{Store: s.host.Store, Conn: conn, Warn: s.host.Warn}
+}

@@ -1,0 +1,181 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/session"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
+)
+
+// Writer is a sink.Writer whose rows go to a table.
+type Writer struct {
+	*sink.Writer
+	Sink *Sink
+}
+
+// Attach implements sink.Sink. The columns are matched later, against the table as it is then.
+func (s *Sink) Attach(w *sink.Writer) error {
+	s.Writers = append(s.Writers, &Writer{w, s})
+	return nil
+}
+
+// Of is a writer as its table sees it, or nil if its sink is no table.
+func Of(w *sink.Writer) *Writer {
+	s, ok := w.Sink.(*Sink)
+	if !ok {
+		return nil
+	}
+	return s.Writers[slices.IndexFunc(s.Writers, func(other *Writer) bool { return other.Writer == w })]
+}
+
+// arrange selects staged columns in the order of the sink's present columns.
+func (w *Writer) arrange(staged string) (string, error) {
+	var items []string
+	for _, field := range w.Sink.Table.Schema().Fields() {
+		item, err := tableio.DefaultSQL(field)
+		for i, column := range w.Columns {
+			if w.Field(i) == lake.FieldID(field) && column.Type.Name != "NULL" {
+				item, err = sink.Column(i), nil
+			}
+		}
+		if err != nil {
+			return "", checkpoint.Stopf("cannot write to %s: %v", w.Sink, err)
+		}
+		items = append(items, item)
+	}
+	return "SELECT " + strings.Join(items, ", ") + " FROM (" + staged + ")", nil
+}
+
+// ColumnKey is how a checkpoint knows one of the writer's columns.
+func (w *Writer) ColumnKey(i int) string {
+	if w.Insert != nil && !w.Insert.ByName {
+		return strconv.Itoa(i)
+	}
+	return strings.ToLower(w.Columns[i].Name)
+}
+
+// Field is the id of the sink's column that one of the writer's goes to.
+func (w *Writer) Field(i int) int { return w.Sink.State.Fields[w.ID][w.ColumnKey(i)] }
+
+// match finds, for each of the writer's columns, its index in a schema, or -1.
+// stored is the field ids that an earlier match found.
+func (w *Writer) match(schema *arrow.Schema, stored map[string]int) ([]int, error) {
+	fields, places := schema.Fields(), slices.Repeat([]int{-1}, len(w.Columns))
+	if w.Insert != nil && (stored == nil || !w.Insert.ByName && len(stored) != len(w.Columns)) {
+		order, err := session.InsertOrder(w.Insert, w.Columns, schema)
+		for place, i := range order {
+			if i >= 0 {
+				places[i] = place
+			}
+		}
+		return places, err
+	}
+	for i := range w.Columns {
+		if id, ok := stored[w.ColumnKey(i)]; ok {
+			places[i] = lake.FieldIndex(fields, id)
+		}
+	}
+	for i, column := range w.Columns {
+		named := slices.IndexFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, column.Name) })
+		if places[i] < 0 && !slices.Contains(places, named) {
+			places[i] = named
+		}
+		if places[i] < 0 {
+			continue
+		}
+		if _, err := tableio.ConformValue(sink.Column(i), column.Type, fields[places[i]]); err != nil {
+			return nil, syntax.Errorf(w.Pos, "%s exists, and cannot take these rows: %v", w.Sink, err)
+		}
+	}
+	return places, nil
+}
+
+// Fit matches a writer to its sink as it is or will be created. It also returns
+// the columns that the sink must gain first.
+func (w *Writer) Fit() (places []int, missing []duck.Column, err error) {
+	s := w.Sink
+	if s.Table == nil && s.Definition == nil {
+		return nil, nil, checkpoint.Stopf("%s was dropped; create it again", s)
+	}
+	if s.Table == nil || s.Outdated() {
+		places, err = w.match(s.Definition.Schema, nil)
+		if i := slices.Index(places, -1); err == nil && i >= 0 {
+			err = syntax.Errorf(w.Pos, "%s is declared without the column %s", s, w.Columns[i].Name)
+		}
+		return places, nil, err
+	}
+	var stored map[string]int
+	if s.State.UUID == s.Table.UUID() {
+		stored = s.State.Fields[w.ID]
+	}
+	if places, err = w.match(s.Table.Schema(), stored); err != nil {
+		return nil, nil, err
+	}
+	for i, place := range places {
+		_, dropped := stored[w.ColumnKey(i)]
+		switch {
+		case place >= 0 || dropped:
+		case w.Insert == nil && (stored != nil || s.created()):
+			missing = append(missing, w.Columns[i])
+		default:
+			return nil, nil, syntax.Errorf(w.Pos, "%s exists, and has no column %s; add it with ALTER TABLE … ADD COLUMN, or name another table", s, w.Columns[i].Name)
+		}
+	}
+	return places, missing, nil
+}
+
+// bind records which of the sink's columns each of the writer's goes to.
+func (w *Writer) bind(ctx context.Context) error {
+	s := w.Sink
+	places, missing, err := w.Fit()
+	if err != nil {
+		return err
+	}
+	if len(missing) > 0 {
+		schema, err := tableio.SchemaOf(missing)
+		if err != nil {
+			return syntax.Errorf(w.Pos, "%v", err)
+		}
+		table, err := s.Table.AddColumns(ctx, schema.Fields())
+		if err != nil {
+			return err
+		}
+		s.Table = table
+		return w.bind(ctx)
+	}
+	before, fields := s.State.Fields[w.ID], map[string]int{}
+	for i, place := range places {
+		fields[w.ColumnKey(i)] = 0
+		if place >= 0 {
+			fields[w.ColumnKey(i)] = lake.FieldID(s.Table.Schema().Field(place))
+		} else if before[w.ColumnKey(i)] != 0 {
+			s.host.Warn(fmt.Sprintf("%s no longer has the column for %s, so its values are not stored", s, w.Columns[i].Name))
+		}
+	}
+	all := map[string]map[string]int{}
+	maps.Copy(all, s.State.Fields)
+	all[w.ID], s.State.Fields = fields, all
+	return nil
+}
+
+// StoresUnchanged tells whether the sink keeps one of the writer's columns in its own type.
+func (w *Writer) StoresUnchanged(column int) bool {
+	places, _, err := w.Fit()
+	if err != nil || places[column] < 0 {
+		return false
+	}
+	t, err := duck.TypeOf(w.Sink.Schema().Field(places[column]).Type)
+	return err == nil && t.SQL() == w.Columns[column].Type.SQL()
+}
