@@ -49,7 +49,8 @@ func (a *app) eraseCommand() *cobra.Command {
 func (a *app) printReceipt(name string, receipt *correct.Receipt) {
 	a.say("Receipt for job %s:", name)
 	for _, t := range receipt.Tables {
-		a.say("  %s: %s erased; read back %s, with %s left", t.Table, counted(t.Rows, "row"), counted(int64(t.FilesRead), "file"), counted(t.Left, "matching row"))
+		a.say("  %s: %s erased; read back %s, with %s left",
+			t.Table, counted(t.Rows, "row"), counted(int64(t.FilesRead), "file"), counted(t.Left, "matching row"))
 	}
 	a.say("  The open windows were written anew, and all earlier checkpoints destroyed.")
 	a.say("Not erased:\n  %s", strings.Join(receipt.Beyond, "\n  "))

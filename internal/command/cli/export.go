@@ -52,7 +52,8 @@ func (a *app) exportCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&to, "to", "", "flink or spark")
-	command.Flags().BoolVar(&handOver, "hand-over", false, "create the tables, stop the local job for good, and print a script that goes on from it")
+	command.Flags().BoolVar(&handOver, "hand-over", false, "create the tables, stop the local job for good, "+
+		"and print a script that goes on from it")
 	flags.addToScript(command)
 	return command
 }

@@ -32,7 +32,8 @@ func addJobManagerFlag(command *cobra.Command, address *string) {
 func (f *flinkFlags) addToScript(command *cobra.Command) {
 	flags := command.Flags()
 	flags.IntVar(&f.Parallelism, "parallelism", 0, "how many of Flink's slots the job takes (default 1, or as last time)")
-	flags.StringVar(&f.StateDir, "state-dir", "", "the `folder` for Flink's checkpoints and savepoints (default the cluster's, or beside the job's tables)")
+	flags.StringVar(&f.StateDir, "state-dir", "", "the `folder` for Flink's checkpoints and savepoints (default the cluster's, "+
+		"or beside the job's tables)")
 	flags.StringVar(&f.From, "from-savepoint", "", "resume from this savepoint or checkpoint `folder`, which must be the job's newest")
 	flags.StringArrayVar(&f.settings, "flink-set", nil, "one of Flink's own settings, as `KEY=VALUE`")
 }
@@ -120,7 +121,9 @@ func (a *app) runOnFlink(ctx context.Context, j *job.Job, path string, flags fli
 }
 
 // fold corrects a job's windows, wherever it runs. resume is what to say afterwards.
-func (a *app) fold(ctx context.Context, j *job.Job, path, jobManager string, yes bool) (rows int64, folded []correct.Folded, resume string, err error) {
+func (a *app) fold(
+	ctx context.Context, j *job.Job, path, jobManager string, yes bool,
+) (rows int64, folded []correct.Folded, resume string, err error) {
 	onFlink, err := control.HandedOver(ctx, j)
 	if err != nil {
 		return 0, nil, "", err

@@ -48,7 +48,8 @@ func (a *app) runCommand() *cobra.Command {
 			defer stop()
 			meter := newMeter(a.stderr, a.logger)
 			if flags.flink.engine == "local" {
-				if err := a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error { return control.Of(j).TakeBack(ctx, flags.flink.JobManager) }); err != nil {
+				takeBack := func(j *job.Job) error { return control.Of(j).TakeBack(ctx, flags.flink.JobManager) }
+				if err := a.withJob(command.Context(), args[0], meter.log, takeBack); err != nil {
 					return err
 				}
 			}
@@ -93,7 +94,8 @@ func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter)
 	case err != nil:
 		return err
 	case a.logger != nil:
-		a.logger.Info("done", append(logFields(summary.Epoch, summary.Counts, summary.Watermark), "job", summary.Job, "stopped", summary.Stopped)...)
+		a.logger.Info("done", append(logFields(summary.Epoch, summary.Counts, summary.Watermark), "job", summary.Job, "stopped",
+			summary.Stopped)...)
 	default:
 		a.summarize(summary)
 	}
@@ -139,7 +141,8 @@ func (a *app) summarize(s *run.Summary) {
 		if t.Rows == 0 {
 			continue
 		}
-		note := map[string]string{"history": " (history)", "late": " (late, so in no window)", "rejected": " (rejected; _reason says why)"}[t.Kind]
+		note := map[string]string{"history": " (history)", "late": " (late, so in no window)",
+			"rejected": " (rejected; _reason says why)"}[t.Kind]
 		if note == "" && t.Provisional > 0 {
 			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
 		}

@@ -53,7 +53,8 @@ func statusLines(s *job.Status) []string {
 	lines := []string{fmt.Sprintf("job %s has not run in this warehouse", s.Job)}
 	if s.Committed != nil {
 		lines = []string{
-			fmt.Sprintf("job %s: epoch %d, committed %s (%v ago)", s.Job, s.Epoch, s.Committed.Format(time.RFC3339), time.Since(*s.Committed).Round(time.Second)),
+			fmt.Sprintf("job %s: epoch %d, committed %s (%v ago)",
+				s.Job, s.Epoch, s.Committed.Format(time.RFC3339), time.Since(*s.Committed).Round(time.Second)),
 			"  " + accounting(s.Counts),
 			"  " + number(s.Unfolded) + " late and unfolded",
 			"  watermark " + orNone(s.Watermark),
@@ -66,7 +67,8 @@ func statusLines(s *job.Status) []string {
 		lines = append(lines, flinkLines(s.Flink)...)
 	}
 	if s.Oldest != nil {
-		lines = append(lines, fmt.Sprintf("  a rewind can reach back to epoch %d, committed %s", s.Oldest.Epoch, s.Oldest.Committed.Format(time.RFC3339)))
+		lines = append(lines, fmt.Sprintf("  a rewind can reach back to epoch %d, committed %s",
+			s.Oldest.Epoch, s.Oldest.Committed.Format(time.RFC3339)))
 	}
 	if s.Early && len(s.Queries) > 0 {
 		lines = append(lines, "  open windows are in the tables as provisional rows, renewed in each epoch")
@@ -84,7 +86,8 @@ func statusLines(s *job.Status) []string {
 		}
 	}
 	for _, q := range s.Queries {
-		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state", q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
+		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state",
+			q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
 	}
 	if s.Problem != "" {
 		lines = append(lines, "", "The next run would stop: "+s.Problem)

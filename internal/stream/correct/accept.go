@@ -23,7 +23,8 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 		outcome := "what it has lost will not be written again"
 		switch {
 		case j.ahead.epochs[key] > 0:
-			outcome = fmt.Sprintf("rows that it gained in epochs %d to %d may be written again, and so be DOUBLED", j.Last.Epoch+1, j.ahead.epochs[key])
+			outcome = fmt.Sprintf("rows that it gained in epochs %d to %d may be written again, and so be DOUBLED",
+				j.Last.Epoch+1, j.ahead.epochs[key])
 		case state.Pending != nil:
 		case state.Previous == nil || j.unchanged(j.State, key, s.Table) && findable(ctx, s.Table, state.Provisional):
 			continue

@@ -106,7 +106,8 @@ func (j *rewinder) catchUp(key string, s *iceberg.Sink) {
 }
 
 func (a ahead) explain(j *rewinder) string {
-	return fmt.Sprintf("The tables hold epochs up to %d, and %s only up to %d: an older copy of it was restored.", a.last(), j.Store.Ident(), j.Last.Epoch)
+	return fmt.Sprintf("The tables hold epochs up to %d, and %s only up to %d: an older copy of it was restored.",
+		a.last(), j.Store.Ident(), j.Last.Epoch)
 }
 
 // refuseAccept keeps --accept from doubling rows while a rewind can take just those out.
@@ -116,7 +117,8 @@ func (j *rewinder) refuseAccept(ctx context.Context, tables map[string]*iceberg.
 	}
 	to, snapshot, err := j.findEpoch(ctx, Target{}, tables, false)
 	if err == nil && to.Epoch == j.Last.Epoch {
-		if _, err = j.planRewind(ctx, to, snapshot, tables); err == nil {
+		_, err = j.planRewind(ctx, to, snapshot, tables)
+		if err == nil {
 			return job.Refuse("%s With --accept, the rows of those epochs would be written twice; "+
 				"run `serac rewind %s` without it, and then the job", j.ahead.explain(j), j.Path)
 		}

@@ -119,7 +119,8 @@ func (e *erasing) plan(ctx context.Context) error {
 				e.beyond(s.String() + " holds rejected records as bytes; add --containing TEXT to search them")
 				continue
 			}
-			target.condition = fmt.Sprintf("regexp_matches(hex(%s), '^(..)*%X') OR contains(%s, %s)", raw, e.Containing, reason, duck.Literal(e.Containing))
+			target.condition = fmt.Sprintf("regexp_matches(hex(%s), '^(..)*%X') OR contains(%s, %s)",
+				raw, e.Containing, reason, duck.Literal(e.Containing))
 		} else if err := e.judges(ctx, tableio.StandIn(s.Table.Schema(), 0, false)); err != nil {
 			invalid = err
 			e.beyond(s.String() + " lacks the condition's columns, so its rows and history stay")
@@ -151,7 +152,8 @@ func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	}
 	t.rows = outlook.Rows // provisional ones included
 	e.targets, e.due = append(e.targets, t), e.due || reading.Matches > 0
-	line := fmt.Sprintf("  %s: matching rows %d; to be lost: snapshots %d, restore points %d", t, outlook.Rows, len(t.Table.Snapshots()), len(outlook.RestorePoints))
+	line := fmt.Sprintf("  %s: matching rows %d; to be lost: snapshots %d, restore points %d",
+		t, outlook.Rows, len(t.Table.Snapshots()), len(outlook.RestorePoints))
 	if len(outlook.Refs) > 0 {
 		line += "; " + strings.Join(outlook.Refs, ", ") + " will move to a copy without the rows"
 	}
@@ -175,15 +177,18 @@ func (e *erasing) planState(ctx context.Context) error {
 		}
 	}
 	for _, q := range e.Queries {
-		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) && slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return q.Writer.Sink == t.Sink }) {
-			e.beyond(fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; erase by the source's own columns first", q.Writer.Sink))
+		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) &&
+			slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return q.Writer.Sink == t.Sink }) {
+			e.beyond(fmt.Sprintf("the source rows behind %s, from which a fold or an open window would write the erased rows again; "+
+				"erase by the source's own columns first", q.Writer.Sink))
 		}
 		switch {
 		case !q.Windowed() || e.rebuilds(ctx, q):
 		case e.judgesState(ctx, q):
 			e.due = true // with no history, only the state can say
 		default:
-			e.beyond(fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from", q.Writer.Sink))
+			e.beyond(fmt.Sprintf("the open windows of %s lack the condition's columns, and have no history with them to be rebuilt from",
+				q.Writer.Sink))
 		}
 	}
 	for _, s := range e.Sinks {
@@ -195,7 +200,8 @@ func (e *erasing) planState(ctx context.Context) error {
 	if !e.due {
 		e.receipt.Plan = []string{fmt.Sprintf("No row that job %s has stored matches; nothing is changed.", e.Name)}
 	} else {
-		e.receipt.Plan = slices.Insert(e.receipt.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, and no rewind can go back before it.", e.Name))
+		e.receipt.Plan = slices.Insert(e.receipt.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, "+
+			"and no rewind can go back before it.", e.Name))
 		e.say("  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
 		if e.partlyFolded() {
 			e.say("  Late rows are folded in first.")

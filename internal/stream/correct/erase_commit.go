@@ -31,7 +31,8 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 		return err
 	}
 	for _, q := range e.Queries {
-		if err := e.Retry(ctx, "rebuild the open windows", func(ctx context.Context) error { return q.Failed(e.cleanState(ctx, q)) }); err != nil {
+		clean := func(ctx context.Context) error { return q.Failed(e.cleanState(ctx, q)) }
+		if err := e.Retry(ctx, "rebuild the open windows", clean); err != nil {
 			return err
 		}
 	}
@@ -107,7 +108,8 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 	if err != nil {
 		return err
 	}
-	if t.Table = table; table.Head() == nil {
+	t.Table = table
+	if table.Head() == nil {
 		return nil
 	}
 	provisional, renewed := t.State.Provisional, []string(nil)

@@ -42,7 +42,8 @@ func (e *erasing) judges(ctx context.Context, rowsSQL string) error {
 		return sqltree.Blame(err, text)
 	}
 	for _, name := range e.names {
-		if slices.Contains(sessionNames, name) && !slices.ContainsFunc(columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) }) {
+		if slices.Contains(sessionNames, name) &&
+			!slices.ContainsFunc(columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) }) {
 			return syntax.Errorf(e.Where.Pos(0), "no table of the job has a column named %s", name)
 		}
 	}

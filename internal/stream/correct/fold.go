@@ -31,7 +31,8 @@ func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded 
 		if j.Last == nil {
 			return false, job.Refuse("job %s has not run in this warehouse", j.Name)
 		}
-		if rows = j.State.Totals().Unfolded; rows == 0 {
+		rows = j.State.Totals().Unfolded
+		if rows == 0 {
 			return false, nil
 		}
 		if err := Foldable(j, unfolded(j)); err != nil {
@@ -139,7 +140,8 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 // LoadHistories reloads the history tables, and checks that they are as the job left them.
 func LoadHistories(ctx context.Context, j *job.Job) error {
 	for _, s := range j.Streams {
-		if s.Counted = map[int64]bool{}; s.History != nil {
+		s.Counted = map[int64]bool{}
+		if s.History != nil {
 			if err := j.Retry(ctx, "read "+s.History.Sink.String(), s.History.Sink.Ensure); err != nil {
 				return err
 			}
@@ -193,7 +195,8 @@ func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
 func mayReplace(q *job.Query, c window.Correction) error {
 	for _, theirs := range q.Into.Sink.State.ForeignBounds {
 		if i := slices.IndexFunc(c.Ranges, func(r eventtime.Range) bool { return r.From < theirs.To && theirs.From < r.To }); i >= 0 {
-			return job.Refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. Give the query a table of its own",
+			return job.Refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. "+
+				"Give the query a table of its own",
 				q.Columns[c.Column].Name, q.Sources[0].FormatTime(max(theirs.From, c.Ranges[i].From)))
 		}
 	}

@@ -148,7 +148,8 @@ func Ask(ctx context.Context, j *job.Job, w *iceberg.Writer, condition, sql stri
 
 // countDays counts a query's rows for each day of a stream's event time.
 func (h *history) countDays(ctx context.Context, s *job.Stream, sql string) (map[int64]int64, error) {
-	rows, err := h.conn.Strings(ctx, fmt.Sprintf("SELECT serac_pane(epoch_us(%s), %d, 0, 0), count(*) FROM (%s) GROUP BY 1", duck.Ident(s.Columns[s.EventTime].Name), eventtime.Day, sql))
+	rows, err := h.conn.Strings(ctx, fmt.Sprintf("SELECT serac_pane(epoch_us(%s), %d, 0, 0), count(*) FROM (%s) GROUP BY 1",
+		duck.Ident(s.Columns[s.EventTime].Name), eventtime.Day, sql))
 	days := map[int64]int64{}
 	for _, row := range rows { // DuckDB spelled the numbers
 		day, _ := strconv.ParseInt(row[0], 10, 64)

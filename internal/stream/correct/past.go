@@ -45,7 +45,8 @@ func (p *Past) show(ctx context.Context, s *job.Stream, ranges []eventtime.Range
 	if err != nil {
 		return err
 	}
-	return p.job.Conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s AS SELECT %s FROM (%s) WHERE %s", duck.Ident(s.OnTime()), duck.Idents(s.ColumnNames()), sql, condition))
+	return p.job.Conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s AS SELECT %s FROM (%s) WHERE %s",
+		duck.Ident(s.OnTime()), duck.Idents(s.ColumnNames()), sql, condition))
 }
 
 // ShowLate implements window.Past. Rows that were folded before may be among them, which changes nothing.
@@ -89,7 +90,8 @@ func (p *Past) Covers(ctx context.Context, ranges []eventtime.Range) error {
 func (p *Past) covers(ctx context.Context, s *job.Stream, ranges []eventtime.Range) error {
 	ranges = eventtime.Merge(ranges, 0)
 	if after := s.State.History.After; len(ranges) > 0 && after != eventtime.Never && ranges[0].From <= after {
-		return job.Refuse("%s holds all rows of %s only after %s, and earlier ones are needed. To fill it, run `serac rewind %s --to 0` and then the job",
+		return job.Refuse("%s holds all rows of %s only after %s, and earlier ones are needed. "+
+			"To fill it, run `serac rewind %s --to 0` and then the job",
 			s.History.Sink, s.Name, s.FormatTime(after), p.job.Path)
 	}
 	var days []eventtime.Range

@@ -34,7 +34,9 @@ type replayPlan struct {
 }
 
 // planReplay checks that every record since then is still held.
-func (j *rewinder) planReplay(ctx context.Context, name string, then *checkpoint.Source, tables map[string]*iceberg.Sink) (replayPlan, error) {
+func (j *rewinder) planReplay(
+	ctx context.Context, name string, then *checkpoint.Source, tables map[string]*iceberg.Sink,
+) (replayPlan, error) {
 	plan, waiting, err := j.countRecords(ctx, replayPlan{name: name, then: then, tables: tables})
 	now := j.State.Sources[name]
 	want, mend := now.Read()+waiting-then.Read(), "its history or rejected table has lost rows"
@@ -44,7 +46,8 @@ func (j *rewinder) planReplay(ctx context.Context, name string, then *checkpoint
 	switch {
 	case err != nil:
 	case j.ahead.any() && now.History == nil:
-		err = job.Refuse("%s Source %s cannot be read again, and %s; restore the newest copy, or go on with --accept", j.ahead.explain(j), name, mend)
+		err = job.Refuse("%s Source %s cannot be read again, and %s; restore the newest copy, or go on with --accept",
+			j.ahead.explain(j), name, mend)
 	case plan.rows < want || plan.rows > want && !j.ahead.any():
 		err = job.Refuse("source %s cannot be read again, and the job holds only %d of the %d records that it would have to replay: %s",
 			name, plan.rows, want, mend)
@@ -58,7 +61,8 @@ func (j *rewinder) countRecords(ctx context.Context, plan replayPlan) (_ replayP
 		if plan.rows, err = j.Conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err != nil {
 			return err
 		}
-		if plan.last, err = j.Conn.Int(ctx, "SELECT coalesce(max(_offset), 0) FROM ("+sql+")"); err != nil || earlier == "" {
+		plan.last, err = j.Conn.Int(ctx, "SELECT coalesce(max(_offset), 0) FROM ("+sql+")")
+		if err != nil || earlier == "" {
 			return err
 		}
 		waiting, err = j.Conn.Int(ctx, "SELECT count(*) FROM "+earlier)
@@ -129,7 +133,8 @@ func (j *rewinder) saveReplay(ctx context.Context, plan replayPlan) error {
 	}
 	plan.then.Replay = "replay-" + rand.Text()
 	return j.withRecords(ctx, plan, func(sql, _ string) error {
-		return j.Conn.Exec(ctx, fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", sql, duck.Literal(filepath.Join(j.Store.Dir(), plan.then.Replay))))
+		return j.Conn.Exec(ctx, fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)",
+			sql, duck.Literal(filepath.Join(j.Store.Dir(), plan.then.Replay))))
 	})
 }
 
@@ -174,13 +179,17 @@ func replayStream(ctx context.Context, r *job.Intake, s *job.Stream) error {
 		return err
 	}
 	options := map[string]string{"connector": "filesystem", "path": filepath.Base(path)}
-	reader, err := source.Open(work, source.Config{Name: s.Name, Columns: s.Config.Columns, Options: options, Shown: options, Dir: r.Store.Dir(), Zone: s.Config.Zone}, nil)
+	reader, err := source.Open(work, source.Config{
+		Name: s.Name, Columns: s.Config.Columns, Options: options, Shown: options, Dir: r.Store.Dir(), Zone: s.Config.Zone,
+	}, nil)
 	if err != nil {
 		return err
 	}
 	original := offsets[0].(*array.Int64).Int64Values()
 	for b := range reader.Batches() {
-		in := job.Input{Partition: origin, Origin: origin, Rows: b.Rows, Where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) }}
+		in := job.Input{
+			Partition: origin, Origin: origin, Rows: b.Rows, Where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) },
+		}
 		for _, row := range b.Offsets {
 			in.Offsets = append(in.Offsets, original[row-1])
 		}
@@ -226,7 +235,9 @@ func redecode(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin s
 		if i, _ := slices.BinarySearch(offsets, reject.Offset); reject.Reason == "" {
 			reject.Reason = columns[2].(*array.String).Value(i)
 		}
-		still.Rejected = append(still.Rejected, job.Rejection{Reject: reject, Origin: origin, Where: fmt.Sprint(origin, " record ", reject.Offset)})
+		still.Rejected = append(still.Rejected, job.Rejection{
+			Reject: reject, Origin: origin, Where: fmt.Sprint(origin, " record ", reject.Offset),
+		})
 	}
 	// They are taken out of their order, so they say nothing of how the source starts.
 	traits := s.Traits
@@ -234,6 +245,7 @@ func redecode(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin s
 	_, err = r.TakeIn(ctx, s, still)
 	s.Traits = traits
 	rows := int(b.Rows.NumRows())
-	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets)), int64(rows))
+	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets)),
+		int64(rows))
 	return r.Conn.DB().Register(schema, batch), raws, err
 }

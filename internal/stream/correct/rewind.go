@@ -64,7 +64,8 @@ func Rewind(ctx context.Context, loaded *job.Job, target Target, confirm Confirm
 		}
 		// A running instance is stopped first, or it might never leave time to gather the state.
 		if err == nil && j.Last.Running && !j.owesAnything() && !j.ahead.any() {
-			if err = j.Recommit(ctx); err == nil {
+			err = j.Recommit(ctx)
+			if err == nil {
 				continue
 			}
 		}
@@ -141,7 +142,9 @@ func (j *rewinder) prepareRewind(ctx context.Context, target Target, finish bool
 }
 
 // findEpoch reads the checkpoint to go back to. That of epoch 0 is empty, and has no snapshot.
-func (j *rewinder) findEpoch(ctx context.Context, target Target, tables map[string]*iceberg.Sink, finished bool) (*checkpoint.Checkpoint, *lake.Snapshot, error) {
+func (j *rewinder) findEpoch(
+	ctx context.Context, target Target, tables map[string]*iceberg.Sink, finished bool,
+) (*checkpoint.Checkpoint, *lake.Snapshot, error) {
 	epochs := j.RewindableEpochs(max(j.Last.Erased, j.ahead.erased))
 	for _, snapshot := range epochs {
 		epoch := checkpoint.EpochOf(snapshot, j.Name)
@@ -161,11 +164,13 @@ func (j *rewinder) findEpoch(ctx context.Context, target Target, tables map[stri
 		return nil, nil, job.Refuse("%s Rows were erased in epoch %d, and going back would bring them back. Restore a later copy; "+
 			"or go on with --accept, and then erase them again", j.ahead.explain(j), j.ahead.erased)
 	case j.Last.Erased > 0 && (target.Epoch == nil || *target.Epoch < j.Last.Erased):
-		return nil, nil, job.Refuse("job %s cannot go back before epoch %d, in which rows were erased: its source would bring them back", j.Name, j.Last.Erased)
+		return nil, nil, job.Refuse("job %s cannot go back before epoch %d, in which rows were erased: its source would bring them back",
+			j.Name, j.Last.Erased)
 	case target == Target{} || target.Epoch != nil && *target.Epoch == 0 || target.Epoch == nil && fromStart:
 		return &checkpoint.Checkpoint{Job: j.Name}, nil, nil
 	}
-	return nil, nil, job.Refuse("that epoch of job %s has expired. %s.snapshots lists those that are left, restore points among them; --to 0 starts over", j.Name, j.Store.Ident())
+	return nil, nil, job.Refuse("that epoch of job %s has expired. %s.snapshots lists those that are left, restore points among them; "+
+		"--to 0 starts over", j.Name, j.Store.Ident())
 }
 
 // writtenIn is the last epoch, up to a checkpoint's, that wrote a table; or 0.
@@ -196,7 +201,8 @@ func (j *rewinder) allHold(c *checkpoint.Checkpoint, tables map[string]*iceberg.
 			return false
 		}
 		found := checkpoint.Look(s.Table, j.Name)
-		if decision, _ := checkpoint.Decide(found, *c.Sinks[key], c.Epoch, c.Nonce); decision == checkpoint.Publish && !finished && c.Epoch == j.Last.Epoch {
+		if decision, _ := checkpoint.Decide(found, *c.Sinks[key], c.Epoch, c.Nonce); decision == checkpoint.Publish && !finished &&
+			c.Epoch == j.Last.Epoch {
 			continue
 		}
 		if !slices.ContainsFunc(found.Chain, func(snapshot lake.Snapshot) bool { return checkpoint.EpochOf(snapshot, j.Name) == epoch }) {
@@ -206,9 +212,13 @@ func (j *rewinder) allHold(c *checkpoint.Checkpoint, tables map[string]*iceberg.
 	return true
 }
 
-func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, snapshot *lake.Snapshot, tables map[string]*iceberg.Sink) (*rewinding, error) {
+func (j *rewinder) planRewind(
+	ctx context.Context, to *checkpoint.Checkpoint, snapshot *lake.Snapshot, tables map[string]*iceberg.Sink,
+) (*rewinding, error) {
 	if to.Epoch == j.Last.Epoch && !j.ahead.any() && j.allHold(to, tables, false) {
-		return &rewinding{plan: []string{fmt.Sprintf("Every table holds epoch %d, the last one of job %s; there is nothing to take back.", to.Epoch, j.Name)}}, nil
+		return &rewinding{
+			plan: []string{fmt.Sprintf("Every table holds epoch %d, the last one of job %s; there is nothing to take back.", to.Epoch, j.Name)},
+		}, nil
 	}
 	r := &rewinding{next: to.Clone(), snapshot: snapshot}
 	r.next.Sinks, r.next.Sources = map[string]*checkpoint.Sink{}, map[string]*checkpoint.Source{}
@@ -228,7 +238,8 @@ func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, sn
 		if err != nil {
 			return nil, err
 		}
-		if r.next.Sinks[key] = state; note != "" {
+		r.next.Sinks[key] = state
+		if note != "" {
 			r.plan = append(r.plan, "  "+tables[key].String()+", "+note)
 		}
 	}
@@ -241,7 +252,8 @@ func (j *rewinder) planRewind(ctx context.Context, to *checkpoint.Checkpoint, sn
 	// The plan is what the user reads before agreeing, so it says if the job could not go on from there.
 	last, state := j.Last, j.State
 	if misfit := (*job.Misfit)(nil); errors.As(j.Resume(r.next), &misfit) {
-		r.plan = append(r.plan, "The job file does not fit that epoch, so a run will be refused: "+misfit.What+". Undo that change, or go --to 0 instead.")
+		r.plan = append(r.plan, "The job file does not fit that epoch, so a run will be refused: "+misfit.What+
+			". Undo that change, or go --to 0 instead.")
 	}
 	j.Last, j.State = last, state
 	return r, nil
@@ -256,7 +268,8 @@ func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *iceberg.
 	}
 	if s.Table == nil || s.Table.UUID() != cmp.Or(state.UUID, now.UUID) {
 		if epoch > 0 {
-			return nil, "", job.Refuse("%s was dropped, and epoch %d needs its rows; a bare `serac rewind` goes back to before the job wrote it, and --accept goes on without them", s, to.Epoch)
+			return nil, "", job.Refuse("%s was dropped, and epoch %d needs its rows; "+
+				"a bare `serac rewind` goes back to before the job wrote it, and --accept goes on without them", s, to.Epoch)
 		}
 		return state, "", nil
 	}
@@ -269,7 +282,8 @@ func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *iceberg.
 	back := &lake.Snapshot{} // no rows
 	switch {
 	case epoch > 0:
-		if back = checkpoint.AsOf(s.Table, j.Name, to.Epoch); back != nil && checkpoint.EpochOf(*back, j.Name) != epoch {
+		back = checkpoint.AsOf(s.Table, j.Name, to.Epoch)
+		if back != nil && checkpoint.EpochOf(*back, j.Name) != epoch {
 			back = nil
 		}
 	case now.Base != 0:
@@ -278,7 +292,8 @@ func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *iceberg.
 	if back == nil {
 		return nil, "", job.Refuse("%s no longer has its snapshot of epoch %d, which has expired; choose a later epoch", s, to.Epoch)
 	}
-	reaches := len(found.Chain) == 0 || found.Chain[len(found.Chain)-1].Parent == nil || found.Chain[len(found.Chain)-1].Sequence <= back.Sequence
+	reaches := len(found.Chain) == 0 || found.Chain[len(found.Chain)-1].Parent == nil ||
+		found.Chain[len(found.Chain)-1].Sequence <= back.Sequence
 	if checkpoint.ForeignSince(s.Table, j.Name, back.Sequence) > 0 || !reaches && now.Foreign > back.Sequence {
 		return nil, "", job.Refuse("someone else has written to %s since epoch %d, and going back would undo that too. "+
 			"Undo their change first with CALL system.rollback_to_snapshot, or keep the table as it is with --accept", s, to.Epoch)
@@ -286,7 +301,9 @@ func (j *rewinder) rewindSink(to *checkpoint.Checkpoint, key string, s *iceberg.
 	if epoch == 0 {
 		state.Fields, state.Empty = nil, back.ID == 0
 	}
-	state.Pending = &checkpoint.Pending{Reset: &checkpoint.Reset{Snapshot: &back.ID, Seen: lastSequence(s.Table)}, CompleteThrough: back.Summary[checkpoint.CompleteThroughKey]}
+	state.Pending = &checkpoint.Pending{
+		Reset: &checkpoint.Reset{Snapshot: &back.ID, Seen: lastSequence(s.Table)}, CompleteThrough: back.Summary[checkpoint.CompleteThroughKey],
+	}
 	return state, fmt.Sprintf("rows: %s now, %s then", totalRows(s.Table.Head()), totalRows(back)), nil
 }
 
@@ -332,7 +349,8 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", name, replay.rows))
 		return err
 	}
-	if s := j.FindStream(name); s != nil && s.Describe().Identity["path"] == now.Identity["path"] && s.Describe().Identity["topic"] == now.Identity["topic"] {
+	if s := j.FindStream(name); s != nil && s.Describe().Identity["path"] == now.Identity["path"] &&
+		s.Describe().Identity["topic"] == now.Identity["topic"] {
 		if err := source.Reachable(ctx, s.Config, then.Position, now.Position); err != nil {
 			return job.Refuse("the job cannot go back, since it could not read its records again: %v", err)
 		}
@@ -350,7 +368,8 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 
 func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {
 	if names := r.next.StateFiles(); len(names) > 0 {
-		if err := j.Retry(ctx, "read the open windows", func(ctx context.Context) error { return j.Store.Fetch(ctx, r.snapshot, names) }); err != nil {
+		fetch := func(ctx context.Context) error { return j.Store.Fetch(ctx, r.snapshot, names) }
+		if err := j.Retry(ctx, "read the open windows", fetch); err != nil {
 			return err
 		}
 	}
@@ -359,7 +378,8 @@ func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {
 			return err
 		}
 	}
-	r.next.Operation, r.next.Running, r.next.Erased, r.next.Scrub, r.next.Scrubbing = "rewind", false, j.Last.Erased, j.Last.Scrub, j.Last.Scrubbing
+	r.next.Operation, r.next.Running = "rewind", false
+	r.next.Erased, r.next.Scrub, r.next.Scrubbing = j.Last.Erased, j.Last.Scrub, j.Last.Scrubbing
 	j.State = r.next
 	r.next.Flink = nil // the epoch may be one at which the job was handed over
 	if err := j.CommitCheckpoint(ctx, r.next.Clone()); err != nil {

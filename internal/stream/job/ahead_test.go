@@ -44,7 +44,8 @@ func TestRewindTakesTheTablesBackToARestoredCheckpoint(t *testing.T) {
 						},
 					}})
 				}
-				if feed(ones(1, 2, 11)...); before != nil {
+				feed(ones(1, 2, 11)...)
+				if before != nil {
 					restore = w.backUpCheckpoints()
 				}
 				feed(append(ones(12, 21, 3), "broken")...)

@@ -21,7 +21,7 @@ import (
 type computer struct {
 	input   *duck.Relation // the decoded batch, then serac_row
 	schema  *arrow.Schema  // of input
-	Columns []computedColumn
+	columns []computedColumn
 	fields  []arrow.Field // as DuckDB hands them over
 	numbers []int64       // 0, 1, 2, …
 	// sorts is set once DuckDB has given the rows back in another order, as it may when it makes a join of a subquery.
@@ -34,9 +34,9 @@ func newComputer(conn *duck.Conn, physical *arrow.Schema) *computer {
 }
 
 type computedColumn struct {
-	Name, sql, written string
+	name, sql, written string
 	inputs             []string // SQL for each column or field that it reads
-	UTC                bool     // its time counts from the epoch
+	utc                bool     // its time counts from the epoch
 	untried            bool     // TRY refuses it, so its failure stops the job
 }
 
@@ -45,11 +45,11 @@ func (s *Stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
 	for _, declared := range s.Statement.Columns {
 		field := declared.Field()
 		if !declared.Computed.Empty() {
-			if s.Computed == nil {
-				s.Computed = newComputer(conn, s.Config.Columns)
+			if s.computed == nil {
+				s.computed = newComputer(conn, s.Config.Columns)
 			}
 			var err error
-			if field, err = s.Computed.add(ctx, conn, declared); err != nil {
+			if field, err = s.computed.add(ctx, conn, declared); err != nil {
 				return err
 			}
 		}
@@ -60,15 +60,15 @@ func (s *Stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
 		field.Nullable = true
 		s.Fields, s.Columns = append(s.Fields, field), append(s.Columns, duck.Column{Name: declared.Name, Type: t})
 	}
-	if s.Computed == nil {
+	if s.computed == nil {
 		return nil
 	}
-	rows, err := conn.Query(ctx, s.Computed.sql(false))
+	rows, err := conn.Query(ctx, s.computed.sql(false))
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	s.Computed.fields = rows.Schema().Fields()[1:]
+	s.computed.fields = rows.Schema().Fields()[1:]
 	return nil
 }
 
@@ -92,13 +92,14 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	if err != nil {
 		return arrow.Field{}, err
 	}
-	column := computedColumn{Name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
+	column := computedColumn{name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
 	result := duck.Column{Name: declared.Name, Type: described[0].Type}
 	utc, wallClock := column.inspect(tree.List("select_list")[0], available)
 	if name := result.Type.Name; strings.HasPrefix(name, "TIMESTAMP") && name != "TIMESTAMPTZ" && !wallClock {
 		// DuckDB's functions give wall-clock times, where a TIMESTAMP column is an instant.
-		if result.Type.Name = "TIMESTAMPTZ"; utc {
-			column.sql, column.UTC = "make_timestamptz(epoch_us("+column.sql+"::TIMESTAMP))", true
+		result.Type.Name = "TIMESTAMPTZ"
+		if utc {
+			column.sql, column.utc = "make_timestamptz(epoch_us("+column.sql+"::TIMESTAMP))", true
 		}
 	}
 	schema, err := tableio.SchemaOf([]duck.Column{result})
@@ -109,7 +110,7 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	column.sql = "CAST(" + column.sql + " AS " + stored.SQL() + ")"
 	_, refused := conn.Describe(ctx, "SELECT TRY("+column.sql+") FROM ("+c.layers(false)+")")
 	column.untried = refused != nil
-	c.Columns = append(c.Columns, column)
+	c.columns = append(c.columns, column)
 	return schema.Field(0), err
 }
 
@@ -118,7 +119,8 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (utc, wallClock bool) {
 	expr.Walk(func(n sqltree.Node) bool {
 		function := strings.ToLower(n.Text("function_name"))
-		utc = utc || slices.Contains([]string{"epoch_ms", "make_timestamp", "make_timestamp_ms", "make_timestamp_ns"}, function) && len(n.Arguments()) == 1
+		utc = utc || slices.Contains([]string{"epoch_ms", "make_timestamp", "make_timestamp_ms", "make_timestamp_ns"}, function) &&
+			len(n.Arguments()) == 1
 		wallClock = wallClock || function == "timezone" || n.Class() == "TYPE" && strings.EqualFold(n.Text("type_name"), "TIMESTAMP")
 		t, path := duck.Type{Children: available}, ""
 		for _, name := range n.Reference() {
@@ -140,22 +142,23 @@ func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (ut
 // try, a row that fails has the reason in serac_fault.
 func (c *computer) layers(try bool) string {
 	sql := "SELECT *, NULL::VARCHAR AS serac_fault FROM " + c.input.SQL()
-	for _, column := range c.Columns {
+	for _, column := range c.columns {
 		if !try || column.untried {
-			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.Name), sql)
+			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.name), sql)
 			continue
 		}
-		reason := window.CannotCompute(column.Name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
-		sql = fmt.Sprintf("SELECT * REPLACE (coalesce(serac_fault, CASE WHEN TRY(%s IS NULL) IS NULL THEN %s END) AS serac_fault), TRY(%[1]s) AS %[3]s FROM (%s)",
-			column.sql, reason, duck.Ident(column.Name), sql)
+		reason := window.CannotCompute(column.name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
+		sql = fmt.Sprintf("SELECT * REPLACE (coalesce(serac_fault, CASE WHEN TRY(%s IS NULL) IS NULL THEN %s END) AS serac_fault), "+
+			"TRY(%[1]s) AS %[3]s FROM (%s)",
+			column.sql, reason, duck.Ident(column.name), sql)
 	}
 	return sql
 }
 
 func (c *computer) sql(try bool) string {
 	names := []string{"serac_row"}
-	for _, column := range c.Columns {
-		names = append(names, column.Name)
+	for _, column := range c.columns {
+		names = append(names, column.name)
 	}
 	if try {
 		names = append(names, "serac_fault")
@@ -184,7 +187,9 @@ func (c *computer) evaluate(ctx context.Context, conn *duck.Conn, rows int, try 
 
 // compute returns the computed columns of a batch that has rows, and for the rows
 // that failed, if any did, their reasons. The caller releases the arrays.
-func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.RecordBatch) (columns []arrow.Array, faults *array.String, err error) {
+func (c *computer) compute(
+	ctx context.Context, conn *duck.Conn, batch arrow.RecordBatch,
+) (columns []arrow.Array, faults *array.String, err error) {
 	rows := int(batch.NumRows())
 	for len(c.numbers) < rows {
 		c.numbers = append(c.numbers, int64(len(c.numbers)))
@@ -207,7 +212,7 @@ func (c *computer) compute(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 	if retryErr != nil {
 		return nil, nil, fmt.Errorf("a computed column failed: %w", err)
 	}
-	return columns[:len(c.Columns)], columns[len(c.Columns)].(*array.String), nil
+	return columns[:len(c.columns)], columns[len(c.columns)].(*array.String), nil
 }
 
 // Collect gives each column of a result as one array, or nil if it has no rows.
@@ -232,4 +237,15 @@ func Collect(ctx context.Context, conn *duck.Conn, sql string) ([]arrow.Array, e
 		return nil, err
 	}
 	return whole.Columns(), nil
+}
+
+// CountsFromEpoch tells, for each computed column, whether it is a time that counts from the epoch, and so is in UTC.
+func (s *Stream) CountsFromEpoch() map[string]bool {
+	utc := map[string]bool{}
+	if s.computed != nil {
+		for _, column := range s.computed.columns {
+			utc[column.name] = column.utc
+		}
+	}
+	return utc
 }

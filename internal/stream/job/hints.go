@@ -65,6 +65,7 @@ func (j *Job) checkHints(s *Stream, mention syntax.Name) error {
 	if maps.Equal(values(asked), values(s.Statement)) {
 		return nil
 	}
-	return syntax.Errorf(mention.Pos, "a job reads the source %s once for all queries, and a hint elsewhere gives it other options than it has here; "+
+	return syntax.Errorf(mention.Pos, "a job reads the source %s once for all queries, "+
+		"and a hint elsewhere gives it other options than it has here; "+
 		"move them to its WITH clause, or declare a second source", s.Name)
 }

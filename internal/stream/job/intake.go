@@ -50,17 +50,17 @@ func (r *Intake) Peek(ctx context.Context) (found bool, err error) {
 		return false, err
 	}
 	for _, s := range r.Streams {
-		s.CloseReader()
+		s.closeReader()
 		if !s.Traits.Bounded || !s.Traits.Replayable {
 			found = true
 			continue
 		}
-		if err := r.OpenReader(ctx, s); err != nil {
+		if err := r.openReader(ctx, s); err != nil {
 			return false, err
 		}
 		for !s.ended && s.peeked == nil && ctx.Err() == nil {
 			select {
-			case b, open := <-s.Reader.Batches():
+			case b, open := <-s.reader.Batches():
 				if s.peeked, err = s.receive(b, open); err != nil {
 					return false, err
 				}
@@ -75,10 +75,10 @@ func (r *Intake) Peek(ctx context.Context) (found bool, err error) {
 // Start opens the sources that Peek has not.
 func (r *Intake) Start(ctx context.Context) error {
 	for _, s := range r.Streams {
-		if s.Reader != nil {
+		if s.reader != nil {
 			continue
 		}
-		if err := r.OpenReader(ctx, s); err != nil {
+		if err := r.openReader(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,7 @@ func (r *Intake) Step(ctx context.Context, ticks <-chan time.Time) error {
 // NotePositions puts into the epoch in hand how far each source has been read.
 func (r *Intake) NotePositions() {
 	for _, s := range r.Streams {
-		if position := s.Reader.Position(); !position.Equal(s.State.Position) {
+		if position := s.reader.Position(); !position.Equal(s.State.Position) {
 			s.State.Position, r.Dirty = position, true
 		}
 	}
@@ -111,7 +111,7 @@ func (r *Intake) NotePositions() {
 // Acknowledge tells the sources that the positions last noted are published.
 func (r *Intake) Acknowledge() {
 	for _, s := range r.Streams {
-		s.Reader.Committed()
+		s.reader.Committed()
 	}
 }
 
@@ -142,14 +142,14 @@ func (r *Intake) Drain(ctx context.Context) error {
 		if s.ended || s.Traits.Replayable {
 			continue
 		}
-		s.Reader.Pause(nil)
-		s.Reader.Stop()
-		for b := range s.Reader.Batches() {
+		s.reader.Pause(nil)
+		s.reader.Stop()
+		for b := range s.reader.Batches() {
 			if err := r.take(ctx, s, b); err != nil {
 				return err
 			}
 		}
-		if err := s.Reader.Err(); err != nil {
+		if err := s.reader.Err(); err != nil {
 			return readError{err}
 		}
 	}
@@ -170,7 +170,7 @@ func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *so
 			s.peeked = nil
 			return s, b, nil
 		}
-		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(s.Reader.Batches())})
+		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(s.reader.Batches())})
 	}
 	chosen, value, open := reflect.Select(cases)
 	if chosen < 2 {
@@ -185,7 +185,7 @@ func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *so
 func (s *Stream) receive(b *source.Batch, open bool) (*source.Batch, error) {
 	switch {
 	case !open:
-		if err := s.Reader.Err(); err != nil {
+		if err := s.reader.Err(); err != nil {
 			return nil, readError{err}
 		}
 		s.ended = true
@@ -263,13 +263,16 @@ func (r *Intake) flushFull(ctx context.Context, s sink.Sink) error {
 
 // LeaveCores keeps DuckDB off some cores. While input is read and decoded, a thread of its own on that core would only contend.
 func (r *Intake) LeaveCores(ctx context.Context, cores int) error {
-	return r.Conn.Exec(context.WithoutCancel(ctx), fmt.Sprint("SET GLOBAL threads = ", min(r.threads, int64(max(runtime.GOMAXPROCS(0)-cores, 1)))))
+	threads := min(r.threads, int64(max(runtime.GOMAXPROCS(0)-cores, 1)))
+	return r.Conn.Exec(context.WithoutCancel(ctx), fmt.Sprint("SET GLOBAL threads = ", threads))
 }
 
+// Ended tells whether every source has.
 func (r *Intake) Ended() bool {
 	return !slices.ContainsFunc(r.Streams, func(s *Stream) bool { return !s.ended })
 }
 
+// ProvisionalDue tells whether the sinks lack the provisional rows of the input as it has ended.
 func (r *Intake) ProvisionalDue() bool {
 	return !r.State.Ended || slices.ContainsFunc(r.Streams, func(s *Stream) bool { return s.State.Digest != s.unfinishedDigest() })
 }

@@ -144,14 +144,16 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 			}
 		}
 	}
-	if j.Name = j.Session.Setting(session.PipelineName); j.Name == "" {
+	j.Name = j.Session.Setting(session.PipelineName)
+	if j.Name == "" {
 		j.Name = strings.TrimSuffix(filepath.Base(j.Path), filepath.Ext(j.Path))
 	}
 	// A dot would split the job's namespace, and a slash its folder.
 	j.Name = strings.NewReplacer(".", "_", "/", "_").Replace(j.Name)
 	if limit := j.Session.MemoryBytes(); limit > 0 {
 		// Batches and the program itself take the rest.
-		if err := j.Conn.DB().Configure(duck.Config{Zone: j.Session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}); err != nil {
+		config := duck.Config{Zone: j.Session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}
+		if err := j.Conn.DB().Configure(config); err != nil {
 			return err
 		}
 	}
@@ -188,7 +190,8 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 	}
 	handled, err := j.Session.Apply(ctx, statement)
 	if err == nil && !handled {
-		err = syntax.Errorf(statement.Position(), "a job file holds only SET, USE, CREATE and INSERT INTO, since it is run again and again; run this with serac sql")
+		err = syntax.Errorf(statement.Position(), "a job file holds only SET, USE, CREATE and INSERT INTO, since it is run again and again; "+
+			"run this with serac sql")
 	}
 	return err
 }
@@ -203,7 +206,8 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 			return err
 		}
 		if s.History == nil && len(j.Readers(s)) == 0 {
-			return syntax.Errorf(s.Statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; add a query on it, or set 'history.table'", s.Name)
+			return syntax.Errorf(s.Statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; "+
+				"add a query on it, or set 'history.table'", s.Name)
 		}
 	}
 	catalog := j.ownCatalog()

@@ -74,8 +74,8 @@ func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, erro
 	if rows := int(b.Rows.NumRows()); rows > 0 {
 		columns := slices.Clone(b.Rows.Columns())
 		var faults *array.String
-		if s.Computed != nil {
-			computed, failed, err := s.Computed.compute(ctx, j.Conn, b.Rows)
+		if s.computed != nil {
+			computed, failed, err := s.computed.compute(ctx, j.Conn, b.Rows)
 			if err != nil {
 				return nil, fmt.Errorf("source %s: %w", s.Name, err)
 			}
@@ -155,7 +155,9 @@ func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, faults *array.Str
 		} else {
 			reason = j.timeFault(s, times, i)
 		}
-		rejected = append(rejected, Rejection{source.Reject{Offset: b.Offsets[i], Raw: bytes.Clone(b.Raw(i)), Reason: reason}, b.Origin, b.Where(b.Offsets[i])})
+		rejected = append(rejected, Rejection{
+			source.Reject{Offset: b.Offsets[i], Raw: bytes.Clone(b.Raw(i)), Reason: reason}, b.Origin, b.Where(b.Offsets[i]),
+		})
 	}
 	return late, rejected
 }
@@ -169,7 +171,8 @@ func (j *Job) timeFault(s *Stream, times *array.Timestamp, row int) string {
 	if t < eventtime.Earliest {
 		return name + ": the event time is too far in the past to be real; check its unit"
 	}
-	mend := fmt.Sprintf("if the data has local times, set '%s' (it is %s); if they are right, raise '%s'", "table.local-time-zone", j.Session.Zone(), maxAheadOption)
+	mend := fmt.Sprintf("if the data has local times, set '%s' (it is %s); if they are right, raise '%s'",
+		"table.local-time-zone", j.Session.Zone(), maxAheadOption)
 	if time.UnixMicro(t).Year() > 3000 {
 		mend = "check its unit ('timestamp.format' = 'epoch_s', 'epoch_ms' or 'epoch_us')"
 	}
@@ -195,6 +198,7 @@ func rowWidth(columns ...arrow.Array) (width int64) {
 	return width
 }
 
+// RejectedSchema has the columns of every rejected table.
 var RejectedSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "_raw", Type: arrow.BinaryTypes.Binary, Nullable: true},
 	{Name: "_reason", Type: arrow.BinaryTypes.String, Nullable: true},

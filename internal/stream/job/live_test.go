@@ -69,13 +69,15 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 	defer stop()
 	settled := 0 // turns since the last batch; the job pauses partitions on the second
 	a.Progress = func(p run.Progress) {
-		if settled++; p.Counts.Read() < b.sent || p.Waiting != "" {
+		settled++
+		if p.Counts.Read() < b.sent || p.Waiting != "" {
 			settled = 0
 		}
 		if settled < 2 || !b.committed || len(steps) == 0 {
 			return
 		}
-		if settled, b.committed = 0, false; steps[0](b, p) {
+		settled, b.committed = 0, false
+		if steps[0](b, p) {
 			steps = steps[1:]
 		}
 		if len(steps) == 0 {

@@ -104,7 +104,8 @@ func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
 		return err
 	}
 	defer relation.Close()
-	err = conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS FROM %[1]s LIMIT 0; INSERT INTO %[1]s SELECT %s FROM (%s)", duck.Ident(l.view()), duck.Idents(items), relation.SQL))
+	err = conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS FROM %[1]s LIMIT 0; INSERT INTO %[1]s SELECT %s FROM (%s)",
+		duck.Ident(l.view()), duck.Idents(items), relation.SQL))
 	if err != nil {
 		return fmt.Errorf("cannot read %s for lookups; if its columns changed, start the job again: %w", l, err)
 	}

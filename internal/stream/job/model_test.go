@@ -76,7 +76,8 @@ type shape struct {
 
 func randomShape(random *rand.Rand, kind string) shape {
 	s := shape{kind: kind, step: 500 * (1 + random.Int64N(8)), offset: 500 * (random.Int64N(9) - 4)}
-	switch s.size = s.step; kind {
+	s.size = s.step
+	switch kind {
 	case "HOP":
 		s.size = 500 * (1 + random.Int64N(20))
 	case "CUMULATE":
@@ -162,7 +163,8 @@ var questions = []question{
 	{"SELECT window_start, window_end, k, quantile_disc(v, 0.5) AS middle FROM %s WHERE v > 1 GROUP BY ALL",
 		eachKey(func(v []int64) string {
 			first, _ := slices.BinarySearch(v, 2)
-			if v = v[first:]; len(v) == 0 {
+			v = v[first:]
+			if len(v) == 0 {
 				return ""
 			}
 			return fmt.Sprint(v[(len(v)-1)/2])

@@ -56,7 +56,9 @@ func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalo
 		}
 		if !given {
 			table := strings.Join(s.Statement.Name.Parts, "_") + "_" + kind
-			name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos}
+			name = syntax.Name{
+				Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos,
+			}
 		}
 		return j.addOwn(ctx, s, kind, name, lake.Definition{Schema: schema})
 	}

@@ -19,7 +19,7 @@ func (r *Intake) watchPartitions() {
 	var idling []silent
 	now := r.Now()
 	for _, s := range r.Streams {
-		s.seen = s.Reader.Partitions()
+		s.seen = s.reader.Partitions()
 		for _, seen := range s.seen {
 			if s.EventTime < 0 {
 				break
@@ -73,7 +73,7 @@ func (r *Intake) pauseLeaders() {
 	for _, s := range r.Streams {
 		if names := slices.Compact(slices.Sorted(slices.Values(paused[s]))); !slices.Equal(names, s.paused) {
 			s.paused = names
-			s.Reader.Pause(names)
+			s.reader.Pause(names)
 		}
 	}
 }

@@ -18,6 +18,7 @@ type probation struct {
 	first    string // the place and reason of the first
 }
 
+// HasRows tells whether any record was ever on time or late.
 func (s *Stream) HasRows() bool { return s.State.OnTime+s.State.Late > 0 }
 
 // checkProbation sees a batch before it is counted. rejected is in order.
@@ -31,7 +32,8 @@ func (s *Stream) checkProbation(b Input, rejected []Rejection) error {
 		if good >= 0 && r.Offset >= b.Offsets[good] { // the records of a JSON array may share a line
 			break
 		}
-		if s.probation.note(r); s.probation.rejected == probationRecords {
+		s.probation.note(r)
+		if s.probation.rejected == probationRecords {
 			return s.misconfigured(fmt.Sprintf("its first %d records were all rejected", probationRecords))
 		}
 	}
@@ -53,11 +55,13 @@ func (s *Stream) endProbation() error {
 }
 
 func (p *probation) note(r Rejection) {
-	if p.rejected++; p.rejected == 1 {
+	p.rejected++
+	if p.rejected == 1 {
 		p.first = r.Where + ": " + r.Reason
 	}
 }
 
 func (s *Stream) misconfigured(symptom string) error {
-	return fmt.Errorf("source %s looks misconfigured: %s, so the job stopped without committing them. The first was\n  %s", s.Name, symptom, s.probation.first)
+	return fmt.Errorf("source %s looks misconfigured: %s, so the job stopped without committing them. The first was\n  %s",
+		s.Name, symptom, s.probation.first)
 }

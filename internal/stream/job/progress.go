@@ -23,7 +23,7 @@ type PartitionProgress struct {
 func (r *Intake) Standing() (sources []SourceProgress, done, total int64) {
 	sized := !r.Live
 	for _, s := range r.Streams {
-		read, size := s.Reader.Progress()
+		read, size := s.reader.Progress()
 		done, total, sized = done+read, total+size, sized && (size > 0 || s.ended)
 		sources = append(sources, r.sourceProgress(s))
 	}
@@ -38,7 +38,8 @@ func (r *Intake) sourceProgress(s *Stream) SourceProgress {
 	for _, seen := range s.seen {
 		partition := PartitionProgress{Name: seen.Name, Lag: seen.Lag, Watermark: eventtime.Never}
 		if p := s.State.Partitions[seen.Name]; p != nil {
-			if partition.Watermark, partition.Idle = p.Watermark, p.Idle; !s.instants() && p.Watermark != eventtime.Never {
+			partition.Watermark, partition.Idle = p.Watermark, p.Idle
+			if !s.instants() && p.Watermark != eventtime.Never {
 				partition.Watermark -= eventtime.Wall(p.Watermark, r.Session.Zone()) - p.Watermark
 			}
 		}

@@ -80,7 +80,8 @@ func TestStreamEqualsBatch(t *testing.T) {
 					Options:    job.Options{BatchBytes: 1 + random.IntN(900), EpochBatches: 2 + random.IntN(5), StateRows: 1 + random.Int64N(40), General: general},
 					RunOptions: run.Options{KeepOpen: keepOpen},
 				})
-				if from = to; !keepOpen {
+				from = to
+				if !keepOpen {
 					s.verify(w, events[:to])
 				}
 			}
@@ -104,11 +105,13 @@ func TestFoldEqualsBatch(t *testing.T) {
 			for _, to := range []int{30 + random.IntN(30), 80 + random.IntN(40), len(events)} {
 				w.append("events.jsonl", jsonLines(events[folded:to])...)
 				a.KeepOpen = random.IntN(3) == 0
-				if w.run(a); !a.KeepOpen {
+				w.run(a)
+				if !a.KeepOpen {
 					s.verifyFolded(w, events[:to], folded)
 				}
 				w.fold(a)
-				if folded = to; a.KeepOpen {
+				folded = to
+				if a.KeepOpen {
 					w.run(attempt{Options: a.Options})
 				}
 				s.verifyFolded(w, events[:to], folded)

@@ -41,6 +41,7 @@ type resolved struct {
 	Canonical string
 }
 
+// Emit stages rows for the query's sink.
 func (q *Query) Emit(ctx context.Context, sql string) error { return q.Writer.Stage(ctx, sql, q.width) }
 
 func (q *Query) emitBatch(ctx context.Context, sql string) error {
@@ -109,7 +110,8 @@ func (j *Job) resolve(ctx context.Context, text syntax.Text) (resolved, error) {
 		var item syntax.Text
 		switch view, isView := j.views[key]; {
 		case table.Node.Child("at_clause") != nil:
-			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
+			return resolved{}, syntax.Errorf(name.Pos, "a job sees a table as it is at the time; "+
+				"remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
 		case isView:
 			item, views = view.Plain.Wrap("(", ")"), append(views, "view "+key+" "+view.Canonical)
 		case j.FindStream(key) != nil:

@@ -98,6 +98,7 @@ func (j *Job) CommitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint)
 	return err
 }
 
+// Epoch is the last committed one, or 0.
 func (j *Job) Epoch() int64 {
 	if j.Last == nil {
 		return 0
@@ -108,7 +109,8 @@ func (j *Job) Epoch() int64 {
 // Restore loads the open windows and the lookup tables into DuckDB.
 func (j *Job) Restore(ctx context.Context) error {
 	if names := j.State.StateFiles(); len(names) > 0 {
-		if err := j.Retry(ctx, "read the open windows", func(ctx context.Context) error { return j.Store.Fetch(ctx, j.Store.Table().Head(), names) }); err != nil {
+		step := func(ctx context.Context) error { return j.Store.Fetch(ctx, j.Store.Table().Head(), names) }
+		if err := j.Retry(ctx, "read the open windows", step); err != nil {
 			return err
 		}
 	}
@@ -123,6 +125,7 @@ func (j *Job) Restore(ctx context.Context) error {
 	return j.RefreshLookups(ctx)
 }
 
+// RefreshLookups copies again the lookup tables that have changed.
 func (j *Job) RefreshLookups(ctx context.Context) error {
 	for _, l := range j.lookups {
 		if err := j.Retry(ctx, "read "+l.String(), func(ctx context.Context) error { return l.refresh(ctx, j.Conn) }); err != nil {
@@ -137,6 +140,7 @@ func (j *Job) RefuseOnFlink() error {
 	if j.Last == nil || j.Last.Flink == nil || j.ForFlink {
 		return nil
 	}
-	return Refuse("job %s was handed over to Flink, and running it here too would repeat rows. To follow or resume it there, use `serac run %s --engine flink`; "+
+	return Refuse("job %s was handed over to Flink, and running it here too would repeat rows. "+
+		"To follow or resume it there, use `serac run %s --engine flink`; "+
 		"to bring it back, `serac stop %[2]s` and then `serac run %[2]s --engine local`", j.Name, j.Path)
 }

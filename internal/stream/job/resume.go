@@ -21,7 +21,9 @@ import (
 var identityOptions = []string{"connector", "path", "topic", "topic-pattern", "format"}
 
 // startOptions say where a source begins, and so matter only until it has had a row.
-var startOptions = []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"}
+var startOptions = []string{
+	"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis",
+}
 
 // Misfit is a change to a job file that the stored state does not fit.
 type Misfit struct {
@@ -37,7 +39,7 @@ func (j *Job) changed(format string, args ...any) error {
 		"Undo the change; or run `serac rewind %s --to 0` to start over; or give the job a new name and new tables", j.Name, what, j.Path), what}
 }
 
-// Resume makes j.state, the draft of the next checkpoint, from the last one and the job file.
+// Resume makes j.State, the draft of the next checkpoint, from the last one and the job file.
 func (j *Job) Resume(last *checkpoint.Checkpoint) error {
 	j.Last = last
 	j.State = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
@@ -83,8 +85,11 @@ func (j *Job) fitSinks() error {
 	return nil
 }
 
+// Describe is the source's entry in a checkpoint, before it has read anything.
 func (s *Stream) Describe() *checkpoint.Source {
-	d := &checkpoint.Source{Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{}}
+	d := &checkpoint.Source{
+		Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{},
+	}
 	for _, key := range slices.Concat(identityOptions, startOptions) {
 		if value, ok := s.Config.Shown[key]; ok {
 			d.Identity[key] = value
@@ -171,7 +176,9 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 	left := slices.Clone(stored.Queries)
 	j.State.Queries = nil
 	for _, q := range j.Queries {
-		state := &checkpoint.Query{Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never}}
+		state := &checkpoint.Query{
+			Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never},
+		}
 		started := false
 		for _, s := range q.Sources {
 			state.Sources, started = append(state.Sources, s.Key()), started || s.HasRows()
@@ -188,7 +195,8 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 	for _, old := range left {
 		started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
 		if started && len(old.Windows.Slots) > 0 {
-			return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost", strings.TrimPrefix(old.Sink, "local."))
+			return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost",
+				strings.TrimPrefix(old.Sink, "local."))
 		}
 	}
 	return nil

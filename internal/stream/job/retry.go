@@ -42,7 +42,8 @@ func (j *Job) Retry(ctx context.Context, what string, step func(context.Context)
 		case permanent(err):
 			return err
 		}
-		if attempts++; attempts == j.Attempts || j.Attempts == 0 && !j.patient && attempts == boundedAttempts {
+		attempts++
+		if attempts == j.Attempts || j.Attempts == 0 && !j.patient && attempts == boundedAttempts {
 			return fmt.Errorf("cannot %s: %w", what, err)
 		}
 		if j.Attempts > 0 {

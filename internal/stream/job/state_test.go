@@ -31,7 +31,8 @@ func TestAComputedColumnStaysWithItsRow(t *testing.T) {
 		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl'); CREATE TABLE db.sink AS FROM s`)
 	names, rows := []string{"i,n"}, []string(nil)
 	for i := range 30_000 {
-		if names = append(names, fmt.Sprint(i, ",name", i)); i < 6000 {
+		names = append(names, fmt.Sprint(i, ",name", i))
+		if i < 6000 {
 			rows = append(rows, fmt.Sprintf(`{"id":%d}`, i*7%6000*10))
 		}
 	}

@@ -49,6 +49,7 @@ type Tally struct {
 	checkpoint.Counts
 }
 
+// TallyOf adds counts up.
 func TallyOf(c checkpoint.Counts) Tally { return Tally{c.Read(), c} }
 
 // SourceStatus is one source's part of a Status.
@@ -159,7 +160,9 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 		source := SourceStatus{Name: name, Tally: TallyOf(counts), Partitions: []PartitionStatus{}}
 		for _, partition := range slices.Sorted(maps.Keys(s.State.Partitions)) {
 			p := s.State.Partitions[partition]
-			source.Partitions = append(source.Partitions, PartitionStatus{partition, optional(s.FormatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}]})
+			source.Partitions = append(source.Partitions, PartitionStatus{
+				partition, optional(s.FormatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}],
+			})
 		}
 		status.Sources = append(status.Sources, source)
 	}

@@ -33,9 +33,9 @@ type Stream struct {
 	Traits    source.Traits
 	Columns   []duck.Column // in the order declared, computed ones included
 	Fields    []arrow.Field // the same, as tables store them
-	Computed  *computer     // nil if no column is computed
+	computed  *computer     // nil if no column is computed
 
-	EventTime   int // among columns, or -1
+	EventTime   int // among Columns, or -1
 	Policy      eventtime.Policy
 	MaxAhead    time.Duration
 	IdleTimeout time.Duration
@@ -49,7 +49,7 @@ type Stream struct {
 	History, Late, Rejected *iceberg.Writer
 
 	State      *checkpoint.Source
-	Reader     source.Reader
+	reader     source.Reader
 	peeked     *source.Batch
 	ended      bool
 	unfinished []Rejection
@@ -87,12 +87,14 @@ func Reserved(name string) bool {
 
 const maxConfirm = 1000
 
+// Key is the source's name in a checkpoint.
 func (s *Stream) Key() string { return strings.ToLower(s.Name) }
 
-// View shows the batch's decoded rows; onTime, those that are not late.
+// View shows the batch's decoded rows; OnTime, those that are not late.
 func (s *Stream) View() string   { return "serac_source " + s.Key() }
 func (s *Stream) OnTime() string { return "serac_on_time " + s.Key() }
 
+// ColumnNames lists them as declared.
 func (s *Stream) ColumnNames() []string {
 	names := make([]string, len(s.Columns))
 	for i, column := range s.Columns {
@@ -106,23 +108,25 @@ func (s *Stream) instants() bool {
 	return s.EventTime < 0 || s.Columns[s.EventTime].Type.Name == "TIMESTAMPTZ"
 }
 
-func (s *Stream) CloseReader() {
-	if s.Reader != nil {
-		_ = s.Reader.Close() // nothing was written through it
+// closeReader forgets what was read and not taken in.
+func (s *Stream) closeReader() {
+	if s.reader != nil {
+		_ = s.reader.Close() // nothing was written through it
 	}
-	s.Reader, s.peeked, s.ended, s.unfinished = nil, nil, false, nil
+	s.reader, s.peeked, s.ended, s.unfinished = nil, nil, false, nil
 }
 
 func (s *Stream) close() {
-	s.CloseReader()
+	s.closeReader()
 	if s.batch != nil {
 		s.batch.Close()
 	}
-	if s.Computed != nil {
-		s.Computed.input.Close()
+	if s.computed != nil {
+		s.computed.input.Close()
 	}
 }
 
+// FindStream is the source of that name, or nil.
 func (j *Job) FindStream(name string) *Stream {
 	for _, s := range j.Streams {
 		if strings.EqualFold(s.Name, name) {
@@ -216,7 +220,8 @@ func (s *Stream) setOption(o syntax.Option) error {
 	switch o.Key {
 	case historyOption, lateOption, rejectedOption:
 	case ConfirmOption:
-		if s.Policy.Confirm, err = strconv.Atoi(value); err != nil || s.Policy.Confirm < 1 || s.Policy.Confirm > maxConfirm {
+		s.Policy.Confirm, err = strconv.Atoi(value)
+		if err != nil || s.Policy.Confirm < 1 || s.Policy.Confirm > maxConfirm {
 			return syntax.Errorf(o.ValuePos, "'%s' is a number of rows from 1 to %d", o.Key, maxConfirm)
 		}
 	case maxAheadOption, IdleOption:
@@ -249,7 +254,8 @@ func (s *Stream) resolveWatermark() error {
 		return syntax.Errorf(w.Pos, "%s is not a column of %s; %s", w.Column, s.Name, suggest.Hint(w.Column, s.ColumnNames()))
 	}
 	if t := s.Fields[s.EventTime].Type; t.ID() != arrow.TIMESTAMP {
-		return syntax.Errorf(w.Pos, "the event time %s is a %s; declare it TIMESTAMP (for numbers, with 'timestamp.format' = 'epoch_s' or 'epoch_ms'), or compute one, as in ts AS epoch_ms(%[1]s)",
+		return syntax.Errorf(w.Pos, "the event time %s is a %s; "+
+			"declare it TIMESTAMP (for numbers, with 'timestamp.format' = 'epoch_s' or 'epoch_ms'), or compute one, as in ts AS epoch_ms(%[1]s)",
 			w.Column, s.Columns[s.EventTime].Type.SQL())
 	}
 	return nil
@@ -257,8 +263,8 @@ func (s *Stream) resolveWatermark() error {
 
 func (s *Stream) createViews(ctx context.Context, conn *duck.Conn) error {
 	fields := s.Config.Columns.Fields()
-	if s.Computed != nil {
-		fields = append(fields, s.Computed.fields...)
+	if s.computed != nil {
+		fields = append(fields, s.computed.fields...)
 	}
 	s.schema = arrow.NewSchema(append(fields, judgedFields(s.instants())...), nil)
 	s.batch = conn.DB().Register(s.schema)
@@ -282,6 +288,7 @@ func (s *Stream) BatchSQL(more, comparison string, verdict eventtime.Verdict) st
 	return fmt.Sprintf("SELECT %s%s FROM %s WHERE serac_verdict %s %d", strings.Join(items, ", "), more, s.batch.SQL(), comparison, verdict)
 }
 
+// FromKafka tells a Kafka source.
 func (s *Stream) FromKafka() bool { return s.Config.Options["connector"] == "kafka" }
 
 // batchFiles tells files that are read to their end, and so never keep the job waiting.
@@ -289,10 +296,20 @@ func (s *Stream) batchFiles() bool {
 	return s.Traits.Bounded && s.Config.Options["connector"] == "filesystem"
 }
 
-// OpenReader opens a source at its position.
-func (j *Job) OpenReader(ctx context.Context, s *Stream) (err error) {
-	if s.Reader, err = j.Open(context.WithoutCancel(ctx), s.Config, s.State.Position); err == nil && s.State.Position == nil {
-		s.State.Start = s.Reader.Position()
+func (j *Job) openReader(ctx context.Context, s *Stream) (err error) {
+	s.reader, err = j.Open(context.WithoutCancel(ctx), s.Config, s.State.Position)
+	if err == nil && s.State.Position == nil {
+		s.State.Start = s.reader.Position()
 	}
 	return err
+}
+
+// Pin settles where a source goes on, which for a start such as 'latest-offset' only its reader can say.
+func (j *Job) Pin(ctx context.Context, s *Stream) error {
+	defer s.closeReader()
+	if err := j.openReader(ctx, s); err != nil {
+		return err
+	}
+	s.State.Position = s.reader.Position()
+	return nil
 }

@@ -62,7 +62,8 @@ var disturbances = map[string]disturbance{
 		commits := 0
 		_ = w.step(w, attempt{Options: job.Options{Attempts: 1}, hook: func(op, _ string, call func() error) error {
 			if op == "commit" {
-				if commits++; commits == 3 {
+				commits++
+				if commits == 3 {
 					return errInjected
 				}
 			}
@@ -91,11 +92,13 @@ func (d disturbance) disturb(w *world, n int) (hook lake.Hook, struck func() boo
 	hook = func(op, _ string, call func() error) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if countdown--; countdown == 0 {
+		countdown--
+		if countdown == 0 {
 			delayed()
 		}
 		if strings.Contains(d.ops, op) {
-			if seen++; seen == n {
+			seen++
+			if seen == n {
 				return d.do(w, call, func(after int, f func()) { countdown, delayed = after, f })
 			}
 		}
@@ -124,7 +127,8 @@ func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, att
 				hook, struck := d.disturb(w, n)
 				a := attempt{Options: job.Options{Attempts: d.attempts, BatchBytes: 450, EpochBatches: 1}, hook: hook}
 				err := step(w, a)
-				if more = struck(); err != nil {
+				more = struck()
+				if err != nil {
 					require.True(t, errors.Is(err, errInjected) || errors.Is(err, checkpoint.ErrFenced), "call %d: %v", n, err)
 					a.Attempts, a.EpochBatches = 3, 0
 					require.NoError(t, step(w, a), "after call %d", n)
@@ -166,7 +170,8 @@ func TestFaultSweep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			events := events[:done+22]
 			sweep(t, s.sql(), func(w *world) {
-				if w.append("events.jsonl", jsonLines(events[:done])...); done > 0 {
+				w.append("events.jsonl", jsonLines(events[:done])...)
+				if done > 0 {
 					w.run(attempt{})
 				}
 				w.append("events.jsonl", jsonLines(events[done:])...)

@@ -22,6 +22,7 @@ func (j *Job) wake(s *Stream, name string) *eventtime.Partition {
 	return p
 }
 
+// Partition finds or adds a partition's watermark.
 func (s *Stream) Partition(name string) *eventtime.Partition {
 	if s.State.Partitions[name] == nil {
 		s.State.Partitions[name] = eventtime.NewPartition()

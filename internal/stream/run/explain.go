@@ -59,7 +59,8 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 			warnings = append(warnings, correct.NotFolded(q))
 		}
 		if after := j.State.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
-			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s", q.Writer.Sink, q.Sources[0].FormatTime(after)))
+			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s",
+				q.Writer.Sink, q.Sources[0].FormatTime(after)))
 		}
 	}
 	return plan, append(warnings, unkept(j)...), nil
@@ -82,7 +83,10 @@ func unkept(j *job.Job) (warnings []string) {
 }
 
 func explainSource(s *job.Stream) []string {
-	lines := []string{"", strings.TrimSpace(fmt.Sprintf("source %s: %s %s", s.Name, s.Config.Shown["connector"], s.Config.Shown["path"]+s.Config.Shown["topic"]))}
+	lines := []string{
+		"", strings.TrimSpace(fmt.Sprintf("source %s: %s %s", s.Name, s.Config.Shown["connector"],
+			s.Config.Shown["path"]+s.Config.Shown["topic"])),
+	}
 	var columns []string
 	for _, field := range s.Fields {
 		columns = append(columns, tableio.QuoteIfNeeded(field.Name)+" "+tableio.TypeName(field))
@@ -102,7 +106,8 @@ func explainSource(s *job.Stream) []string {
 func sourceWarnings(s *job.Stream) (warnings []string) {
 	for _, column := range s.Statement.Columns {
 		if column.FlinkTimestamp {
-			warnings = append(warnings, fmt.Sprintf("%s: %s is an instant here, as in Spark; in Flink, TIMESTAMP(3) would be a wall-clock time. For that, write TIMESTAMP_NTZ", column.Pos, column.Name))
+			warnings = append(warnings, fmt.Sprintf("%s: %s is an instant here, as in Spark; in Flink, TIMESTAMP(3) would be a wall-clock time. "+
+				"For that, write TIMESTAMP_NTZ", column.Pos, column.Name))
 		}
 	}
 	return warnings
@@ -116,7 +121,9 @@ func explainQuery(q *job.Query) []string {
 	for _, column := range q.Columns {
 		columns = append(columns, tableio.QuoteIfNeeded(column.Name))
 	}
-	lines := []string{"", "query into " + q.Writer.Sink.Explain(), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", ")}
+	lines := []string{
+		"", "query into " + q.Writer.Sink.Explain(), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", "),
+	}
 	if !q.Windowed() {
 		return append(lines, "  no window: each row is written at once, late or not")
 	}

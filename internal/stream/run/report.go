@@ -54,14 +54,19 @@ type Written struct {
 
 func (r *run) counts() checkpoint.Counts {
 	now := r.State.Totals()
-	return checkpoint.Counts{OnTime: now.OnTime - r.before.OnTime, Late: now.Late - r.before.Late, Rejected: max(now.Rejected-r.before.Rejected, 0)}
+	return checkpoint.Counts{
+		OnTime: now.OnTime - r.before.OnTime, Late: now.Late - r.before.Late, Rejected: max(now.Rejected-r.before.Rejected, 0),
+	}
 }
 
 func (r *run) report(waiting string) {
 	if r.opts.Progress == nil {
 		return
 	}
-	p := Progress{Epoch: r.Epoch(), Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Committed: r.Last.Time, CommitTook: r.commitTook, Waiting: waiting}
+	p := Progress{
+		Epoch: r.Epoch(), Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Committed: r.Last.Time, CommitTook: r.commitTook,
+		Waiting: waiting,
+	}
 	p.Sources, p.Done, p.Total = r.Standing()
 	for _, q := range r.Queries {
 		p.StateRows += q.Rows()

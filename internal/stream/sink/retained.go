@@ -41,7 +41,8 @@ func (h *Retained) copyData(data arrow.ArrayData) arrow.ArrayData {
 func (h *Retained) copyBytes(b []byte) []byte {
 	const alignment = 16
 	start := h.used
-	if h.used += (len(b) + alignment) &^ (alignment - 1); h.used > len(h.memory) {
+	h.used += (len(b) + alignment) &^ (alignment - 1)
+	if h.used > len(h.memory) {
 		return bytes.Clone(b)
 	}
 	return append(h.memory[start:start:h.used], b...)

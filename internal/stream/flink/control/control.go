@@ -61,7 +61,8 @@ func (j *Control) Export(ctx context.Context, opts ClusterOptions, handOver bool
 		return nil, err
 	}
 	next := j.draft(opts)
-	switch _, err = j.script(ctx, next, opts.Settings); {
+	_, err = j.script(ctx, next, opts.Settings)
+	switch {
 	case err != nil:
 		return nil, err
 	case handOver:
@@ -70,8 +71,10 @@ func (j *Control) Export(ctx context.Context, opts ClusterOptions, handOver bool
 		next.From = cmp.Or(opts.From, next.Savepoint, next.From)
 		j.Log("the job has been handed over, and this is the script that Flink was given; if it runs twice, rows are repeated")
 	case j.State.Totals().Read() > 0:
-		j.Log("the job has run here, and this script starts from the beginning, so it would repeat rows; for one that goes on from the job's checkpoint, add --hand-over")
-		if err = j.Resume(nil); err == nil {
+		j.Log("the job has run here, and this script starts from the beginning, so it would repeat rows; " +
+			"for one that goes on from the job's checkpoint, add --hand-over")
+		err = j.Resume(nil)
+		if err == nil {
 			next = j.draft(opts)
 		}
 	}
@@ -101,7 +104,8 @@ func (j *Control) Start(ctx context.Context, opts ClusterOptions) (*Submission, 
 	if j.FoldInterval() > 0 {
 		j.Log("'" + session.FoldInterval + "' has no effect on Flink; run serac fold")
 	}
-	if opts.Gateway = cmp.Or(opts.Gateway, last.Gateway); opts.Gateway == "" {
+	opts.Gateway = cmp.Or(opts.Gateway, last.Gateway)
+	if opts.Gateway == "" {
 		return nil, job.Refuse("give the address of Flink's SQL Gateway, as in --gateway http://localhost:8083")
 	}
 	gateway, err := flink.Connect(ctx, opts.Gateway)
@@ -117,16 +121,20 @@ func (j *Control) Start(ctx context.Context, opts ClusterOptions) (*Submission, 
 	if err != nil {
 		return nil, err
 	}
-	if manager.Secrets = script.Secrets; gateway.StateDir() != "" && last.StateDir == "" {
+	manager.Secrets = script.Secrets
+	if gateway.StateDir() != "" && last.StateDir == "" {
 		opts.StateDir = strings.TrimRight(gateway.StateDir(), "/") + "/" + j.Name
 	}
 	next, err := j.prepare(ctx, opts, func(next *checkpoint.Flink) {
-		next.JobID, next.Gateway, next.JobManager = cmp.Or(next.JobID, strings.ReplaceAll(uuid.NewString(), "-", "")), gateway.Address(), manager.Address()
+		next.JobID = cmp.Or(next.JobID, strings.ReplaceAll(uuid.NewString(), "-", ""))
+		next.Gateway, next.JobManager = gateway.Address(), manager.Address()
 	})
 	if errors.Is(err, errLive) {
 		last = j.State.Flink
-		if script.Digest != last.Script || opts.Parallelism != 0 && opts.Parallelism != last.Parallelism || opts.From != "" || gateway.Address() != last.Gateway && opts.JobManager == "" {
-			return nil, job.Refuse("job %s is running on Flink at %s, with other statements or options than these; first run `serac stop %s`", j.Name, last.JobManager, j.Path)
+		if script.Digest != last.Script || opts.Parallelism != 0 && opts.Parallelism != last.Parallelism || opts.From != "" ||
+			gateway.Address() != last.Gateway && opts.JobManager == "" {
+			return nil, job.Refuse("job %s is running on Flink at %s, with other statements or options than these; first run `serac stop %s`",
+				j.Name, last.JobManager, j.Path)
 		}
 		return &Submission{job: j, manager: manager, ID: last.JobID, Found: true}, nil
 	}
@@ -150,7 +158,8 @@ func (j *Control) prepare(ctx context.Context, opts ClusterOptions, address func
 	}
 	next.Submitted, next.Savepoint, next.Finished, next.TakenIn = false, "", false, false
 	next.StateDir = cmp.Or(next.StateDir, j.besideTables())
-	if address(next); !resume {
+	address(next)
+	if !resume {
 		taking := j.State.Flink != nil && !j.State.Flink.TakenIn
 		if taking {
 			if err := j.restoreAndTakeIn(ctx); err != nil {
@@ -174,9 +183,12 @@ func (j *Control) prepare(ctx context.Context, opts ClusterOptions, address func
 // chooseStart decides whether Flink resumes from state of its own, or is handed the job anew.
 func (j *Control) chooseStart(ctx context.Context, opts ClusterOptions) (next *checkpoint.Flink, resume bool, err error) {
 	last := j.State.Flink
-	if next = j.draft(opts); last == nil || last.TakenIn {
-		if next.JobID = ""; opts.From != "" {
-			return nil, false, job.Refuse("job %s has gone on since it was last on Flink, if it ever was, so no savepoint fits its tables; leave --from-savepoint out", j.Name)
+	next = j.draft(opts)
+	if last == nil || last.TakenIn {
+		next.JobID = ""
+		if opts.From != "" {
+			return nil, false, job.Refuse("job %s has gone on since it was last on Flink, if it ever was, so no savepoint fits its tables; "+
+				"leave --from-savepoint out", j.Name)
 		}
 		return next, false, nil
 	}
@@ -213,8 +225,9 @@ func (j *Control) chooseStart(ctx context.Context, opts ClusterOptions) (next *c
 
 // writtenBy tells whether a job of Flink's has committed to any table.
 func (j *Control) writtenBy(id string) bool {
+	its := func(snapshot lake.Snapshot) bool { return snapshot.Summary["flink.job-id"] == id }
 	for _, s := range j.Tables {
-		if s.Table != nil && slices.ContainsFunc(s.Table.Snapshots(), func(snapshot lake.Snapshot) bool { return snapshot.Summary["flink.job-id"] == id }) {
+		if s.Table != nil && slices.ContainsFunc(s.Table.Snapshots(), its) {
 			return true
 		}
 	}
@@ -222,7 +235,8 @@ func (j *Control) writtenBy(id string) bool {
 }
 
 func (j *Control) vouch() string {
-	return fmt.Sprintf("make sure that the job runs nowhere, and resume it with `serac run %s --engine flink --from-savepoint PATH`, where PATH is its newest savepoint or chk-N folder under %s",
+	return fmt.Sprintf("make sure that the job runs nowhere, and resume it with `serac run %s --engine flink --from-savepoint PATH`, "+
+		"where PATH is its newest savepoint or chk-N folder under %s",
 		j.Path, j.State.Flink.StateDir)
 }
 
@@ -235,20 +249,25 @@ func (j *Control) mayTakeIn(report flink.Report) error {
 	case report.Live():
 		return job.Refuse("job %s is running on Flink; first run `serac stop %s`", j.Name, j.Path)
 	case !clean && record.JobID == "":
-		return job.Refuse("job %s was exported to Flink, and may be running there. Stop it with a savepoint, and say so with `serac stop %s --savepoint PATH`", j.Name, j.Path)
+		return job.Refuse("job %s was exported to Flink, and may be running there. "+
+			"Stop it with a savepoint, and say so with `serac stop %s --savepoint PATH`", j.Name, j.Path)
 	case !clean && report.State == flink.Unknown && record.Submitted:
-		return job.Refuse("the job manager at %s no longer knows job %s (%s); %s. If it came to the end of its input, say so with `serac stop %s --finished`",
+		return job.Refuse("the job manager at %s no longer knows job %s (%s); %s. "+
+			"If it came to the end of its input, say so with `serac stop %s --finished`",
 			record.JobManager, j.Name, record.JobID, j.vouch(), j.Path)
 	case j.untouched():
 	case !clean:
-		return job.Refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. Resume it with the job file that it had, and then run `serac stop %s`. "+
+		return job.Refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. "+
+			"Resume it with the job file that it had, and then run `serac stop %s`. "+
 			"To try an edited file on Flink's state, add --from-savepoint %s", j.Name, j.Path, cmp.Or(report.Latest, record.From, "PATH"))
 	case j.editOnFlink() != "":
-		return job.Refuse("job %s has written rows on Flink, and its file has changed in a way that they do not fit: %s. Undo the change, or give the job a new name and new tables", j.Name, j.editOnFlink())
+		return job.Refuse("job %s has written rows on Flink, and its file has changed in a way that they do not fit: %s. "+
+			"Undo the change, or give the job a new name and new tables", j.Name, j.editOnFlink())
 	case j.obstacle() != "" && record.Finished:
 		return job.Refuse("job %s has finished on Flink, and cannot go on, since %s", j.Name, j.obstacle())
 	case j.obstacle() != "":
-		return job.Refuse("job %s can only go on from its savepoint, since %s. To resume it there: `serac run %s --engine flink --from-savepoint %s`", j.Name, j.obstacle(), j.Path, record.Savepoint)
+		return job.Refuse("job %s can only go on from its savepoint, since %s. To resume it there: "+
+			"`serac run %s --engine flink --from-savepoint %s`", j.Name, j.obstacle(), j.Path, record.Savepoint)
 	}
 	return nil
 }
@@ -261,7 +280,9 @@ func (j *Control) restoreAndTakeIn(ctx context.Context) error {
 }
 
 // submit sends the script. If Flink refuses a job that it has never run, the job stays a local one.
-func (j *Control) submit(ctx context.Context, gateway *flink.Gateway, manager *flink.Manager, record *checkpoint.Flink, opts ClusterOptions) error {
+func (j *Control) submit(
+	ctx context.Context, gateway *flink.Gateway, manager *flink.Manager, record *checkpoint.Flink, opts ClusterOptions,
+) error {
 	script, err := j.script(ctx, record, opts.Settings)
 	if err != nil {
 		return err
@@ -276,7 +297,8 @@ func (j *Control) submit(ctx context.Context, gateway *flink.Gateway, manager *f
 		if err := j.note(ctx, record.JobID, func(r *checkpoint.Flink) { r.Submitted = true }); err != nil || known {
 			return err
 		}
-		return cmp.Or(unseen, fmt.Errorf("the gateway has started the job, but the job manager at %s does not know it; give the gateway's own with --jobmanager", manager.Address()))
+		return cmp.Or(unseen, fmt.Errorf("the gateway has started the job, but the job manager at %s does not know it; "+
+			"give the gateway's own with --jobmanager", manager.Address()))
 	case flink.Refused(err) && unseen == nil && record.From == "":
 		j.State.Flink = nil
 		return errors.Join(fmt.Errorf("job %s was refused by Flink, and can still run locally: %w", j.Name, err), j.Recommit(ctx))

@@ -159,16 +159,19 @@ func (j *Control) Stop(ctx context.Context, opts StopOptions) (savepoint string,
 			return "", err
 		}
 		if record.Savepoint, err = manager.Stop(ctx, record.JobID, record.StateDir); err != nil {
-			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; `serac status %s` shows how it is doing", j.Name, err, j.Path)
+			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; "+
+				"`serac status %s` shows how it is doing", j.Name, err, j.Path)
 		}
 	case report.State == flink.Failed || report.State == flink.Canceled:
-		return "", job.Refuse("job %s is not running: its state on Flink is %s. `serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.Path)
+		return "", job.Refuse("job %s is not running: its state on Flink is %s. "+
+			"`serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.Path)
 	case report.State == flink.Unknown:
 		return "", j.mayTakeIn(report)
 	}
 	// Nothing but a hand-over's own commands commits meanwhile.
 	for attempt := 0; ; attempt++ {
-		if err = j.Recommit(ctx); !errors.Is(err, checkpoint.ErrFenced) || attempt == correct.SeizeAttempts {
+		err = j.Recommit(ctx)
+		if !errors.Is(err, checkpoint.ErrFenced) || attempt == correct.SeizeAttempts {
 			return record.Savepoint, err
 		}
 		if err := errors.Join(j.Store.Discard(), j.readAsItWas(ctx)); err != nil {
@@ -185,7 +188,8 @@ func (j *Control) Stop(ctx context.Context, opts StopOptions) (savepoint string,
 func (j *Control) readAsItWas(ctx context.Context) error {
 	return j.Retry(ctx, "read the checkpoint", func(ctx context.Context) (err error) {
 		j.State = &checkpoint.Checkpoint{}
-		if j.Last, err = j.Store.Latest(ctx); j.Last != nil {
+		j.Last, err = j.Store.Latest(ctx)
+		if j.Last != nil {
 			j.State = j.Last.Clone()
 		}
 		return err
@@ -199,7 +203,8 @@ func (j *Control) TakeBack(ctx context.Context, jobManager string) error {
 	}
 	for _, s := range j.Streams {
 		if !s.FromKafka() && (s.HasRows() || !j.untouched()) {
-			return job.Refuse("Flink has read the file of %s, and does not tell how far; only a Kafka job can come back. Give the job a new name and new tables", s.Name)
+			return job.Refuse("Flink has read the file of %s, and does not tell how far; only a Kafka job can come back. "+
+				"Give the job a new name and new tables", s.Name)
 		}
 	}
 	if err := j.seizeFromFlink(ctx, jobManager); err != nil || j.State.Flink == nil {
@@ -305,7 +310,8 @@ func (j *Control) Complete(ctx context.Context, status *job.Status, jobManager s
 	report, err := j.observe(ctx, jobManager)
 	f := &job.FlinkStatus{
 		State: report.State, JobID: record.JobID, JobManager: record.JobManager, Parallelism: record.Parallelism, Checkpoints: report.Checkpoints,
-		Latest: report.Latest, Failure: report.Cause, Uncounted: slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.History == nil }),
+		Latest: report.Latest, Failure: report.Cause,
+		Uncounted: slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.History == nil }),
 	}
 	switch {
 	case err != nil:
@@ -318,7 +324,8 @@ func (j *Control) Complete(ctx context.Context, status *job.Status, jobManager s
 	if report.Cause != "" {
 		f.FailedAt = &report.FailedAt
 	}
-	if status.Flink = f; record.TakenIn {
+	status.Flink = f
+	if record.TakenIn {
 		f.Latest = ""
 		return
 	}

@@ -87,7 +87,8 @@ func rowsOf(s *iceberg.Sink) int64 {
 func (j *Control) pin(ctx context.Context, s *job.Stream, parallelism int) error {
 	if !s.FromKafka() {
 		if s.State.Read() > 0 && j.State.Flink != nil {
-			return job.Refuse("Flink has read the file of %s, and does not tell how far, so job %s cannot go on. To read it again, give the job a new name and new tables", s.Name, j.Name)
+			return job.Refuse("Flink has read the file of %s, and does not tell how far, so job %s cannot go on. "+
+				"To read it again, give the job a new name and new tables", s.Name, j.Name)
 		} else if s.State.Read() > 0 {
 			return job.Refuse("job %s has read from %s, and Flink cannot go on in the middle of a file; only a Kafka job can be handed over. "+
 				"Give the job a new name and new tables", j.Name, s.Name)
@@ -96,13 +97,12 @@ func (j *Control) pin(ctx context.Context, s *job.Stream, parallelism int) error
 		config.LinesOnly = true
 		return source.Probe(ctx, config)
 	}
-	defer s.CloseReader()
-	if err := j.OpenReader(ctx, s); err != nil {
+	if err := j.Pin(ctx, s); err != nil {
 		return err
 	}
-	s.State.Position = s.Reader.Position()
 	if partitions := len(marksOf(s.State.Position)); parallelism > partitions && s.EventTime >= 0 && !s.Traits.Bounded && s.IdleTimeout == 0 {
-		return job.Refuse("%s has %d partitions and no '%s', so with --parallelism %d a reader that has none would keep every window open; lower it", s.Name, partitions, job.IdleOption, parallelism)
+		return job.Refuse("%s has %d partitions and no '%s', so with --parallelism %d a reader that has none would keep every window open; "+
+			"lower it", s.Name, partitions, job.IdleOption, parallelism)
 	}
 	return nil
 }
@@ -138,7 +138,8 @@ func (j *Control) openFrom(ctx context.Context, s *job.Stream) (int64, error) {
 
 // planRefill finds the records of a source's open windows, and checks that Kafka still has them.
 func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpoint.Replay, err error) {
-	if replay.OpenFrom, err = j.openFrom(ctx, s); err != nil || replay.OpenFrom == eventtime.Forever {
+	replay.OpenFrom, err = j.openFrom(ctx, s)
+	if err != nil || replay.OpenFrom == eventtime.Forever {
 		return replay, err
 	}
 	open := fmt.Sprintf("%s >= make_%s(%d)", duck.Ident(s.Columns[s.EventTime].Name), s.Columns[s.EventTime].Type.Name, replay.OpenFrom)
@@ -156,7 +157,8 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 		if from, skip, err = j.replayByHistory(ctx, s, replay.OpenFrom, counts); err != nil {
 			return replay, err
 		}
-		if delete(skipped, s.Late); !folded {
+		delete(skipped, s.Late)
+		if !folded {
 			skipped[s.History] = open + " AND _late"
 		}
 	} else {
@@ -164,7 +166,8 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 			mend = "Add a 'history.table' to the source, and run the job locally until the windows that are open now have closed"
 		}
 		if j.State.Erased > 0 {
-			return replay, job.Refuse("rows were erased from job %s, and reading %s again would bring them back into its open windows. %s", j.Name, s.Name, mend)
+			return replay, job.Refuse("rows were erased from job %s, and reading %s again would bring them back into its open windows. %s",
+				j.Name, s.Name, mend)
 		}
 		for name := range marks {
 			from[name] = marksOf(s.State.Start)[name].Offset
@@ -188,7 +191,8 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 		}
 	}
 	if listed > mostSkipped {
-		return replay, job.Refuse("Flink would read the open windows of %s again, and among their records are %d runs of late, rejected or erased ones to leave out; "+
+		return replay, job.Refuse("Flink would read the open windows of %s again, and among their records are %d runs of late, "+
+			"rejected or erased ones to leave out; "+
 			"the limit is %d. For late ones, run `serac fold`. Otherwise: %s", s.Name, listed, mostSkipped, mend)
 	}
 	return replay, rereadable(ctx, s, from, mend)
@@ -202,13 +206,16 @@ func rereadable(ctx context.Context, s *job.Stream, from map[string]int64, mend 
 	}
 	compacted, err := source.Compacted(ctx, s.Config)
 	if compacted {
-		return job.Refuse("Flink would read the open windows of %s again, and its topic is compacted, so some of their records may be gone. Set its cleanup.policy to delete. Then: %s", s.Name, mend)
+		return job.Refuse("Flink would read the open windows of %s again, and its topic is compacted, so some of their records may be gone. "+
+			"Set its cleanup.policy to delete. Then: %s", s.Name, mend)
 	}
 	return err
 }
 
 // replayByHistory finds each partition's first record that counts. After an erase, it also lists those since that do not.
-func (j *Control) replayByHistory(ctx context.Context, s *job.Stream, openFrom int64, counts string) (from map[string]int64, skip map[string][]eventtime.Range, err error) {
+func (j *Control) replayByHistory(
+	ctx context.Context, s *job.Stream, openFrom int64, counts string,
+) (from map[string]int64, skip map[string][]eventtime.Range, err error) {
 	p := correct.NewPast(j.Job, []*job.Stream{s}, nil)
 	if err := p.Covers(ctx, []eventtime.Range{{From: openFrom, To: eventtime.Forever}}); err != nil {
 		return nil, nil, err
@@ -237,7 +244,8 @@ func (j *Control) replayByHistory(ctx context.Context, s *job.Stream, openFrom i
 // offsetRuns lists, by partition and in order, the runs of offsets of a table's rows that meet a condition.
 func (j *Control) offsetRuns(ctx context.Context, w *iceberg.Writer, condition string) (map[string][]eventtime.Range, error) {
 	rows, err := correct.Ask(ctx, j.Job, w, condition, `SELECT _partition, min(_offset), max(_offset) + 1
-		FROM (SELECT _partition, _offset, _offset - dense_rank() OVER (PARTITION BY _partition ORDER BY _offset) AS run FROM stored) GROUP BY _partition, run ORDER BY 2`)
+		FROM (SELECT _partition, _offset, _offset - dense_rank() OVER (PARTITION BY _partition ORDER BY _offset) AS run FROM stored)
+		GROUP BY _partition, run ORDER BY 2`)
 	runs := map[string][]eventtime.Range{}
 	for _, row := range rows {
 		runs[row.Name] = append(runs[row.Name], eventtime.Range{From: row.Numbers[0], To: row.Numbers[1]})

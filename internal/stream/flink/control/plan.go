@@ -46,12 +46,15 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 			ident = s.Table.Ident() // Flink minds the letter case
 		}
 		if s.Table != nil && s.Table.HasIdentifier() {
-			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would drop some rows that agree in them; on Spark, use ALTER TABLE … DROP IDENTIFIER FIELDS", s)
+			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would drop some rows that agree in them; "+
+				"on Spark, use ALTER TABLE … DROP IDENTIFIER FIELDS", s)
 		}
 		if len(ident.Namespace) != 1 {
 			return nil, syntax.Errorf(s.Pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)
 		}
-		table := &flink.Table{Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil}
+		table := &flink.Table{
+			Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil,
+		}
 		plan.Tables = append(plan.Tables, table)
 		for _, w := range s.Writers {
 			places, _, err := w.Fit()
@@ -66,14 +69,17 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if err != nil {
 			return nil, err
 		}
-		source.History, source.Late, source.Rejected, source.Replay = targets[s.History], targets[s.Late], targets[s.Rejected], record.Replays[s.Key()]
+		source.History, source.Late, source.Rejected = targets[s.History], targets[s.Late], targets[s.Rejected]
+		source.Replay = record.Replays[s.Key()]
 		plan.Sources = append(plan.Sources, source)
 	}
 	for i, q := range j.Queries {
 		windows := j.State.Queries[i].Windows
 		plan.Queries = append(plan.Queries, flink.Query{Text: q.Plain, Target: *targets[q.Into], Closed: windows.Closed, After: windows.After})
 	}
-	return flink.Translate(ctx, j.Conn, plan, flink.Options{Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings})
+	return flink.Translate(ctx, j.Conn, plan, flink.Options{
+		Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings,
+	})
 }
 
 func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
@@ -81,15 +87,10 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 		return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", job.ConfirmOption)
 	}
 	source := &flink.Source{
-		Name: s.Name, View: s.View(), Statement: s.Statement, Columns: s.Columns, UTC: map[string]bool{},
+		Name: s.Name, View: s.View(), Statement: s.Statement, Columns: s.Columns, UTC: s.CountsFromEpoch(),
 		Options: s.Config.Options, Shown: s.Config.Shown, Dir: s.Config.Dir, Bounded: s.Traits.Bounded,
 		EventTime: s.EventTime, Delay: time.Duration(s.Policy.Delay) * time.Microsecond, MaxAhead: s.MaxAhead, Idle: s.IdleTimeout,
 		Partitions: map[int]flink.Partition{}, Floor: eventtime.Never,
-	}
-	if s.Computed != nil {
-		for _, column := range s.Computed.Columns {
-			source.UTC[column.Name] = column.UTC
-		}
 	}
 	for i, q := range j.Queries {
 		if slices.Contains(q.Sources, s) {

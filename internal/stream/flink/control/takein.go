@@ -114,7 +114,8 @@ func (j *Control) obstacle() string {
 // takeIn commits an epoch that covers what Flink wrote. The job has been seized and restored.
 func (j *Control) takeIn(ctx context.Context) error {
 	record := j.State.Flink
-	if record.TakenIn = true; j.untouched() {
+	record.TakenIn = true
+	if j.untouched() {
 		return j.Recommit(ctx)
 	}
 	if err := j.EnsureTables(ctx); err != nil {
@@ -192,7 +193,8 @@ func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
 		state.Rejected, offsets[row.Name] = state.Rejected+row.Numbers[0], row.Numbers[1]+1
 	}
 	days, err := correct.Ask(ctx, j.Job, s.History, condition, fmt.Sprintf(
-		"SELECT _partition, serac_pane(%s, %d, 0, 0), count(*), count(*) FILTER (_late), max(%[1]s), max(_offset), min(_offset) FROM stored GROUP BY 1, 2", time, eventtime.Day))
+		"SELECT _partition, serac_pane(%s, %d, 0, 0), count(*), count(*) FILTER (_late), max(%[1]s), max(_offset), "+
+			"min(_offset) FROM stored GROUP BY 1, 2", time, eventtime.Day))
 	if err != nil {
 		return err
 	}
@@ -202,10 +204,12 @@ func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
 	for _, row := range days {
 		day, rows, late, highest, last, first := row.Numbers[0], row.Numbers[1], row.Numbers[2], row.Numbers[3], row.Numbers[4], row.Numbers[5]
 		if s.FromKafka() && rows > last-first+1 {
-			return job.Refuse("%s has some records of %s twice, so Flink ran the job twice or from an old savepoint; nothing was changed", s.History.Sink, row.Name)
+			return job.Refuse("%s has some records of %s twice, so Flink ran the job twice or from an old savepoint; nothing was changed",
+				s.History.Sink, row.Name)
 		}
 		state.Counts = state.Plus(checkpoint.Counts{OnTime: rows - late, Late: late, Unfolded: late})
-		if offsets[row.Name] = max(offsets[row.Name], last+1); s.EventTime >= 0 {
+		offsets[row.Name] = max(offsets[row.Name], last+1)
+		if s.EventTime >= 0 {
 			state.History.Days[day] += rows
 			p := s.Partition(row.Name)
 			p.Highest, p.Watermark, p.Idle = max(p.Highest, highest), max(p.Watermark, highest-s.Policy.Delay), false
@@ -222,13 +226,15 @@ func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
 	}
 	if s.EventTime >= 0 && j.pruned(s.History.Sink) {
 		// Flink's rows were not counted as they were written, so only the times that are left can be trusted.
-		left, err := correct.Ask(ctx, j.Job, s.History, condition+" AND NOT _late", fmt.Sprintf("SELECT '', coalesce(min(%s) - 1, %d) FROM stored", time, s.Highest()))
+		left, err := correct.Ask(ctx, j.Job, s.History, condition+" AND NOT _late",
+			fmt.Sprintf("SELECT '', coalesce(min(%s) - 1, %d) FROM stored", time, s.Highest()))
 		if err != nil {
 			return err
 		}
 		state.History.After = max(state.History.After, left[0].Numbers[0])
 	}
-	minutes, err := correct.Ask(ctx, j.Job, s.History, condition+" AND _late", fmt.Sprintf("SELECT '', min(%s), max(%[1]s) + 1 FROM stored GROUP BY %[1]s // %d", time, eventtime.Day/24/60))
+	minutes, err := correct.Ask(ctx, j.Job, s.History, condition+" AND _late", fmt.Sprintf("SELECT '', min(%s), "+
+		"max(%[1]s) + 1 FROM stored GROUP BY %[1]s // %d", time, eventtime.Day/24/60))
 	for _, row := range minutes {
 		state.UnfoldedTimes = append(state.UnfoldedTimes, eventtime.Range{From: row.Numbers[0], To: row.Numbers[1]})
 	}
@@ -243,7 +249,8 @@ func (j *Control) takeInWindows(ctx context.Context, q *job.Query, finished bool
 		return err
 	}
 	if slices.ContainsFunc(sink.State.ForeignBounds, func(r eventtime.Range) bool { return r.To > q.Closed }) {
-		return job.Refuse("someone else has added rows to %s, so it does not show which of its windows Flink has closed; nothing was changed", sink)
+		return job.Refuse("someone else has added rows to %s, so it does not show which of its windows Flink has closed; nothing was changed",
+			sink)
 	}
 	closed := q.Reach()
 	if !finished {

@@ -154,12 +154,15 @@ func (s *Sink) admit() error {
 		return checkpoint.Stopf("%s holds rows of job %s that %s knows nothing of: its checkpoints were lost, and going on would repeat rows. "+
 			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over", s, s.host.Name, s.host.Store.Ident())
 	}
-	if others := checkpoint.OtherJobs(s.Table, s.host.Name); len(others) > 0 && s.State.UUID != s.Table.UUID() && !s.host.Session.Bool(session.SinkShared) {
-		return checkpoint.Stopf("%s is written by the job %s, and %s would load the same rows again. If the job file was renamed, add SET 'pipeline.name' = '%[2]s'; "+
+	if others := checkpoint.OtherJobs(s.Table, s.host.Name); len(others) > 0 && s.State.UUID != s.Table.UUID() &&
+		!s.host.Session.Bool(session.SinkShared) {
+		return checkpoint.Stopf("%s is written by the job %s, and %s would load the same rows again. "+
+			"If the job file was renamed, add SET 'pipeline.name' = '%[2]s'; "+
 			"if both jobs are to write it, add SET 'sink.shared' = 'true'", s, others[0], s.host.Name)
 	}
 	if s.Table.FormatVersion() < 2 {
-		return checkpoint.Stopf("%s has Iceberg format 1, in which a job cannot detect a rollback; run ALTER TABLE %[1]s SET TBLPROPERTIES ('format-version' = '2')", s)
+		return checkpoint.Stopf("%s has Iceberg format 1, in which a job cannot detect a rollback; "+
+			"run ALTER TABLE %[1]s SET TBLPROPERTIES ('format-version' = '2')", s)
 	}
 	return nil
 }

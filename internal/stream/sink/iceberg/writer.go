@@ -130,7 +130,8 @@ func (w *Writer) Fit() (places []int, missing []duck.Column, err error) {
 		case w.Insert == nil && (stored != nil || s.created()):
 			missing = append(missing, w.Columns[i])
 		default:
-			return nil, nil, syntax.Errorf(w.Pos, "%s exists, and has no column %s; add it with ALTER TABLE … ADD COLUMN, or name another table", s, w.Columns[i].Name)
+			return nil, nil, syntax.Errorf(w.Pos, "%s exists, and has no column %s; add it with ALTER TABLE … ADD COLUMN, or name another table",
+				s, w.Columns[i].Name)
 		}
 	}
 	return places, missing, nil
