@@ -33,11 +33,15 @@ func measure(cmd *exec.Cmd) (usage, error) {
 		return usage{}, fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), cmd.Args[1], err, &stderr)
 	}
 	state := cmd.ProcessState
+	return usage{(state.UserTime() + state.SystemTime()).Seconds(), time.Since(start).Seconds(), peakMB(state)}, nil
+}
+
+func peakMB(state *os.ProcessState) float64 {
 	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss)
 	if runtime.GOOS != "darwin" {
 		peak *= 1024 // only macOS counts in bytes
 	}
-	return usage{(state.UserTime() + state.SystemTime()).Seconds(), time.Since(start).Seconds(), peak / 1e6}, nil
+	return peak / 1e6
 }
 
 func medians(runs []usage) usage {
