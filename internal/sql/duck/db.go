@@ -28,6 +28,7 @@ type DB struct {
 	admin   *Conn
 	tempDir string
 	unlock  func()
+	memory  int64
 }
 
 // Version is the version of the linked DuckDB, such as "v2.0.0".
@@ -93,8 +94,15 @@ func (db *DB) Configure(cfg Config) error {
 	if cfg.MemoryBytes > 0 {
 		sql += fmt.Sprintf("; SET GLOBAL memory_limit = '%dB'", cfg.MemoryBytes)
 	}
-	return db.admin.Exec(context.Background(), sql)
+	err := db.admin.Exec(context.Background(), sql)
+	if err == nil {
+		db.memory, err = db.admin.Int(context.Background(), "SELECT parse_formatted_bytes(current_setting('memory_limit'))")
+	}
+	return err
 }
+
+// MemoryBytes is the limit in force, which is DuckDB's own if none was configured.
+func (db *DB) MemoryBytes() int64 { return db.memory }
 
 // TempDir is a local folder that Close removes.
 func (db *DB) TempDir() string { return db.tempDir }

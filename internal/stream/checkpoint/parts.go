@@ -211,7 +211,7 @@ func (s *Store) writeParts(ctx context.Context, name string, f io.Reader, size i
 	}
 	reader := array.ReaderFromIter(partSchema, parts)
 	defer reader.Release()
-	files, err := s.table.WriteRecords(ctx, reader)
+	files, err := s.table.WriteRecords(ctx, reader, size)
 	if err != nil {
 		return lake.DataFile{}, err
 	}

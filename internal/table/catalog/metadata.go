@@ -37,11 +37,6 @@ func ReadMetadata(ctx context.Context, files filestore.Storage, location string)
 	return meta, nil
 }
 
-// ParseMetadata decodes table metadata, with every digit of its defaults.
-func ParseMetadata(data []byte) (table.Metadata, error) {
-	return table.ParseMetadataBytes(quoteLongDefaults(data))
-}
-
 // Marshal encodes anything that may hold a schema from ParseMetadata.
 func Marshal(v any) ([]byte, error) {
 	data, err := json.Marshal(v)
@@ -70,17 +65,17 @@ func decompress(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-func writeMetadata(ctx context.Context, files filestore.Storage, location string, meta table.Metadata) error {
-	data, err := EncodeMetadata(location, meta)
+func writeMetadata(ctx context.Context, files filestore.Storage, location string, p Proposal) error {
+	data, err := EncodeMetadata(location, p)
 	if err != nil {
 		return err
 	}
 	return files.Write(ctx, location, data)
 }
 
-// EncodeMetadata returns the bytes of a metadata file, compressed if its name says so.
-func EncodeMetadata(location string, meta table.Metadata) ([]byte, error) {
-	data, err := Marshal(meta)
+// EncodeMetadata returns the bytes of the next metadata file, compressed if its name says so.
+func EncodeMetadata(location string, p Proposal) ([]byte, error) {
+	data, err := p.marshalNext()
 	if err != nil || !strings.HasSuffix(location, ".gz.metadata.json") {
 		return data, err
 	}

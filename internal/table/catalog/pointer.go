@@ -39,7 +39,7 @@ func FirstVersion(files filestore.Storage, b Blueprint) (Version, error) {
 // CommitPointed writes the next metadata file and has swap point the catalog to it.
 func CommitPointed(ctx context.Context, files filestore.Storage, p Proposal, swap func(next Version) error) (Version, error) {
 	next := Version{Meta: p.Next, Location: nextMetadataLocation(p.Next, p.Base.Location)}
-	if err := writeMetadata(ctx, files, next.Location, p.Next); err != nil {
+	if err := writeMetadata(ctx, files, next.Location, p); err != nil {
 		return Version{}, NotApplied(err)
 	}
 	err := swap(next)

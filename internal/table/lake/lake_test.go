@@ -48,7 +48,7 @@ func recordsOf(t *testing.T, rowsJSON string) array.RecordReader {
 }
 
 func writeParts(t *testing.T, table *Table, rowsJSON string) []DataFile {
-	files, err := table.WriteRecords(t.Context(), recordsOf(t, rowsJSON))
+	files, err := table.WriteRecords(t.Context(), recordsOf(t, rowsJSON), int64(len(rowsJSON)))
 	require.NoError(t, err)
 	return files
 }
@@ -203,7 +203,7 @@ func TestRecordsRoundTrip(t *testing.T) {
 	require.Empty(t, writeParts(t, table, `[]`))
 
 	// The Parquet writer would store a zero.
-	_, err = table.WriteRecords(t.Context(), recordsOf(t, `[{"n": null}]`))
+	_, err = table.WriteRecords(t.Context(), recordsOf(t, `[{"n": null}]`), 0)
 	require.ErrorContains(t, err, "column n is NOT NULL")
 }
 

@@ -30,7 +30,7 @@ func (t *Table) manifests(ctx context.Context, s *table.Snapshot) ([]iceberg.Man
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
-	manifests, err := iceberg.ReadManifestList(bytes.NewReader(data))
+	manifests, err := decodeManifestList(data)
 	// Avro cut off after its header still reads, as an empty table.
 	if files, _ := totalOf(s, "total-data-files"); err == nil && len(manifests) == 0 && files > 0 {
 		err = fmt.Errorf("it lists nothing, though its snapshot has %d files", files)
@@ -60,7 +60,7 @@ func (t *Table) entries(ctx context.Context, m iceberg.ManifestFile) ([]iceberg.
 	if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.id, err)
 	}
-	entries, err := iceberg.ReadManifest(m, bytes.NewReader(withContentHeader(m, data)), true)
+	entries, err := decodeManifest(m, data)
 	// Avro cut off between two blocks still reads, as fewer files.
 	if want, known := liveFiles(m); err == nil && known && len(entries) < want {
 		err = fmt.Errorf("it lists %d of its %d files", len(entries), want)

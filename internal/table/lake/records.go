@@ -18,10 +18,14 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 )
 
+// smallBytes is the size below which compressing a file saves too little to pay for setting up an encoder.
+const smallBytes = 8 << 10
+
 // WriteRecords streams batches into one new data file of an unpartitioned table,
 // or into none if they have no rows. Columns go by position and must have the
 // table's types. Binary columns get no bounds. Nothing is committed.
-func (t *Table) WriteRecords(ctx context.Context, records array.RecordReader) (files []DataFile, err error) {
+// size is about how many bytes the rows have.
+func (t *Table) WriteRecords(ctx context.Context, records array.RecordReader, size int64) (files []DataFile, err error) {
 	if len(t.Partitions()) > 0 {
 		return nil, fmt.Errorf("table %s is partitioned, so its rows must be split first", t.id)
 	}
@@ -31,7 +35,11 @@ func (t *Table) WriteRecords(ctx context.Context, records array.RecordReader) (f
 	}
 	defer func() { err = errors.Join(err, staging.Close()) }()
 	staged := filepath.Join(staging.Dir, "records.parquet")
-	rows, err := WriteParquet(staged, t.schema, records)
+	codec := compress.Codecs.Zstd
+	if size < smallBytes {
+		codec = compress.Codecs.Uncompressed
+	}
+	rows, err := writeParquet(staged, t.schema, records, codec)
 	if err != nil {
 		return nil, fmt.Errorf("write to table %s: %w", t.id, err)
 	}
@@ -47,12 +55,16 @@ func (t *Table) WriteRecords(ctx context.Context, records array.RecordReader) (f
 
 // WriteParquet writes batches to a local file with the given schema, a row group for each.
 func WriteParquet(path string, schema *arrow.Schema, records array.RecordReader) (rows int64, err error) {
+	return writeParquet(path, schema, records, compress.Codecs.Zstd)
+}
+
+func writeParquet(path string, schema *arrow.Schema, records array.RecordReader, codec compress.Compression) (rows int64, err error) {
 	out, err := os.Create(path)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }()
-	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1)}
+	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1)}
 	for _, f := range schema.Fields() {
 		if f.Type.ID() == arrow.BINARY {
 			options = append(options, parquet.WithStatsFor(f.Name, false), parquet.WithDictionaryFor(f.Name, false))

@@ -107,10 +107,11 @@ func (t *Table) noSnapshot(id int64) error {
 // Ancestry returns a snapshot and those of its ancestors that the table still holds, newest first.
 func (t *Table) Ancestry(id int64) []Snapshot {
 	var chain []Snapshot
-	seen := map[int64]bool{}
-	for s := t.Snapshot(id); s != nil && !seen[s.ID]; s = t.Snapshot(*s.Parent) {
-		chain, seen[s.ID] = append(chain, *s), true
-		if s.Parent == nil {
+	h := t.history()
+	seen := make([]bool, len(h.snapshots))
+	for i, held := h.index[id]; held && !seen[i]; i, held = h.index[*h.snapshots[i].Parent] {
+		chain, seen[i] = append(chain, h.snapshots[i]), true
+		if h.snapshots[i].Parent == nil {
 			break
 		}
 	}

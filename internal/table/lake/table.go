@@ -1,11 +1,13 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -32,10 +34,12 @@ type Table struct {
 	// premature says that Stage had to create the table.
 	premature bool
 	schema    *arrow.Schema
+	history   func() history
 }
 
 func newTable(c *Catalog, id Ident, v catalog.Version) *Table {
 	t := &Table{catalog: c, id: id, files: c.files, loaded: v, meta: v.Meta, schema: toArrowSchema(v.Meta.CurrentSchema())}
+	t.history = sync.OnceValue(func() history { return historyOf(v.Meta) })
 	if v.Remote != nil {
 		t.files = t.files.WithRemote(v.Remote)
 	}
@@ -47,8 +51,8 @@ type Snapshot struct {
 	ID, Sequence int64
 	Parent       *int64
 	Time         time.Time
-	Operation    string // append, overwrite, delete or replace
-	Summary      map[string]string
+	Operation    string            // append, overwrite, delete or replace
+	Summary      map[string]string // shared, so it must not be changed
 }
 
 func toSnapshot(s *table.Snapshot) *Snapshot {
@@ -57,7 +61,7 @@ func toSnapshot(s *table.Snapshot) *Snapshot {
 	}
 	out := &Snapshot{ID: s.SnapshotID, Sequence: s.SequenceNumber, Parent: s.ParentSnapshotID, Time: time.UnixMilli(s.TimestampMs).UTC()}
 	if s.Summary != nil {
-		out.Operation, out.Summary = string(s.Summary.Operation), maps.Clone(s.Summary.Properties)
+		out.Operation, out.Summary = string(s.Summary.Operation), s.Summary.Properties
 	}
 	return out
 }
@@ -124,18 +128,26 @@ func (t *Table) Snapshot(id int64) *Snapshot { return toSnapshot(t.meta.Snapshot
 
 // Snapshots returns every snapshot that the table holds, oldest first.
 func (t *Table) Snapshots() []Snapshot {
-	stored := t.meta.Snapshots()
-	all := make([]Snapshot, len(stored))
+	return slices.Clone(t.history().snapshots)
+}
+
+// A history is a version's snapshots, taken once: iceberg-go copies every summary each time that it is asked.
+type history struct {
+	snapshots []Snapshot
+	index     map[int64]int
+}
+
+func historyOf(meta table.Metadata) history {
+	stored := meta.Snapshots()
+	h := history{make([]Snapshot, len(stored)), make(map[int64]int, len(stored))}
 	for i := range stored {
-		all[i] = *toSnapshot(&stored[i])
+		h.snapshots[i] = *toSnapshot(&stored[i])
 	}
-	slices.SortStableFunc(all, func(a, b Snapshot) int {
-		if a.Sequence != b.Sequence {
-			return int(a.Sequence - b.Sequence)
-		}
-		return a.Time.Compare(b.Time)
-	})
-	return all
+	slices.SortStableFunc(h.snapshots, func(a, b Snapshot) int { return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), a.Time.Compare(b.Time)) })
+	for i, s := range h.snapshots {
+		h.index[s.ID] = i
+	}
+	return h
 }
 
 // Reload returns the version that the catalog holds now under this name, which may be another table.
@@ -143,7 +155,11 @@ func (t *Table) Reload(ctx context.Context) (*Table, error) {
 	if t.catalog == nil {
 		return t, nil
 	}
-	return t.catalog.loadExact(ctx, t.id)
+	now, err := t.catalog.loadExact(ctx, t.id)
+	if err == nil && now.meta == t.loaded.Meta {
+		now.history = t.history
+	}
+	return now, err
 }
 
 // FileExists reports whether the table's storage holds a file.

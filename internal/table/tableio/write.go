@@ -97,10 +97,7 @@ func conformed(ctx context.Context, conn *duck.Conn, t *lake.Table, selectSQL st
 }
 
 func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir string, opts WriteOptions) error {
-	memory, err := conn.Int(ctx, "SELECT parse_formatted_bytes(current_setting('memory_limit'))")
-	if err != nil {
-		return err
-	}
+	memory := conn.DB().MemoryBytes()
 	keys, err := partitionKeys(ctx, conn, t, rows, opts)
 	if err != nil {
 		return err
@@ -116,11 +113,14 @@ func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir str
 	// default overruns a low limit. It also sorts in runs of this many, a file or
 	// more for each, so a sorted write takes all the rows at once and spills.
 	run := min(1<<19, memory/4096)
-	if opts.Order != nil || len(t.Order()) > 0 {
+	sorted := opts.Order != nil || len(t.Order()) > 0
+	if sorted {
 		run = 1 << 40
 	}
-	if err := conn.Exec(ctx, fmt.Sprint("SET SESSION partitioned_write_flush_threshold = ", run)); err != nil {
-		return err
+	if sorted || len(keys) > 0 { // or else it is of no use, and would cost the connection its plans
+		if err := conn.Exec(ctx, fmt.Sprint("SET SESSION partitioned_write_flush_threshold = ", run)); err != nil {
+			return err
+		}
 	}
 	_, err = conn.Change(ctx, statement)
 	return withoutOffset(err)

@@ -181,7 +181,7 @@ func (c *hadoopCatalog) Commit(ctx context.Context, id catalog.Ident, p catalog.
 		name = fmt.Sprintf("v%d.gz.metadata.json", number)
 	}
 	location := filestore.Join(folder, "metadata", name)
-	data, err := catalog.EncodeMetadata(location, p.Next)
+	data, err := catalog.EncodeMetadata(location, p)
 	if err == nil {
 		err = c.files.WriteNew(ctx, location, data)
 	}
