@@ -54,7 +54,7 @@ soak:
 	go run ./bench/soak
 	interop/run -timeout 1h -run TestChaos -v -kills 200
 	go test ./internal/stream/job -timeout 3h -run 'Sweep|EqualsBatch' -every-call -seeds 100
-	go test ./internal/stream/window -timeout 1h -run Generated -queries 2000
+	go test ./internal/stream/engine -timeout 1h -run Generated -queries 2000
 
 fuzz:
 	@for package in $$(go list ./internal/...); do \

@@ -99,15 +99,7 @@ func (b *binding) prepare(ctx context.Context, text syntax.Text) (syntax.Text, [
 	if err != nil {
 		return text, nil, err
 	}
-	if text, err = sqltree.Plannable(ctx, b.conn, written); err != nil {
-		return text, nil, err
-	}
-	columns, err := b.conn.Describe(ctx, text.String())
-	if err != nil && text.String() != written.String() { // the fault is pointed out in the user's own text
-		if _, fault := b.conn.Describe(ctx, written.String()); fault != nil {
-			return text, nil, blame(fault, written)
-		}
-	}
+	_, text, columns, err := sqltree.Describe(ctx, b.conn, written)
 	return text, columns, blame(err, text)
 }
 

@@ -52,3 +52,29 @@ func Covers(ranges []Range, r Range) bool {
 	}
 	return i >= 0 && r.To <= ranges[i].To
 }
+
+// Always is every time.
+var Always = Range{From: Never, To: Forever}
+
+// Overlaps tells whether two ranges have a time in common.
+func (r Range) Overlaps(other Range) bool { return r.From < other.To && other.From < r.To }
+
+// Widen adds to the two ends of a range, unless they are endless.
+func (r Range) Widen(before, after int64) Range {
+	if r.From != Never {
+		r.From -= before
+	}
+	if r.To != Forever {
+		r.To += after
+	}
+	return r
+}
+
+// Shift moves ranges later.
+func Shift(ranges []Range, by int64) []Range {
+	moved := make([]Range, len(ranges))
+	for i, r := range ranges {
+		moved[i] = r.Widen(-by, by)
+	}
+	return moved
+}

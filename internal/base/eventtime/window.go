@@ -51,15 +51,38 @@ func (w Window) OpenFrom(watermark int64, zone *time.Location) int64 {
 	return grid.Bound((FloorDiv(pane-size, step) + 1) * step)
 }
 
-// EndsBetween tells whether moving a watermark from one time to a later one can
-// close a window.
-func (w Window) EndsBetween(from, to int64, zone *time.Location) bool {
-	if to <= from {
-		return false
+// EndsOver covers the ends of the windows that hold some times. It does not apply to sessions.
+func (w Window) EndsOver(times Range, zone *time.Location) Range {
+	grid, ends := w.Grid(zone), Range{From: Never, To: Forever}
+	step, size := w.Step/grid.Width, w.Size/grid.Width
+	if times.From != Never {
+		first := grid.Pane(times.From) + 1
+		if w.Kind != Cumulate {
+			first = (FloorDiv(first-1-size, step)+1)*step + size
+		}
+		ends.From = grid.Bound(first)
 	}
-	if w.Kind == Session || from == Never {
-		return true
+	if times.To != Forever {
+		if w.Kind == Cumulate {
+			step = size
+		}
+		ends.To = grid.Bound(FloorDiv(grid.Pane(times.To-1), step)*step+size) + 1
 	}
-	grid := w.Grid(zone)
-	return grid.Pane(from) != grid.Pane(to)
+	return ends
+}
+
+// StartsOf covers the starts of the windows with some ends, and no others of a FixedSize. It does not apply to sessions.
+func (w Window) StartsOf(ends Range, zone *time.Location) Range {
+	starts := ends
+	if ends.From != Never {
+		starts.From = w.OpenFrom(ends.From-1, zone)
+	}
+	switch {
+	case ends.To == Forever:
+	case w.Kind == Cumulate:
+		starts.To = w.OpenFrom(ends.To-2, zone) + 1
+	default:
+		starts.To = w.OpenFrom(ends.To-1, zone)
+	}
+	return starts
 }

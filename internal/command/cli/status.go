@@ -88,6 +88,12 @@ func statusLines(s *job.Status) []string {
 	for _, q := range s.Queries {
 		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state",
 			q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
+		for i, stage := range q.Stages {
+			if len(q.Stages) > 1 {
+				lines = append(lines, fmt.Sprintf("  stage %d, %s: watermark %s; %s",
+					i+1, stage.Does, orNone(stage.ClosedThrough), counted(stage.OpenRows, "row")))
+			}
+		}
 	}
 	if s.Problem != "" {
 		lines = append(lines, "", "The next run would stop: "+s.Problem)

@@ -77,7 +77,7 @@ func ReadJob(ctx context.Context, s *session.Session, name JobName, measure stri
 	for _, key := range slices.Sorted(maps.Keys(c.Sinks)) {
 		sink := Name(c.Sinks[key].Name)
 		j.Tables = append(j.Tables, sink)
-		if slices.ContainsFunc(c.Queries, func(q *checkpoint.Query) bool { return q.Sink == key && len(q.Windows.Slots) > 0 }) {
+		if slices.ContainsFunc(c.Queries, func(q *checkpoint.Query) bool { return q.Sink == key && len(q.Stages) > 0 }) {
 			j.Results = append(j.Results, readResult(ctx, s, sink, measure))
 		}
 	}

@@ -20,7 +20,7 @@ type Type struct {
 	Name string
 	// Width and Scale belong to DECIMAL. Width is also an ARRAY's length.
 	Width, Scale int
-	// Children are a STRUCT's fields, a LIST's or ARRAY's "element", or a MAP's "key" and "value".
+	// Children are a STRUCT's or UNION's fields, a LIST's or ARRAY's "element", or a MAP's "key" and "value".
 	Children []Column
 }
 
@@ -58,8 +58,8 @@ func (t Type) SQL() string {
 		return fmt.Sprintf("%s[%d]", t.Children[0].Type.SQL(), t.Width)
 	case "MAP":
 		return "MAP(" + t.Children[0].Type.SQL() + ", " + t.Children[1].Type.SQL() + ")"
-	case "STRUCT":
-		return "STRUCT(" + Definitions(t.Children) + ")"
+	case "STRUCT", "UNION":
+		return t.Name + "(" + Definitions(t.Children) + ")"
 	}
 	return t.Name
 }
@@ -176,6 +176,11 @@ func readType(logical mapping.LogicalType) Type {
 	case "STRUCT":
 		for i := range mapping.StructTypeChildCount(logical) {
 			t.Children = append(t.Children, Column{mapping.StructTypeChildName(logical, i), takeType(mapping.StructTypeChildType(logical, i))})
+		}
+	case "UNION":
+		for i := range mapping.UnionTypeMemberCount(logical) {
+			member := takeType(mapping.UnionTypeMemberType(logical, i))
+			t.Children = append(t.Children, Column{mapping.UnionTypeMemberName(logical, i), member})
 		}
 	}
 	return t

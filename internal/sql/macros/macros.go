@@ -93,7 +93,7 @@ func GridArguments(g eventtime.Grid) string {
 
 // userColumns leaves out our working columns, and the bounds of an inner window.
 const userColumns = `COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'window_end', 'serac_time', 'serac_key', 'serac_p', 'serac_lo', 'serac_hi',
-	'serac_step', 'serac_size', 'serac_s', 'serac_e', 'serac_first', 'serac_last', 'serac_end', 'serac_segment'))`
+	'serac_step', 'serac_size', 'serac_s', 'serac_e', 'serac_first', 'serac_last', 'serac_end'))`
 
 // Install defines the window functions in a database. zone gives the current
 // 'table.local-time-zone', whose calendar windows of whole days follow.

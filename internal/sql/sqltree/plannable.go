@@ -41,6 +41,12 @@ func Plannable(ctx context.Context, conn *duck.Conn, text syntax.Text) (syntax.T
 	return syntax.Generated(text.Pos(0), sql), err
 }
 
+// PlannableSQL is Plannable for a query of our own.
+func PlannableSQL(ctx context.Context, conn *duck.Conn, sql string) (string, error) {
+	text, err := Plannable(ctx, conn, syntax.Generated(syntax.Pos{}, sql))
+	return text.String(), err
+}
+
 // PlannableCondition is Plannable for a condition of which only being true matters.
 func PlannableCondition(ctx context.Context, conn *duck.Conn, condition syntax.Text) (syntax.Text, error) {
 	return plannablePart(ctx, conn, "SELECT 1 WHERE ", condition)

@@ -2,14 +2,15 @@ package syntax
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"serac/internal/base/eventtime"
 )
 
-// A window function becomes a query over DuckDB macros that package window
-// defines, and whose shape its planner recognises:
+// A window function becomes a query over DuckDB macros that package macros
+// defines, and whose shape sqltree.WindowCall recognises:
 //
 //	(WITH serac_input AS (SELECT *, ts AS serac_time, row(0, k…) AS serac_key FROM t)
 //	 SELECT * FROM serac_hop('serac_input', step, size, offset, months))
@@ -60,7 +61,27 @@ func (p *parser) window() Text {
 	}
 	return Join(Generated(at, "(WITH serac_input AS (SELECT *, "), column, Generated(at, " AS serac_time, row(0"), keys,
 		Generated(at, ") AS serac_key FROM "), input,
-		Generated(at, fmt.Sprintf(") SELECT * FROM serac_%s('serac_input', %s))", kind, WindowArguments(w))))
+		Generated(at, fmt.Sprintf("%s%s('serac_input', %s))", windowColumns, kind, WindowArguments(w))))
+}
+
+// WindowTime is the name of the last instant of a window, to the millisecond.
+const WindowTime = "window_time"
+
+const (
+	windowColumns = ") SELECT * FROM serac_"
+	timedColumns  = ") SELECT COLUMNS(lambda c: lower(c) <> 'window_time'), " +
+		"serac_as(window_end, serac_micros(window_end) - 1000) AS window_time FROM serac_"
+)
+
+// WithWindowTime gives each window function the column window_time, in the place of any that its input has.
+func (t Text) WithWindowTime() Text {
+	t.pieces = slices.Clone(t.pieces)
+	for i, p := range t.pieces {
+		if rest, ok := strings.CutPrefix(p.text, windowColumns); ok && !p.copied {
+			t.pieces[i].text = timedColumns + rest
+		}
+	}
+	return t
 }
 
 // WindowArguments spells a window for the macros.

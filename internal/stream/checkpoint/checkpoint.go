@@ -16,7 +16,7 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/input/position"
-	"serac/internal/stream/window"
+	"serac/internal/stream/operator"
 )
 
 // Format is the version of the types in this file. Every later release must
@@ -30,7 +30,7 @@ type Checkpoint struct {
 	Epoch  int64     `json:"epoch"`
 	Nonce  string    `json:"nonce"` // tells apart two instances' attempts at one epoch
 	Time   time.Time `json:"time"`
-	DuckDB string    `json:"duckdb"` // the layout of partial states belongs to this version
+	DuckDB string    `json:"duckdb"` // the version that wrote it, for a report of a fault
 	Zone   string    `json:"zone"`
 
 	Sources map[string]*Source `json:"sources"` // by lower-case name
@@ -114,10 +114,25 @@ func (c Counts) Plus(other Counts) Counts {
 
 // Query is a query's definition and its open windows.
 type Query struct {
-	Sink    string       `json:"sink"`
-	SQL     string       `json:"sql"` // canonical, with the views that it reads
-	Sources []string     `json:"sources"`
-	Windows window.State `json:"windows"`
+	Sink    string   `json:"sink"`
+	SQL     string   `json:"sql"` // canonical, with the views that it reads
+	Sources []string `json:"sources"`
+	// Stages is empty for a query with no window.
+	Stages []Stage `json:"stages,omitempty"`
+}
+
+// Stage is one of a query's stages, as the plan describes it, and its state.
+type Stage struct {
+	Does string `json:"does,omitempty"`
+	operator.Saved
+}
+
+// Result is the state of the stage that gives the query's rows. With no window it has closed and missed none.
+func (q *Query) Result() operator.Saved {
+	if len(q.Stages) == 0 {
+		return operator.Saved{Closed: eventtime.Never, After: eventtime.Never}
+	}
+	return q.Stages[len(q.Stages)-1].Saved
 }
 
 // Sink is a table that the job writes: results, history, late or rejected rows.
@@ -193,7 +208,9 @@ func (c *Checkpoint) Totals() (total Counts) {
 // StateFiles names the files that are stored with the checkpoint and pass through the store's Dir.
 func (c *Checkpoint) StateFiles() (names []string) {
 	for _, query := range c.Queries {
-		names = append(names, query.Windows.Names()...)
+		for _, stage := range query.Stages {
+			names = append(names, stage.Files()...)
+		}
 	}
 	for _, source := range c.Sources {
 		if source.Replay != "" {

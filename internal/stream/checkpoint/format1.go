@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"serac/internal/input/position"
+	"serac/internal/stream/operator"
+	"serac/internal/stream/state"
 )
 
 // Format 1 is the first release's. It is frozen, and is upgraded each time that it is
@@ -14,6 +16,37 @@ import (
 type checkpoint1 struct {
 	Checkpoint
 	Sources map[string]*source1 `json:"sources"`
+	Queries []*query1           `json:"queries"`
+}
+
+// query1 had one stage at most, whose files are DuckDB databases. The first epoch that saves it converts those.
+type query1 struct {
+	Query
+	Windows struct {
+		operator.Saved
+		Slots []struct {
+			operator.SavedSlot
+			Layout   string      `json:"layout"`
+			Segments []state.Run `json:"segments"`
+		} `json:"slots"`
+	} `json:"windows"`
+}
+
+func (old *query1) upgrade() *Query {
+	saved := old.Windows.Saved
+	for _, slot := range old.Windows.Slots {
+		if slot.Layout != "rows" {
+			slot.Meaning = &operator.Meaning{Unstated: true}
+		}
+		for _, segment := range slot.Segments {
+			slot.Runs = append(slot.Runs, state.Run{Name: segment.Name, Database: true})
+		}
+		saved.Slots = append(saved.Slots, slot.SavedSlot)
+	}
+	if len(saved.Slots) > 0 {
+		old.Stages = []Stage{{Saved: saved}}
+	}
+	return &old.Query
 }
 
 type source1 struct {
@@ -37,6 +70,9 @@ func readFormat1(record []byte) (*Checkpoint, error) {
 			return nil, err
 		}
 		c.Sources[name] = &source.Source
+	}
+	for _, query := range old.Queries {
+		c.Queries = append(c.Queries, query.upgrade())
 	}
 	return c, nil
 }

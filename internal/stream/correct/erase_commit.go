@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/engine"
 	"serac/internal/stream/job"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/erase"
@@ -30,11 +31,8 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 	if err := LoadHistories(ctx, e.Job); err != nil {
 		return err
 	}
-	for _, q := range e.Queries {
-		clean := func(ctx context.Context) error { return q.Failed(e.cleanState(ctx, q)) }
-		if err := e.Retry(ctx, "rebuild the open windows", clean); err != nil {
-			return err
-		}
+	if err := e.cleanStates(ctx); err != nil {
+		return err
 	}
 	for _, t := range e.targets {
 		if err := e.Retry(ctx, "erase from "+t.String(), func(ctx context.Context) error { return e.cleanTable(ctx, t) }); err != nil {
@@ -73,33 +71,79 @@ func (e *erasing) separateProvisional(ctx context.Context) error {
 	return e.Commit(ctx, job.RenewOpen)
 }
 
-func (e *erasing) cleanState(ctx context.Context, q *job.Query) (err error) {
-	if !q.Windowed() {
+// cleanStates takes the rows out of the open windows. If that splits a session, the closed windows over it
+// are corrected in an epoch of their own, so that no file is changed twice in the erasure's.
+func (e *erasing) cleanStates(ctx context.Context) error {
+	replay, swapped := e.Engine.Replay(), false
+	for _, q := range e.Queries {
+		if !q.Windowed() {
+			continue
+		}
+		var swap engine.Swap
+		err := e.Retry(ctx, "rebuild the open windows", func(ctx context.Context) (err error) {
+			swap, err = e.cleanState(ctx, replay, q)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if _, err := swapRows(ctx, e.Job, q, swap); err != nil {
+			return err
+		}
+		swapped = swapped || len(swap.Ranges) > 0
+	}
+	if !swapped {
 		return nil
 	}
-	if e.rebuilds(ctx, q) {
-		counted := func(s *job.Stream) string { return fmt.Sprintf("(NOT _late OR %t)", s.State.Unfolded == 0) }
-		p := NewPast(e.Job, q.Sources, counted)
-		if err := q.NoteErased(ctx, doomed{p, e}); err != nil {
-			return errors.Join(err, p.Close(ctx))
+	return e.Commit(ctx, job.RenewOpen)
+}
+
+func (e *erasing) cleanState(ctx context.Context, replay *engine.Replay, q *job.Query) (swap engine.Swap, err error) {
+	rebuilt := e.rebuilds(ctx, q)
+	if rebuilt {
+		swap, err = e.rebuild(ctx, replay, q)
+		if _, refused := errors.AsType[*job.Refusal](err); refused && e.judgesState(ctx, q) {
+			rebuilt, err = false, nil
 		}
-		p.filter = func(s *job.Stream) string {
-			if e.judgesStream(ctx, s) {
-				return counted(s) + " AND (" + e.Where.String() + "\n) IS NOT TRUE"
-			}
-			return counted(s)
-		}
-		err = errors.Join(q.Rebuild(ctx, p, q.Emit), p.Close(ctx))
-		if refusal := (*job.Refusal)(nil); errors.As(err, &refusal) && e.judgesState(ctx, q) {
-			err = q.Remove(ctx, e.Where.String(), q.Emit)
-		}
-	} else if e.judgesState(ctx, q) {
-		err = q.Remove(ctx, e.Where.String(), q.Emit)
 	}
-	if err != nil {
-		return err
+	for _, stage := range q.Stages {
+		if err == nil && !rebuilt && e.judgesStage(ctx, stage) {
+			err = e.Engine.Remove(ctx, stage, e.Where.String())
+		}
+		if err == nil {
+			err = e.Engine.State(stage).Rewrite(ctx)
+		}
 	}
-	return q.Resave(ctx)
+	return swap, err
+}
+
+// rebuild makes a query's open windows again from the history that will be left.
+func (e *erasing) rebuild(ctx context.Context, replay *engine.Replay, q *job.Query) (engine.Swap, error) {
+	counted := func(s *job.Stream) string { return fmt.Sprintf("(NOT _late OR %t)", s.State.Unfolded == 0) }
+	p := NewPast(e.Job, counted)
+	defer p.Close()
+	if err := e.Engine.Distrust(ctx, q.Query, doomed{p, e}); err != nil {
+		return engine.Swap{}, err
+	}
+	p.counts = func(s *job.Stream) string {
+		if e.judgesStream(ctx, s) {
+			return counted(s) + " AND (" + e.Where.String() + "\n) IS NOT TRUE"
+		}
+		return counted(s)
+	}
+	return replay.Rebuild(ctx, q.Query, p, func(swap engine.Swap) (bool, error) {
+		if q.Into == nil {
+			return false, nil
+		}
+		if err := lookAtSink(ctx, e.Job, q); err != nil {
+			return false, err
+		}
+		may := Unfoldable(e.Job, q) == "" && mayReplace(q, swap) == nil
+		if !may {
+			e.Log(q.Into.Sink.String() + " cannot be folded, so its closed windows lack the parts of a session that the erasure has split")
+		}
+		return may, nil
+	})
 }
 
 // cleanTable cleans a table's tags and branches, and plans the change of its main.

@@ -12,6 +12,7 @@ import (
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/job"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
@@ -56,7 +57,7 @@ func (e *erasing) shadowed(s *iceberg.Sink) string {
 		for _, field := range s.Table.Schema().Fields() {
 			name := strings.ToLower(field.Name)
 			if slices.Contains(e.names, name) &&
-				slices.ContainsFunc(q.Measures, func(i int) bool { return q.Into.Field(i) == lake.FieldID(field) }) &&
+				slices.ContainsFunc(q.Result().Measures, func(i int) bool { return q.Into.Field(i) == lake.FieldID(field) }) &&
 				slices.ContainsFunc(q.Sources, func(read *job.Stream) bool { return read.State.Columns[name] != "" }) {
 				return field.Name
 			}
@@ -65,9 +66,13 @@ func (e *erasing) shadowed(s *iceberg.Sink) string {
 	return ""
 }
 
-// judgesState tells whether a query's open windows keep the condition's columns.
+// judgesState tells whether all of a query's open windows keep the condition's columns.
 func (e *erasing) judgesState(ctx context.Context, q *job.Query) bool {
-	return !slices.ContainsFunc(q.States(), func(sql string) bool { return e.judges(ctx, sql) != nil })
+	return !slices.ContainsFunc(q.Stages, func(stage *plan.Node) bool { return !e.judgesStage(ctx, stage) })
+}
+
+func (e *erasing) judgesStage(ctx context.Context, stage *plan.Node) bool {
+	return !slices.ContainsFunc(e.Engine.State(stage).Kept(), func(sql string) bool { return e.judges(ctx, sql) != nil })
 }
 
 // judgesStream tells whether the condition applies to a stream's history.
@@ -81,27 +86,22 @@ func (e *erasing) rebuilds(ctx context.Context, q *job.Query) bool {
 		slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return e.judgesStream(ctx, s) })
 }
 
-// doomed shows the rows that the erasure takes out of the history as the late ones.
+// doomed gives the rows that the erasure takes out of the history as the changed ones.
 type doomed struct {
 	*Past
 	*erasing
 }
 
-func (d doomed) ShowLate(ctx context.Context) error {
-	for _, s := range d.Past.streams {
-		condition := "false"
-		if d.judgesStream(ctx, s) {
-			condition = "(" + d.Where.String() + "\n)"
-		}
-		if err := d.show(ctx, s, []eventtime.Range{{From: eventtime.Never, To: eventtime.Forever}}, condition); err != nil {
-			return err
-		}
+func (d doomed) Changed(ctx context.Context, source *plan.Node) (string, error) {
+	s := d.StreamOf(source)
+	if !d.judgesStream(ctx, s) {
+		return "", nil
 	}
-	return nil
+	return d.selectRows(ctx, s, []eventtime.Range{eventtime.Always}, "("+d.Where.String()+"\n)")
 }
 
 // Covers lets history be missing: no fold can replace those sessions anyway.
-func (doomed) Covers(context.Context, []eventtime.Range) error { return nil }
+func (doomed) Covers(context.Context, *plan.Node, []eventtime.Range) error { return nil }
 
 // rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
 // What wrote the table decides, since any other may have columns of those names.

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"serac/internal/base/eventtime"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/engine"
 	"serac/internal/stream/job"
-	"serac/internal/stream/window"
 )
 
 // Folded is what a fold did to one sink.
@@ -81,11 +80,11 @@ func Unfoldable(j *job.Job, q *job.Query) string {
 	if len(sink.Writers) > 1 || sink.Table != nil && len(checkpoint.OtherJobs(sink.Table, j.Name)) > 0 {
 		return "this query is not the table's only writer; give it a table of its own"
 	}
-	if reason := q.Unfoldable(); reason != "" {
+	if reason := q.Result().Unfoldable(); reason != "" {
 		return reason
 	}
-	if !q.Into.StoresUnchanged(q.Bound()) {
-		return "the table does not store " + q.Columns[q.Bound()].Name + " in its own type; declare that column with the event time's type"
+	if bound := q.Writer.Bound; !q.Into.StoresUnchanged(bound) {
+		return "the table does not store " + q.Writer.Columns[bound].Name + " in its own type; declare that column with the event time's type"
 	}
 	for _, s := range q.Sources {
 		if s.History == nil {
@@ -111,12 +110,13 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	// A refusal after some queries have been corrected still commits those: each is
 	// right by itself, and the rows stay unfolded for the rest.
 	var refusal error
+	replay := j.Engine.Replay()
 	for _, q := range queries {
 		if q.Into == nil {
 			j.Log(NotFolded(q))
 			continue
 		}
-		result, err := foldQuery(ctx, j, q)
+		result, err := foldQuery(ctx, j, replay, q)
 		if r := (*job.Refusal)(nil); errors.As(err, &r) {
 			refusal = job.Refuse("late rows cannot be folded into %s: %s", q.Writer.Sink, r.Reason)
 			break
@@ -150,27 +150,44 @@ func LoadHistories(ctx context.Context, j *job.Job) error {
 	return nil
 }
 
-func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
-	sink := q.Into.Sink
-	result := Folded{Sink: sink.String()}
-	var correction window.Correction
-	err := j.Retry(ctx, "fold into "+sink.String(), func(ctx context.Context) (err error) {
-		if err := sink.Ensure(ctx); err != nil {
+func foldQuery(ctx context.Context, j *job.Job, replay *engine.Replay, q *job.Query) (Folded, error) {
+	var swap engine.Swap
+	filesRead := 0
+	err := j.Retry(ctx, "fold into "+q.Writer.Sink.String(), func(ctx context.Context) (err error) {
+		if err := lookAtSink(ctx, j, q); err != nil {
 			return err
 		}
-		if err := sink.NoteForeign(ctx, j.Conn); err != nil {
-			return err
-		}
-		p := NewPast(j, q.Sources, nil)
-		correction, err = q.Fold(ctx, p, func(c window.Correction) error { return mayReplace(q, c) }, q.Emit)
-		result.FilesRead = p.filesRead()
-		return errors.Join(q.Failed(err), p.Close(ctx))
+		p := NewPast(j, nil)
+		defer p.Close()
+		swap, err = replay.Fold(ctx, q.Query, p, func(swap engine.Swap) error { return mayReplace(q, swap) })
+		filesRead = p.filesRead()
+		return err
 	})
-	if err != nil || len(correction.Ranges) == 0 {
-		return result, err
+	if err != nil {
+		return Folded{}, err
 	}
-	replaced := checkpoint.Rows{Field: q.Into.Field(correction.Column), Ranges: correction.Ranges}
-	result.Windows, result.Added = correction.Windows, q.Writer.Rows()
+	result, err := swapRows(ctx, j, q, swap)
+	result.FilesRead = filesRead
+	return result, err
+}
+
+// lookAtSink finds out what mayReplace needs.
+func lookAtSink(ctx context.Context, j *job.Job, q *job.Query) error {
+	if err := q.Into.Sink.Ensure(ctx); err != nil {
+		return err
+	}
+	return q.Into.Sink.NoteForeign(ctx, j.Conn)
+}
+
+// swapRows has the epoch in hand replace a part of a query's table with the rows that a replay has just emitted.
+func swapRows(ctx context.Context, j *job.Job, q *job.Query, swap engine.Swap) (Folded, error) {
+	result := Folded{Sink: q.Writer.Sink.String()}
+	if len(swap.Ranges) == 0 {
+		return result, nil
+	}
+	sink := q.Into.Sink
+	replaced := checkpoint.Rows{Field: q.Into.Field(swap.Column), Ranges: swap.Ranges}
+	result.Windows, result.Added = swap.Windows, q.Writer.Rows()
 	if err := j.Flush(ctx, sink); err != nil {
 		return result, err
 	}
@@ -192,12 +209,12 @@ func foldQuery(ctx context.Context, j *job.Job, q *job.Query) (Folded, error) {
 }
 
 // mayReplace refuses a correction that would take someone else's rows.
-func mayReplace(q *job.Query, c window.Correction) error {
+func mayReplace(q *job.Query, c engine.Swap) error {
 	for _, theirs := range q.Into.Sink.State.ForeignBounds {
-		if i := slices.IndexFunc(c.Ranges, func(r eventtime.Range) bool { return r.From < theirs.To && theirs.From < r.To }); i >= 0 {
+		if i := slices.IndexFunc(c.Ranges, theirs.Overlaps); i >= 0 {
 			return job.Refuse("the job is not its only writer: someone else added rows with a %s around %s, which the fold would replace too. "+
 				"Give the query a table of its own",
-				q.Columns[c.Column].Name, q.Sources[0].FormatTime(max(theirs.From, c.Ranges[i].From)))
+				q.Writer.Columns[c.Column].Name, q.Sources[0].FormatTime(max(theirs.From, c.Ranges[i].From)))
 		}
 	}
 	return nil

@@ -10,84 +10,54 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/job"
+	"serac/internal/stream/plan"
 )
 
-// Past shows some streams' history tables through the views that queries read.
+// Past gives the engine the sources' history tables. It implements engine.History.
 type Past struct {
 	history
-	job     *job.Job
-	streams []*job.Stream
-	// filter, if set, gives a further condition on a stream's rows, which have _late.
-	filter func(*job.Stream) string
+	job *job.Job
+	// counts, if set, gives a further condition on a stream's rows, which have _late.
+	counts func(*job.Stream) string
 }
 
-// NewPast shows nothing yet. filter may be nil.
-func NewPast(j *job.Job, streams []*job.Stream, filter func(*job.Stream) string) *Past {
-	return &Past{history: history{conn: j.Conn}, job: j, streams: streams, filter: filter}
+// NewPast reads nothing yet. counts may be nil.
+func NewPast(j *job.Job, counts func(*job.Stream) string) *Past {
+	return &Past{history: history{conn: j.Conn}, job: j, counts: counts}
 }
 
-// Close points the views at the current batch again.
-func (p *Past) Close(ctx context.Context) error {
-	p.release()
-	for _, s := range p.streams {
-		if err := s.ShowBatch(ctx, p.job.Conn); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// Close ends the use of what it has selected.
+func (p *Past) Close() { p.release() }
 
-func (p *Past) show(ctx context.Context, s *job.Stream, ranges []eventtime.Range, condition string) error {
+func (p *Past) selectRows(ctx context.Context, s *job.Stream, ranges []eventtime.Range, condition string) (string, error) {
 	if len(ranges) == 0 || !s.HasRows() {
-		return s.ShowBatch(ctx, p.job.Conn) // it is empty
+		return "", nil
 	}
 	sql, err := p.during(ctx, s, ranges)
-	if err != nil {
-		return err
-	}
-	return p.job.Conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s AS SELECT %s FROM (%s) WHERE %s",
-		duck.Ident(s.OnTime()), duck.Idents(s.ColumnNames()), sql, condition))
+	return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s", duck.Idents(s.ColumnNames()), sql, condition), err
 }
 
-// ShowLate implements window.Past. Rows that were folded before may be among them, which changes nothing.
-func (p *Past) ShowLate(ctx context.Context) error {
-	for _, s := range p.streams {
-		if err := p.covers(ctx, s, s.State.UnfoldedTimes); err != nil {
-			return err
-		}
-		if err := p.show(ctx, s, s.State.UnfoldedTimes, "_late"); err != nil {
-			return err
-		}
+// Changed selects the late rows. Some that were folded before may be among them, which changes nothing.
+func (p *Past) Changed(ctx context.Context, source *plan.Node) (string, error) {
+	s := p.job.StreamOf(source)
+	if err := p.Covers(ctx, source, s.State.UnfoldedTimes); err != nil {
+		return "", err
 	}
-	return nil
+	return p.selectRows(ctx, s, s.State.UnfoldedTimes, "_late")
 }
 
-// Show implements window.Past.
-func (p *Past) Show(ctx context.Context, ranges []eventtime.Range) error {
-	for _, s := range p.streams {
-		condition := "true"
-		if p.filter != nil {
-			condition = p.filter(s)
-		}
-		if err := p.show(ctx, s, ranges, condition); err != nil {
-			return err
-		}
+// Rows selects those that count.
+func (p *Past) Rows(ctx context.Context, source *plan.Node, ranges []eventtime.Range) (string, error) {
+	s, condition := p.job.StreamOf(source), "true"
+	if p.counts != nil {
+		condition = p.counts(s)
 	}
-	return nil
+	return p.selectRows(ctx, s, ranges, condition)
 }
 
-// Covers implements window.Past.
-func (p *Past) Covers(ctx context.Context, ranges []eventtime.Range) error {
-	for _, s := range p.streams {
-		if err := p.covers(ctx, s, ranges); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// covers compares, for each day that the ranges touch, the history's rows with the number written.
-func (p *Past) covers(ctx context.Context, s *job.Stream, ranges []eventtime.Range) error {
+// Covers compares, for each day that the ranges touch, the history's rows with the number written.
+func (p *Past) Covers(ctx context.Context, source *plan.Node, ranges []eventtime.Range) error {
+	s := p.job.StreamOf(source)
 	ranges = eventtime.Merge(ranges, 0)
 	if after := s.State.History.After; len(ranges) > 0 && after != eventtime.Never && ranges[0].From <= after {
 		return job.Refuse("%s holds all rows of %s only after %s, and earlier ones are needed. "+
@@ -97,7 +67,7 @@ func (p *Past) covers(ctx context.Context, s *job.Stream, ranges []eventtime.Ran
 	var days []eventtime.Range
 	for _, day := range slices.Sorted(maps.Keys(s.State.History.Days)) {
 		whole := eventtime.Range{From: day * eventtime.Day, To: (day + 1) * eventtime.Day}
-		if !s.Counted[day] && slices.ContainsFunc(ranges, func(r eventtime.Range) bool { return r.From < whole.To && whole.From < r.To }) {
+		if !s.Counted[day] && slices.ContainsFunc(ranges, whole.Overlaps) {
 			days = append(days, whole)
 		}
 	}

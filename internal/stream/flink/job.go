@@ -16,6 +16,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/plan"
 )
 
 // Job is what the translation needs of a job that has been planned.
@@ -82,10 +83,9 @@ type Partition struct{ Offset, Watermark int64 }
 
 // Query is one INSERT.
 type Query struct {
-	// Text is DuckDB's SQL, over the sources' views.
-	Text   syntax.Text
+	*plan.Query
 	Target Target
-	// Closed and After are those of a window.Query: which windows not to write.
+	// Closed and After are those of its saved state: which windows not to write.
 	Closed, After int64
 }
 

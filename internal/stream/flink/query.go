@@ -11,7 +11,6 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
-	"serac/internal/stream/window"
 	"serac/internal/table/tableio"
 )
 
@@ -49,8 +48,7 @@ type reading struct {
 
 // insert translates a query into the SELECT that gives its table's columns.
 func (t *translator) insert(q Query, tree sqltree.Node) string {
-	columns, err := t.conn.Describe(t.ctx, q.Text.String())
-	t.must(err)
+	columns := q.Result().Columns
 	var branches []string
 	t.counting = q.Closed != eventtime.Never || q.After != eventtime.Never
 	var add func(n sqltree.Node, r reading)
@@ -164,7 +162,7 @@ func (r reading) with(n sqltree.Node) reading {
 
 func (t *translator) query(n sqltree.Node, r reading) relation {
 	defer t.enter(n)()
-	if w, input, ok := window.Called(n); ok {
+	if w, input, ok := sqltree.WindowCall(n); ok {
 		return t.windowed(w, input, r)
 	}
 	if n.Type() != "SELECT_NODE" {

@@ -9,7 +9,6 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
-	"serac/internal/stream/window"
 )
 
 func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading) relation {
@@ -61,11 +60,14 @@ type alignment struct {
 // windowsOf checks a query's window functions, and returns how each is aligned in UTC.
 func (t *translator) windowsOf(tree sqltree.Node) (all []alignment) {
 	tree.Walk(func(n sqltree.Node) bool {
-		w, _, ok := window.Called(n)
+		w, _, ok := sqltree.WindowCall(n)
 		if !ok {
 			return true
 		}
 		defer t.enter(n.Child("from_table", "function"))()
+		if sqltree.GivesWindowTime(n) {
+			t.refuse("window_time", "write window_end - INTERVAL 1 MILLISECOND")
+		}
 		if w.Months {
 			t.refuse("a window of months", "window by the day, and add the days up by month when you read them")
 		}

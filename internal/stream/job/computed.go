@@ -13,7 +13,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
-	"serac/internal/stream/window"
+	"serac/internal/stream/planner"
 	"serac/internal/table/tableio"
 )
 
@@ -147,7 +147,7 @@ func (c *computer) layers(try bool) string {
 			sql = fmt.Sprintf("SELECT *, %s AS %s FROM (%s)", column.sql, duck.Ident(column.name), sql)
 			continue
 		}
-		reason := window.CannotCompute(column.name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
+		reason := planner.CannotCompute(column.name+": cannot compute "+strings.Join(strings.Fields(column.written), " "), column.inputs)
 		sql = fmt.Sprintf("SELECT * REPLACE (coalesce(serac_fault, CASE WHEN TRY(%s IS NULL) IS NULL THEN %s END) AS serac_fault), "+
 			"TRY(%[1]s) AS %[3]s FROM (%s)",
 			column.sql, reason, duck.Ident(column.name), sql)

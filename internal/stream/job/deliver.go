@@ -121,13 +121,16 @@ func (j *Job) deliver(ctx context.Context, s *Stream, d delivery) error {
 			return err
 		}
 	}
+	s.width = width
 	for _, q := range j.Readers(s) {
 		q.width = width
 		if q.Writer.Picks != nil {
 			q.Writer.Retain(d.rows, d.counts.OnTime+d.counts.Late, width)
-		} else if err := q.Feed(ctx, s.View(), q.emitBatch); err != nil {
-			return q.Failed(err)
 		}
 	}
-	return nil
+	late := ""
+	if d.counts.Late > 0 {
+		late = s.BatchSQL("", "=", eventtime.Late)
+	}
+	return j.Engine.Take(ctx, s.Node, s.BatchSQL("", "<=", eventtime.Late), s.BatchSQL("", "=", eventtime.OnTime), late)
 }

@@ -51,16 +51,8 @@ func (j *Job) Commit(ctx context.Context, open OpenWindows) error {
 	if err := j.deliverGathered(work, j.Streams...); err != nil {
 		return err
 	}
-	for _, q := range j.Queries {
-		if err := q.advance(work); err != nil {
-			return err
-		}
-		if !q.Swollen() {
-			continue
-		}
-		if err := q.Failed(q.Trim(work)); err != nil {
-			return err
-		}
+	if err := j.Engine.Settle(work, j.Clock); err != nil {
+		return err
 	}
 	for _, s := range j.Sinks {
 		if err := j.Flush(ctx, s); err != nil {
@@ -76,11 +68,8 @@ func (j *Job) Commit(ctx context.Context, open OpenWindows) error {
 			return err
 		}
 	}
-	for i, q := range j.Queries {
-		var err error
-		if j.State.Queries[i].Windows, err = q.Save(work, j.Store.Dir()); err != nil {
-			return err
-		}
+	if err := j.saveStates(work); err != nil {
+		return err
 	}
 	if err := j.CommitCheckpoint(ctx, j.State.Clone()); err != nil {
 		return err

@@ -226,17 +226,11 @@ func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, 
 		return nil, err
 	}
 	r.Dirty, r.Batches = true, r.Batches+1
-	for _, q := range r.Readers(s) {
-		if !q.Grown(cmp.Or(r.StateRows, max(r.stateRows(), stateBytes/max(q.width, 1)))) {
-			continue
-		}
-		if err := r.deliverGathered(work, q.Sources...); err != nil {
+	if most := cmp.Or(r.StateRows, max(r.stateRows(), stateBytes/max(s.width, 1))); r.Engine.Grown(most) {
+		if err := r.deliverGathered(work, r.Streams...); err != nil {
 			return nil, err
 		}
-		if err := q.advance(work); err != nil {
-			return nil, err
-		}
-		if err := q.Failed(q.Trim(work)); err != nil {
+		if err := r.Engine.Shrink(work, r.Clock, most); err != nil {
 			return nil, err
 		}
 	}

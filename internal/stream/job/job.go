@@ -16,10 +16,12 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/engine"
+	"serac/internal/stream/plan"
+	"serac/internal/stream/planner"
 	"serac/internal/stream/sink"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/upkeep"
-	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 )
 
@@ -54,6 +56,8 @@ type Job struct {
 	// Statements are those that it was loaded from.
 	Statements []syntax.Statement
 
+	Plan    *plan.Plan
+	Engine  *engine.Engine
 	Streams []*Stream
 	Queries []*Query
 	// Sinks includes those that are declared and not written. Tables are the Iceberg ones among them.
@@ -71,8 +75,7 @@ type Job struct {
 	// OnWait, if set, is told what the job waits to do, and "" when it could.
 	OnWait func(what string)
 
-	compiler   *window.Compiler
-	views      map[string]resolved
+	planner    *planner.Planner
 	lookups    []*lookup
 	connected  map[string]sink.Sink // those with a 'connector', by lower-case name
 	selected   sink.Sink            // of the queries that name none
@@ -101,7 +104,7 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	}
 	j := &Job{
 		Options: opts, Host: sink.Host{Session: s, Conn: s.Duck(), Warn: opts.Log}, Statements: statements,
-		views: map[string]resolved{}, connected: map[string]sink.Sink{},
+		connected: map[string]sink.Sink{},
 	}
 	if err := j.settle(ctx, statements); err != nil {
 		return nil, err
@@ -115,9 +118,11 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 			return nil, err
 		}
 	}
-	if err := j.addOwnTables(ctx); err != nil {
-		j.Close()
-		return nil, err
+	for _, finish := range []func(context.Context) error{j.addOwnTables, j.startEngine} {
+		if err := finish(ctx); err != nil {
+			j.Close()
+			return nil, err
+		}
 	}
 	return j, nil
 }
@@ -157,7 +162,7 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 			return err
 		}
 	}
-	j.compiler = &window.Compiler{Conn: j.Conn, Zone: j.Session.Zone(), Tables: map[string]window.Table{}, General: j.General}
+	j.planner = &planner.Planner{Conn: j.Conn, Zone: j.Session.Zone(), Tables: plannerTables{j}, General: j.General}
 	return j.Conn.Exec(ctx, sink.AttachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.Path)))
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,8 +12,10 @@ import (
 	"serac/internal/base/suggest"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/plan"
+	"serac/internal/stream/planner"
 	"serac/internal/stream/sink/iceberg"
-	"serac/internal/stream/window"
+	"serac/internal/stream/state"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -23,14 +24,33 @@ import (
 // batch does not scan its files again. Each epoch refreshes it.
 type lookup struct {
 	iceberg.Name
-	schema *arrow.Schema // as planned; read by field id, so a later rename changes nothing
-	uuid   string
-	copied string // the table and snapshot that DuckDB holds
+	schema  *arrow.Schema // as planned; read by field id, so a later rename changes nothing
+	uuid    string
+	columns []duck.Column
+	copy    string // the name of DuckDB's table
+	copied  string // the table and snapshot that it holds
 }
 
-func (l *lookup) view() string { return "serac_table " + l.Key() }
+// plannerTables implements planner.Tables.
+type plannerTables struct{ *Job }
 
-func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) {
+func (t plannerTables) Find(ctx context.Context, name syntax.Name, others []string) (string, []duck.Column, error) {
+	l, err := t.addLookup(ctx, name, others)
+	if err != nil {
+		return "", nil, err
+	}
+	return l.Key(), l.columns, nil
+}
+
+func (t plannerTables) Mention(source *plan.Node, at syntax.Name) error {
+	return t.checkHints(t.StreamOf(source), at)
+}
+
+func (t plannerTables) Stored(planned *plan.Query) ([]string, error) {
+	return t.Queries[slices.IndexFunc(t.Queries, func(q *Query) bool { return q.Query == planned })].Into.Stored()
+}
+
+func (j *Job) addLookup(ctx context.Context, name syntax.Name, others []string) (*lookup, error) {
 	if j.connected[strings.ToLower(name.String())] != nil {
 		return nil, syntax.Errorf(name.Pos, "%s keeps no rows, so no query can read it; use a view", name)
 	}
@@ -51,25 +71,34 @@ func (j *Job) addLookup(ctx context.Context, name syntax.Name) (*lookup, error) 
 	case declared != nil:
 		l.schema = declared.Definition.Schema
 	default:
-		return nil, j.unknownName(name)
+		return nil, unknownName(name, others)
 	}
-	columns, err := duck.ColumnsOf(l.schema.Fields())
-	if err != nil {
+	if l.columns, err = duck.ColumnsOf(l.schema.Fields()); err != nil {
 		return nil, syntax.Errorf(name.Pos, "%s: %v", name, err)
 	}
-	var names []string
-	for _, column := range columns {
-		names = append(names, column.Name)
-	}
-	j.lookups, j.compiler.Tables[l.view()] = append(j.lookups, l), window.Table{Columns: names}
-	return l, j.Conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident(l.view()), duck.Definitions(columns)))
+	j.lookups = append(j.lookups, l)
+	return l, nil
 }
 
-func (j *Job) unknownName(name syntax.Name) error {
-	known := slices.Sorted(maps.Keys(j.views))
-	for _, s := range j.Streams {
-		known = append(known, s.Name)
+// openLookups makes an empty copy of each table that the plan looks rows up in, and forgets the others.
+func (j *Job) openLookups(ctx context.Context) (plan.Rows, error) {
+	rows, named := plan.Rows{}, j.lookups
+	j.lookups = nil
+	for _, l := range named {
+		at := slices.IndexFunc(j.Plan.Nodes, func(node *plan.Node) bool { return node.ID == planner.LookupID(l.Key()) })
+		if at < 0 {
+			continue
+		}
+		l.copy, j.lookups = state.NewTable(), append(j.lookups, l)
+		rows[j.Plan.Nodes[at]] = "SELECT * FROM " + l.copy
+		if err := j.Conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", l.copy, duck.Definitions(l.columns))); err != nil {
+			return nil, err
+		}
 	}
+	return rows, nil
+}
+
+func unknownName(name syntax.Name, known []string) error {
 	if nearest := suggest.Nearest(name.String(), known); nearest != "" {
 		return syntax.Errorf(name.Pos, "%s is not a source, view or table; did you mean %s?", name, nearest)
 	}
@@ -105,7 +134,7 @@ func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
 	}
 	defer relation.Close()
 	err = conn.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE TABLE %s AS FROM %[1]s LIMIT 0; INSERT INTO %[1]s SELECT %s FROM (%s)",
-		duck.Ident(l.view()), duck.Idents(items), relation.SQL))
+		l.copy, duck.Idents(items), relation.SQL))
 	if err != nil {
 		return fmt.Errorf("cannot read %s for lookups; if its columns changed, start the job again: %w", l, err)
 	}

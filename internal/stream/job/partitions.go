@@ -38,9 +38,7 @@ func (r *Intake) watchPartitions() {
 	// One at a time, in the order in which they fell silent: the last still moves the watermark.
 	slices.SortStableFunc(idling, func(a, b silent) int { return a.since.Compare(b.since) })
 	for _, next := range idling {
-		for _, q := range r.Queries {
-			q.Reach()
-		}
+		r.Engine.Reach(r.Clock)
 		next.partition.Idle, r.Dirty = true, true
 	}
 	r.pauseLeaders()
@@ -59,8 +57,8 @@ func (r *Intake) pauseLeaders() {
 			continue
 		}
 		lead := int64(0)
-		for _, step := range q.Steps() {
-			lead = max(lead, step.Window.Size)
+		for _, stage := range q.Stages {
+			lead = max(lead, stage.Longest())
 		}
 		for _, s := range q.Sources {
 			for name, p := range s.State.Partitions {

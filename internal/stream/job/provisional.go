@@ -84,7 +84,7 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 	work := context.WithoutCancel(ctx)
 	s.Retract()
 	for _, q := range j.QueriesInto(s) {
-		if err := q.Failed(q.Provisional(work, q.Emit)); err != nil {
+		if err := j.Engine.Provisional(work, q.Result()); err != nil {
 			return 0, err
 		}
 		if within != nil {
@@ -112,7 +112,7 @@ func (j *Job) OpenRows(s *iceberg.Sink) *checkpoint.Rows {
 		if q == nil {
 			return &checkpoint.Rows{Optional: true}
 		}
-		column, from := q.OpenRows(q.Closed)
+		column, from := q.Result().OpenRows(q.Closed())
 		if column < 0 || !q.Windowed() || !q.Into.StoresUnchanged(column) || len(checkpoint.OtherJobs(s.Table, j.Name)) > 0 {
 			return &checkpoint.Rows{}
 		}

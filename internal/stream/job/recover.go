@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -115,11 +114,8 @@ func (j *Job) Restore(ctx context.Context) error {
 		}
 	}
 	for i, q := range j.Queries {
-		state := j.State.Queries[i].Windows
-		if len(state.Slots) == 0 {
-			q.After = state.After
-		} else if err := q.Restore(context.WithoutCancel(ctx), state, j.Store.Dir()); err != nil {
-			return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.Writer.Sink, err, j.Path)
+		if err := j.restoreQuery(ctx, q, j.State.Queries[i]); err != nil {
+			return err
 		}
 	}
 	return j.RefreshLookups(ctx)

@@ -9,9 +9,10 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/operator"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink"
 	"serac/internal/stream/sink/iceberg"
-	"serac/internal/stream/window"
 )
 
 // A job file may change between runs. What leaves the stored state meaningful is
@@ -175,26 +176,30 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 	left := slices.Clone(stored.Queries)
 	j.State.Queries = nil
+	states := map[*plan.Node]operator.Saved{}
 	for _, q := range j.Queries {
-		state := &checkpoint.Query{
-			Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Windows: window.State{Closed: eventtime.Never, After: eventtime.Never},
-		}
-		started := false
+		state := &checkpoint.Query{Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Stages: j.begin(q, states)}
 		for _, s := range q.Sources {
-			state.Sources, started = append(state.Sources, s.Key()), started || s.HasRows()
-			state.Windows.After = max(state.Windows.After, s.Highest())
+			state.Sources = append(state.Sources, s.Key())
 		}
-		if i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL }); i >= 0 {
-			if started {
-				state.Windows = left[i].Windows
-			}
+		started := slices.ContainsFunc(q.Sources, (*Stream).HasRows)
+		i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL })
+		switch {
+		case i >= 0 && started:
+			state.Stages, states[q.Result()] = left[i].Stages, left[i].Result()
+		case started && slices.ContainsFunc(q.Stages[:len(q.Stages)-1], (*plan.Node).HasSessions):
+			// The sessions that it missed the start of may end at any time, so no later window is sure to be whole.
+			return j.changed("the new query into %s has a window over sessions that began before it; "+
+				"write the sessions to a table of their own, and take the window of that", q.Writer.Sink)
+		}
+		if i >= 0 {
 			left = slices.Delete(left, i, i+1)
 		}
 		j.State.Queries = append(j.State.Queries, state)
 	}
 	for _, old := range left {
 		started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
-		if started && len(old.Windows.Slots) > 0 {
+		if started && len(old.Stages) > 0 {
 			return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost",
 				strings.TrimPrefix(old.Sink, "local."))
 		}

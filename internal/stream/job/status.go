@@ -74,7 +74,16 @@ type QueryStatus struct {
 	ClosedThrough *string `json:"closed_through"`
 	OpenRows      int64   `json:"open_state_rows"`
 	// Waiting says why later windows have not closed.
-	Waiting string `json:"waiting"`
+	Waiting string        `json:"waiting"`
+	Stages  []StageStatus `json:"stages"`
+}
+
+// StageStatus is one stage of a query's plan. The last gives its rows.
+type StageStatus struct {
+	// Does is empty in a checkpoint of format 1.
+	Does          string  `json:"does"`
+	ClosedThrough *string `json:"closed_through"`
+	OpenRows      int64   `json:"open_state_rows"`
 }
 
 func optional(text string) *string {
@@ -139,7 +148,7 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 	}
 	status.Watermark = optional(WatermarkOf(c))
 	for _, q := range c.Queries {
-		if len(q.Windows.Slots) == 0 {
+		if len(q.Stages) == 0 {
 			continue
 		}
 		var read []*Stream
@@ -148,9 +157,10 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 		}
 		h, _ := lowest(read)
 		holders[h] = true
-		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].FormatTime(q.Windows.Closed)), Waiting: waiting(read)}
-		for _, slot := range q.Windows.Slots {
-			query.OpenRows += slot.Rows
+		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].FormatTime(q.Result().Closed)), Waiting: waiting(read)}
+		for _, stage := range q.Stages {
+			query.OpenRows += stage.Rows()
+			query.Stages = append(query.Stages, StageStatus{stage.Does, optional(read[0].FormatTime(stage.Closed)), stage.Rows()})
 		}
 		status.Queries = append(status.Queries, query)
 	}

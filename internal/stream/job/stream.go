@@ -19,13 +19,14 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
-	"serac/internal/stream/window"
 )
 
 // Stream is a source as the job sees it: its columns, its rules of time, and the
 // DuckDB views that show its current batch.
 type Stream struct {
+	Node      *plan.Node
 	Name      string
 	declared  *syntax.CreateTable
 	Statement *syntax.CreateTable // with the options of hints
@@ -45,6 +46,7 @@ type Stream struct {
 	schema   *arrow.Schema
 	judged   judged
 	gathered gathered
+	width    int64 // about how many bytes a row has
 
 	History, Late, Rejected *iceberg.Writer
 
@@ -89,10 +91,6 @@ const maxConfirm = 1000
 
 // Key is the source's name in a checkpoint.
 func (s *Stream) Key() string { return strings.ToLower(s.Name) }
-
-// View shows the batch's decoded rows; OnTime, those that are not late.
-func (s *Stream) View() string   { return "serac_source " + s.Key() }
-func (s *Stream) OnTime() string { return "serac_on_time " + s.Key() }
 
 // ColumnNames lists them as declared.
 func (s *Stream) ColumnNames() []string {
@@ -158,12 +156,10 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if err := s.resolveWatermark(); err != nil {
 		return err
 	}
-	table := window.Table{Columns: s.ColumnNames(), OnTime: s.OnTime()}
-	if s.EventTime >= 0 {
-		table.EventTime = s.Columns[s.EventTime].Name
-	}
-	j.compiler.Tables[s.View()] = table
-	return s.createViews(ctx, j.Conn)
+	s.register(j.Conn)
+	var err error
+	s.Node, err = j.planner.AddSource(ctx, s.Name, s.Columns, s.EventTime)
+	return err
 }
 
 func (j *Job) configure(s *Stream) error {
@@ -261,22 +257,13 @@ func (s *Stream) resolveWatermark() error {
 	return nil
 }
 
-func (s *Stream) createViews(ctx context.Context, conn *duck.Conn) error {
+func (s *Stream) register(conn *duck.Conn) {
 	fields := s.Config.Columns.Fields()
 	if s.computed != nil {
 		fields = append(fields, s.computed.fields...)
 	}
 	s.schema = arrow.NewSchema(append(fields, judgedFields(s.instants())...), nil)
 	s.batch = conn.DB().Register(s.schema)
-	if err := conn.Exec(ctx, "CREATE VIEW "+duck.Ident(s.View())+" AS "+s.BatchSQL("", "<=", eventtime.Late)); err != nil {
-		return err
-	}
-	return s.ShowBatch(ctx, conn)
-}
-
-// ShowBatch makes windows read the current batch. A correction shows them history instead.
-func (s *Stream) ShowBatch(ctx context.Context, conn *duck.Conn) error {
-	return conn.Exec(ctx, "CREATE OR REPLACE VIEW "+duck.Ident(s.OnTime())+" AS "+s.BatchSQL("", "=", eventtime.OnTime))
 }
 
 // BatchSQL selects the declared columns, then more, of the batch's rows whose verdict compares so.

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"context"
 	"maps"
 	"slices"
 
@@ -13,11 +12,7 @@ import (
 // wake returns a partition that is about to judge rows.
 func (j *Job) wake(s *Stream, name string) *eventtime.Partition {
 	p := s.Partition(name)
-	reached := eventtime.Never
-	for _, q := range j.Readers(s) {
-		reached = max(reached, q.Closed, q.reached)
-	}
-	p.Wake(reached)
+	p.Wake(j.Engine.Reached(s.Node))
 	s.quiet[name] = j.Now()
 	return p
 }
@@ -73,29 +68,13 @@ func (s *Stream) Highest() int64 {
 	return highest
 }
 
-// advance writes the windows that the query's watermark has closed.
-func (q *Query) advance(ctx context.Context) error {
-	if !q.Windowed() {
-		return nil
-	}
-	return q.Failed(q.Advance(ctx, q.Reach(), q.Emit))
-}
-
-// Reach returns the query's watermark, which never goes back.
-func (q *Query) Reach() int64 {
-	if h, _ := lowest(q.Sources); q.Windowed() {
-		q.reached = max(q.reached, h.watermark)
-	}
-	return q.reached
-}
-
 // completeThrough spells the time before which a sink has all on-time rows.
 func (j *Job) completeThrough(s sink.Sink) string {
 	var earliest *holder
 	for _, w := range j.writersOf(s) {
 		h, ok := lowest(w.streams)
 		if w.query != nil && w.query.Windowed() {
-			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed}, true
+			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed()}, true
 		}
 		if ok && (earliest == nil || h.watermark < earliest.watermark) {
 			earliest = &h

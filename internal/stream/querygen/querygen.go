@@ -53,6 +53,7 @@ type generator struct {
 	*rand.Rand
 	with   []string
 	window string // the last window function, with %s for its input
+	nested int    // how many windows are over others
 }
 
 func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }

@@ -57,6 +57,10 @@ func (g *generator) windows(depth int) string {
 	if depth > 0 {
 		return g.item(g.windowStep(depth - 1))
 	}
+	var input string
+	if g.nested < 2 && g.chance(5) {
+		input = g.results()
+	}
 	if g.window == "" || g.chance(8) {
 		g.window = g.pick(
 			"TUMBLE(TABLE %s, DESCRIPTOR(ts), INTERVAL '10' SECOND)",
@@ -65,7 +69,23 @@ func (g *generator) windows(depth int) string {
 			"SESSION(TABLE %s PARTITION BY k, DESCRIPTOR(ts), INTERVAL '3' SECOND)",
 			"SESSION(TABLE %s, DESCRIPTOR(ts), INTERVAL '2' SECOND)")
 	}
-	return fmt.Sprintf(g.window, g.rows(g.IntN(4)-2))
+	window := g.window
+	if input == "" {
+		input = g.rows(g.IntN(4) - 2)
+	}
+	return fmt.Sprintf(window, input)
+}
+
+// results gives a FROM item whose time is a bound of other windows.
+func (g *generator) results() string {
+	outer := g.window
+	g.nested, g.window = g.nested+1, ""
+	defer func() { g.window = outer }()
+	if g.chance(2) {
+		return g.item("SELECT w.window_time AS ts, w.k, sum(w.v)::INT AS v, " + constants + " FROM " + g.windows(0) + " w GROUP BY ALL" +
+			g.pick("", " HAVING count(*) < 3"))
+	}
+	return g.item("SELECT " + g.either("w.window_end", "w.window_start") + " AS ts, w.k, w.v, " + others + " FROM " + g.windows(1) + " w")
 }
 
 // constants stand for the other columns after a grouping.

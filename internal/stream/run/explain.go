@@ -5,16 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"serac/internal/base/eventtime"
-	"serac/internal/base/render"
 	"serac/internal/input/source"
 	"serac/internal/session"
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
-	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
@@ -58,7 +56,7 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 		if q.Windowed() && q.Into == nil {
 			warnings = append(warnings, correct.NotFolded(q))
 		}
-		if after := j.State.Queries[i].Windows.After; q.Windowed() && after != eventtime.Never {
+		if after := j.State.Queries[i].Result().After; after != eventtime.Never {
 			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s",
 				q.Writer.Sink, q.Sources[0].FormatTime(after)))
 		}
@@ -93,7 +91,7 @@ func explainSource(s *job.Stream) []string {
 	}
 	lines = append(lines, "  columns   "+strings.Join(columns, ", "))
 	if s.EventTime >= 0 {
-		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.Columns[s.EventTime].Name, length(s.Policy.Delay)))
+		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.Columns[s.EventTime].Name, plan.Length(s.Policy.Delay)))
 	}
 	for _, w := range []*iceberg.Writer{s.History, s.Late, s.Rejected} {
 		if w != nil {
@@ -114,64 +112,34 @@ func sourceWarnings(s *job.Stream) (warnings []string) {
 }
 
 func explainQuery(q *job.Query) []string {
-	var sources, columns []string
-	for _, s := range q.Sources {
-		sources = append(sources, s.Name)
-	}
-	for _, column := range q.Columns {
+	var columns []string
+	for _, column := range q.Result().Columns {
 		columns = append(columns, tableio.QuoteIfNeeded(column.Name))
 	}
-	lines := []string{
-		"", "query into " + q.Writer.Sink.Explain(), "  reads     " + strings.Join(sources, ", "), "  columns   " + strings.Join(columns, ", "),
+	lines := []string{"", "query into " + q.Writer.Sink.Explain()}
+	for i, stage := range q.Stages {
+		if len(q.Stages) > 1 {
+			lines = append(lines, fmt.Sprint("  stage ", i+1))
+		}
+		lines = append(lines, "  reads     "+q.Reads(stage))
+		for _, input := range stage.Inputs {
+			line := "  follows   " + input.Into + ": the rows that this job writes to it, in the same epoch"
+			if input.Kind != plan.Source && !slices.Contains(q.Stages, input) && !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+		for _, lookup := range stage.Lookups {
+			lines = append(lines, "  looks up  "+lookup.Into+", as it is at the time")
+		}
+		if stage == q.Result() {
+			lines = append(lines, "  columns   "+strings.Join(columns, ", "))
+		}
+		for _, slot := range stage.Slots {
+			lines = append(lines, "  window    "+slot.Windows(), "  keeps     "+slot.Keeps())
+		}
 	}
 	if !q.Windowed() {
 		return append(lines, "  no window: each row is written at once, late or not")
 	}
-	for _, step := range q.Steps() {
-		lines = append(lines, "  window    "+explainWindow(step.Window), "  keeps     "+explainState(step))
-	}
 	return lines
-}
-
-func explainWindow(w eventtime.Window) string {
-	length := func(micros int64) string {
-		if w.Months && micros%eventtime.Month == 0 {
-			return render.Count(micros/eventtime.Month, "month")
-		}
-		return length(micros)
-	}
-	text := strings.ToUpper(string(w.Kind))
-	switch w.Kind {
-	case eventtime.Session:
-		text += " with a gap of " + length(w.Size)
-	case eventtime.Tumble:
-		text += " of " + length(w.Size)
-	default:
-		text += " of " + length(w.Size) + ", every " + length(w.Step)
-	}
-	if w.Offset != 0 {
-		text += ", offset by " + length(w.Offset)
-	}
-	return text
-}
-
-func explainState(step window.Step) string {
-	keys := strings.Join(step.Keys, ", ")
-	switch {
-	case !step.Aggregating:
-		return "the rows of open windows (general route), with " + strings.TrimSuffix("their time, "+keys, ", ")
-	case keys == "":
-		return "partial aggregates (aggregating route)"
-	}
-	return "partial aggregates for each " + keys + " (aggregating route)"
-}
-
-// length spells microseconds in the largest unit that divides them.
-func length(micros int64) string {
-	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second, time.Millisecond} {
-		if n := unit.Microseconds(); micros%n == 0 && (micros != 0 || unit == time.Second) {
-			return fmt.Sprintf("%d %s", micros/n, []string{"d", "h", "min", "s", "ms"}[i])
-		}
-	}
-	return fmt.Sprintf("%d us", micros)
 }

@@ -125,13 +125,14 @@ func mixed(s *job.Stream) bool { return s.State.Unfolded > 0 && s.State.Unfolded
 func (j *Control) openFrom(ctx context.Context, s *job.Stream) (int64, error) {
 	from := eventtime.Forever
 	for _, q := range j.Readers(s) {
-		for _, state := range q.States() {
-			earliest, err := j.Conn.Int(ctx, fmt.Sprintf("SELECT coalesce(min(epoch_us(serac_time)), %d) FROM (%s)", from, state))
-			if err != nil {
-				return 0, err
-			}
-			from = min(from, earliest)
+		if !q.Windowed() {
+			continue
 		}
+		earliest, err := j.Engine.State(q.Result()).Earliest(ctx)
+		if err != nil {
+			return 0, err
+		}
+		from = min(from, earliest)
 	}
 	return from, nil
 }
@@ -216,11 +217,9 @@ func rereadable(ctx context.Context, s *job.Stream, from map[string]int64, mend 
 func (j *Control) replayByHistory(
 	ctx context.Context, s *job.Stream, openFrom int64, counts string,
 ) (from map[string]int64, skip map[string][]eventtime.Range, err error) {
-	p := correct.NewPast(j.Job, []*job.Stream{s}, nil)
-	if err := p.Covers(ctx, []eventtime.Range{{From: openFrom, To: eventtime.Forever}}); err != nil {
-		return nil, nil, err
-	}
-	if err := p.Close(ctx); err != nil {
+	p := correct.NewPast(j.Job, nil)
+	defer p.Close()
+	if err := p.Covers(ctx, s.Node, []eventtime.Range{{From: openFrom, To: eventtime.Forever}}); err != nil {
 		return nil, nil, err
 	}
 	from, skip = map[string]int64{}, map[string][]eventtime.Range{}

@@ -17,13 +17,14 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/flink"
 	"serac/internal/stream/job"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
 // script translates the job, to go on from where its state is.
 func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings []session.Property) (*flink.Script, error) {
-	plan := &flink.Job{Name: j.Name, Zone: j.Session.Zone(), Interval: j.Session.Duration(session.CheckpointInterval)}
+	translated := &flink.Job{Name: j.Name, Zone: j.Session.Zone(), Interval: j.Session.Duration(session.CheckpointInterval)}
 	if i := slices.IndexFunc(j.Queries, func(q *job.Query) bool { return q.Into == nil }); i >= 0 {
 		return nil, syntax.Errorf(j.Queries[i].Pos, "on Flink a job writes only Iceberg tables, and %s is none; "+
 			"remove this query, or run the job locally", j.Queries[i].Writer.Sink)
@@ -39,7 +40,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 			if slices.Contains(slices.Collect(maps.Values(catalogs)), name) {
 				return nil, syntax.Errorf(s.Pos, "two catalogs have the 'catalog-name' %s, and Flink can attach only one of them", name)
 			}
-			catalogs[s.Catalog], plan.Catalogs = name, append(plan.Catalogs, flink.Catalog{Name: name, Properties: properties})
+			catalogs[s.Catalog], translated.Catalogs = name, append(translated.Catalogs, flink.Catalog{Name: name, Properties: properties})
 		}
 		ident := s.Ident
 		if s.Table != nil {
@@ -55,7 +56,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		table := &flink.Table{
 			Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil,
 		}
-		plan.Tables = append(plan.Tables, table)
+		translated.Tables = append(translated.Tables, table)
 		for _, w := range s.Writers {
 			places, _, err := w.Fit()
 			if err != nil {
@@ -71,13 +72,18 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		}
 		source.History, source.Late, source.Rejected = targets[s.History], targets[s.Late], targets[s.Rejected]
 		source.Replay = record.Replays[s.Key()]
-		plan.Sources = append(plan.Sources, source)
+		translated.Sources = append(translated.Sources, source)
 	}
 	for i, q := range j.Queries {
-		windows := j.State.Queries[i].Windows
-		plan.Queries = append(plan.Queries, flink.Query{Text: q.Plain, Target: *targets[q.Into], Closed: windows.Closed, After: windows.After})
+		if slices.ContainsFunc(q.Result().Inputs, func(input *plan.Node) bool { return input.Kind != plan.Source }) {
+			return nil, syntax.Errorf(q.Pos, "a query over another's windows or table cannot run on Flink; "+
+				"take its window of the source itself, or run the job locally")
+		}
+		windows := j.State.Queries[i].Result()
+		query := flink.Query{Query: q.Query, Target: *targets[q.Into], Closed: windows.Closed, After: windows.After}
+		translated.Queries = append(translated.Queries, query)
 	}
-	return flink.Translate(ctx, j.Conn, plan, flink.Options{
+	return flink.Translate(ctx, j.Conn, translated, flink.Options{
 		Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings,
 	})
 }
@@ -87,14 +93,14 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 		return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", job.ConfirmOption)
 	}
 	source := &flink.Source{
-		Name: s.Name, View: s.View(), Statement: s.Statement, Columns: s.Columns, UTC: s.CountsFromEpoch(),
+		Name: s.Name, View: s.Node.Name(), Statement: s.Statement, Columns: s.Columns, UTC: s.CountsFromEpoch(),
 		Options: s.Config.Options, Shown: s.Config.Shown, Dir: s.Config.Dir, Bounded: s.Traits.Bounded,
 		EventTime: s.EventTime, Delay: time.Duration(s.Policy.Delay) * time.Microsecond, MaxAhead: s.MaxAhead, Idle: s.IdleTimeout,
 		Partitions: map[int]flink.Partition{}, Floor: eventtime.Never,
 	}
 	for i, q := range j.Queries {
 		if slices.Contains(q.Sources, s) {
-			source.Floor = max(source.Floor, j.State.Queries[i].Windows.Closed)
+			source.Floor = max(source.Floor, j.State.Queries[i].Result().Closed)
 		}
 	}
 	for name, mark := range marksOf(s.State.Position) {

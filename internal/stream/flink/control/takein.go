@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 	"serac/internal/stream/sink/iceberg"
-	"serac/internal/stream/window"
 	"serac/internal/table/lake"
 )
 
@@ -104,7 +102,7 @@ func (j *Control) obstacle() string {
 		if len(q.Sources) > 1 && !j.State.Flink.Finished {
 			return fmt.Sprintf("%s has windows of several sources, which Flink closes each at its own pace", q.Writer.Sink)
 		}
-		if q.End < 0 && (len(q.Steps()) > 1 || !q.Steps()[0].Window.FixedSize()) {
+		if node := q.Result(); node.Bounds[0].Start && (len(node.Slots) > 1 || !node.Slots[0].Window.FixedSize()) {
 			return fmt.Sprintf("%s has no window_end to show which of its windows have closed", q.Writer.Sink)
 		}
 	}
@@ -136,8 +134,8 @@ func (j *Control) takeIn(ctx context.Context) error {
 		switch {
 		case !q.Windowed():
 		case !slices.Contains(record.Windowed[q.Writer.Sink.Key()], q.Canonical): // it is new, and starts after Flink's rows
-			for _, s := range q.Sources {
-				q.After = max(q.After, s.Highest())
+			if err := j.BeginAnew(ctx, q); err != nil {
+				return err
 			}
 		default:
 			if err := j.takeInWindows(ctx, q, record.Finished); err != nil {
@@ -154,7 +152,7 @@ func (j *Control) takeIn(ctx context.Context) error {
 	for _, s := range j.Streams {
 		for _, q := range j.Readers(s) {
 			for _, p := range s.State.Partitions {
-				p.Watermark = max(p.Watermark, q.Closed)
+				p.Watermark = max(p.Watermark, q.Closed())
 			}
 		}
 	}
@@ -248,61 +246,44 @@ func (j *Control) takeInWindows(ctx context.Context, q *job.Query, finished bool
 	if err := sink.NoteForeign(ctx, j.Conn); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(sink.State.ForeignBounds, func(r eventtime.Range) bool { return r.To > q.Closed }) {
+	if slices.ContainsFunc(sink.State.ForeignBounds, func(r eventtime.Range) bool { return r.To > q.Closed() }) {
 		return job.Refuse("someone else has added rows to %s, so it does not show which of its windows Flink has closed; nothing was changed",
 			sink)
 	}
-	closed := q.Reach()
+	j.Engine.Reach(j.Clock)
+	closed := j.Engine.Watermark(q.Result())
 	if !finished {
 		var err error
 		if closed, err = j.lastClosed(ctx, q); err != nil {
 			return err
 		}
 	}
-	discard := func(context.Context, string) error { return nil } // Flink has written these
-	if err := q.Advance(ctx, closed, discard); err != nil {
-		return err
-	}
-	p := &openPast{Past: correct.NewPast(j.Job, q.Sources, func(s *job.Stream) string {
-		// If only some late rows have been folded, all count, and the rest are folded next.
+	// If only some late rows have been folded, all count, and the rest are folded next.
+	p := correct.NewPast(j.Job, func(s *job.Stream) string {
 		return "NOT _late OR " + strconv.FormatBool(s.State.Unfolded < s.State.Late)
-	}), from: q.Closed}
-	for _, step := range q.Steps() {
-		if q.Closed != eventtime.Never {
-			p.from = min(p.from, q.Closed-2*step.Window.Size)
-		}
-	}
-	_, err := q.Fold(ctx, p, func(window.Correction) error { return nil }, discard)
-	return errors.Join(q.Failed(err), p.Close(ctx))
+	})
+	defer p.Close()
+	return j.Engine.Reopen(ctx, q.Result(), closed, p)
 }
 
 // lastClosed is the least watermark that closes every window in a query's sink.
 // Any later ones that Flink closed gave no row, and give none when they close again.
 func (j *Control) lastClosed(ctx context.Context, q *job.Query) (int64, error) {
-	bound, step := duck.Ident(q.Columns[q.Bound()].Name), q.Steps()[0].Window
+	node := q.Result()
+	column, step := node.Columns[node.Bound()], node.Slots[0].Window
+	bound := duck.Ident(column.Name)
 	condition := bound + " IS NOT NULL"
-	if q.Closed != eventtime.Never {
-		condition = macros.Within(bound, q.Columns[q.Bound()].Type.Name, []eventtime.Range{{From: q.Closed - 2*step.Size, To: eventtime.Forever}})
+	if q.Closed() != eventtime.Never {
+		condition = macros.Within(bound, column.Type.Name, []eventtime.Range{{From: q.Closed() - 2*step.Size, To: eventtime.Forever}})
 	}
 	rows, err := correct.Ask(ctx, j.Job, q.Into, condition, "SELECT '', max(epoch_us("+bound+")) FROM stored HAVING count(*) > 0")
 	switch {
 	case err != nil || len(rows) == 0:
-		return q.Closed, err
-	case q.End < 0:
+		return q.Closed(), err
+	case node.Bounds[0].Start:
 		return rows[0].Numbers[0] + step.Size, nil
-	case slices.ContainsFunc(q.Steps(), func(s window.Step) bool { return s.Window.Kind == eventtime.Session }):
+	case node.HasSessions():
 		return rows[0].Numbers[0] + 1, nil
 	}
 	return rows[0].Numbers[0], nil
-}
-
-// openPast passes every recent row off as late, so that a fold makes the open windows again.
-type openPast struct {
-	*correct.Past
-	from int64
-}
-
-// ShowLate implements window.Past.
-func (p *openPast) ShowLate(ctx context.Context) error {
-	return p.Show(ctx, []eventtime.Range{{From: p.from, To: eventtime.Forever}})
 }

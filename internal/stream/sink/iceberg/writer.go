@@ -180,3 +180,39 @@ func (w *Writer) StoresUnchanged(column int) bool {
 	t, err := duck.TypeOf(w.Sink.Schema().Field(places[column]).Type)
 	return err == nil && t.SQL() == w.Columns[column].Type.SQL()
 }
+
+// Stored selects, from the writer's staged columns, the table's as the job file knows them and as they will be stored.
+func (w *Writer) Stored() (items []string, err error) {
+	s := w.Sink
+	schema := s.Schema()
+	if s.Definition != nil && s.Table != nil && s.created() { // it may yet gain a column, or have had one renamed
+		schema = s.Definition.Schema
+	}
+	places, err := w.match(schema, nil)
+	if err != nil {
+		return nil, err
+	}
+	for place, field := range schema.Fields() {
+		item, err := w.storedValue(slices.Index(places, place), field)
+		if err != nil {
+			return nil, syntax.Errorf(w.Pos, "%s: %v", s, err)
+		}
+		items = append(items, item+" AS "+duck.Ident(field.Name))
+	}
+	return items, nil
+}
+
+// storedValue spells a field's value from one of the writer's columns, or -1. It is just that column if the type is the same.
+func (w *Writer) storedValue(column int, field arrow.Field) (string, error) {
+	t, err := duck.TypeOf(field.Type)
+	switch {
+	case err != nil:
+		return "", err
+	case column < 0 || w.Columns[column].Type.Name == "NULL":
+		value, err := tableio.DefaultSQL(field)
+		return "CAST(" + value + " AS " + t.SQL() + ")", err
+	case w.Columns[column].Type.SQL() == t.SQL():
+		return sink.Column(column), nil
+	}
+	return tableio.ConformValue(sink.Column(column), w.Columns[column].Type, field)
+}

@@ -1,0 +1,246 @@
+// Package engine runs a plan: it passes changes and watermarks from stage to stage, and replays
+// the past through them. It must not know what a stage computes, nor any source or sink by name.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/stream/change"
+	"serac/internal/stream/operator"
+	"serac/internal/stream/plan"
+	"serac/internal/stream/state"
+)
+
+// Engine is a plan at work. One goroutine uses it.
+type Engine struct {
+	conn    *duck.Conn
+	stages  []*stage // each after those that it reads
+	byNode  map[*plan.Node]*stage
+	readers map[*plan.Node][]*stage
+}
+
+type stage struct {
+	*plan.Node
+	op operator.Operator
+	// state is op, if that keeps any.
+	state operator.Stateful
+	// output takes its rows out of the engine, if anything does.
+	output change.Emit
+	buffer string // a table
+	// reached is its watermark, which its operator is given at the next Advance.
+	reached int64
+}
+
+// New makes the operators, with empty states. outputs takes the rows of some nodes.
+func New(ctx context.Context, p *plan.Plan, config operator.Config, outputs map[*plan.Node]change.Emit) (*Engine, error) {
+	e := &Engine{conn: config.Conn, byNode: map[*plan.Node]*stage{}, readers: map[*plan.Node][]*stage{}}
+	for _, node := range p.Nodes {
+		if len(node.Inputs) == 0 {
+			continue
+		}
+		op, err := operator.New(ctx, node, config)
+		if err != nil {
+			return nil, blame(node, err)
+		}
+		s := &stage{Node: node, op: op, output: outputs[node], buffer: state.NewTable(), reached: eventtime.Never}
+		s.state, _ = op.(operator.Stateful)
+		e.stages, e.byNode[node] = append(e.stages, s), s
+		for _, input := range node.Inputs {
+			e.readers[input] = append(e.readers[input], s)
+		}
+	}
+	return e, nil
+}
+
+// failure is an error of DuckDB's in one stage.
+type failure struct {
+	node *plan.Node
+	err  error
+}
+
+func (f failure) Unwrap() error { return f.err }
+
+func (f failure) Error() string {
+	return fmt.Sprintf("%s: the query into %s failed, and the job stopped at its last checkpoint: %v", f.node.Pos, f.node.Into, f.err)
+}
+
+// blame says which query an error of DuckDB's is about.
+func blame(node *plan.Node, err error) error {
+	_, fromDuckDB := errors.AsType[*duck.Error](err)
+	if _, blamed := errors.AsType[failure](err); fromDuckDB && !blamed {
+		return failure{node, err}
+	}
+	return err
+}
+
+// Push gives a node's changes to the stages that read it, and theirs to the next.
+func (e *Engine) Push(ctx context.Context, node *plan.Node, batch change.Batch) error {
+	for _, s := range e.readers[node] {
+		if err := s.op.Push(ctx, node, batch, e.emitter(s)); err != nil {
+			return blame(s.Node, err)
+		}
+	}
+	return nil
+}
+
+// Take is Push for the next rows of a source: all of them, in their order, and the on-time and the late ones apart.
+// late is "" if there is none. The same SELECTs must come each time.
+func (e *Engine) Take(ctx context.Context, source *plan.Node, all, onTime, late string) error {
+	for _, s := range e.readers[source] {
+		batches := []change.Batch{{Rows: onTime, Recurs: true}}
+		switch {
+		case late == "":
+		case s.state == nil && len(e.readers[s.Node]) == 0: // nothing here minds lateness
+			batches[0].Rows = all
+		default:
+			batches = append(batches, change.Batch{Rows: late, Late: true, Recurs: true})
+		}
+		for _, batch := range batches {
+			if err := s.op.Push(ctx, source, batch, e.emitter(s)); err != nil {
+				return blame(s.Node, err)
+			}
+		}
+	}
+	return nil
+}
+
+// emitter passes a stage's changes on. If several take them they are computed once, so that all see the same rows.
+func (e *Engine) emitter(s *stage) change.Emit {
+	return func(ctx context.Context, batch change.Batch) error {
+		if len(e.readers[s.Node]) == 0 {
+			return s.send(ctx, batch)
+		}
+		if err := e.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+s.buffer+" AS "+batch.Rows); err != nil {
+			return err
+		}
+		batch.Rows, batch.Recurs = "SELECT * FROM "+s.buffer, false
+		if err := s.send(ctx, batch); err != nil {
+			return err
+		}
+		if err := e.Push(ctx, s.Node, batch); err != nil {
+			return err
+		}
+		return e.conn.Exec(ctx, "DROP TABLE "+s.buffer)
+	}
+}
+
+func (s *stage) send(ctx context.Context, batch change.Batch) error {
+	if s.output == nil {
+		return nil
+	}
+	return s.output(ctx, batch)
+}
+
+// Provisional gives a node's output the rows that it would still get if the input ended now.
+func (e *Engine) Provisional(ctx context.Context, node *plan.Node) error {
+	s := e.byNode[node]
+	rows, err := e.provisional(ctx, s, plan.Rows{})
+	if err == nil && rows != "" {
+		err = s.send(ctx, change.Batch{Rows: rows})
+	}
+	return errors.Join(blame(node, err), e.release(ctx))
+}
+
+func (e *Engine) provisional(ctx context.Context, s *stage, known plan.Rows) (_ string, err error) {
+	more := plan.Rows{}
+	for _, input := range s.Inputs {
+		if _, done := known[input]; !done && e.byNode[input] != nil {
+			if known[input], err = e.provisional(ctx, e.byNode[input], known); err != nil {
+				return "", err
+			}
+		}
+		if known[input] != "" {
+			more[input] = known[input]
+		}
+	}
+	return s.op.Provisional(ctx, more)
+}
+
+func (e *Engine) release(ctx context.Context) (err error) {
+	for _, s := range e.stages {
+		err = errors.Join(err, s.op.Release(ctx))
+	}
+	return err
+}
+
+// State is the operator of a node that keeps state, or nil.
+func (e *Engine) State(node *plan.Node) operator.Stateful { return e.byNode[node].state }
+
+// Rows is how many some nodes keep.
+func (e *Engine) Rows(nodes ...*plan.Node) (rows int64) {
+	for _, node := range nodes {
+		if state := e.State(node); state != nil {
+			rows += state.Rows()
+		}
+	}
+	return rows
+}
+
+// Grown tells whether some state has gained at least so many rows, and enough for Settle to be worth its cost.
+func (e *Engine) Grown(rows int64) bool {
+	return slices.ContainsFunc(e.stages, func(s *stage) bool { return s.state != nil && s.state.Grown(rows, false) })
+}
+
+// Shrink closes windows, and trims the states that have Grown.
+func (e *Engine) Shrink(ctx context.Context, clock Clock, rows int64) error {
+	grown := slices.DeleteFunc(slices.Clone(e.stages), func(s *stage) bool { return s.state == nil || !s.state.Grown(rows, false) })
+	if err := e.advance(ctx, clock); err != nil {
+		return err
+	}
+	return trim(ctx, grown)
+}
+
+// savedUnmerged is how many partials are too few to merge before they are saved.
+const savedUnmerged = 56
+
+// Settle closes windows, and readies the states to be saved.
+func (e *Engine) Settle(ctx context.Context, clock Clock) error {
+	if err := e.advance(ctx, clock); err != nil {
+		return err
+	}
+	small := func(s *stage) bool { return s.state == nil || !s.state.Grown(savedUnmerged, true) }
+	return trim(ctx, slices.DeleteFunc(slices.Clone(e.stages), small))
+}
+
+func trim(ctx context.Context, stages []*stage) error {
+	for _, s := range stages {
+		if err := s.state.Trim(ctx); err != nil {
+			return blame(s.Node, err)
+		}
+	}
+	return nil
+}
+
+// Save writes what a query's stages have changed into new files in dir. A stage with no state has no place in the result.
+func (e *Engine) Save(ctx context.Context, q *plan.Query, dir string) (all []operator.Saved, err error) {
+	for _, node := range q.Stages {
+		if state := e.State(node); state != nil {
+			saved, err := state.Save(ctx, dir)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, saved)
+		}
+	}
+	return all, nil
+}
+
+// Restore loads what Save or Begin gave, whose files are in dir.
+func (e *Engine) Restore(ctx context.Context, q *plan.Query, all []operator.Saved, dir string) error {
+	if q.Windowed() && len(all) != len(q.Stages) {
+		return fmt.Errorf("its state has %d stages, and its plan %d", len(all), len(q.Stages))
+	}
+	for i, saved := range all {
+		s := e.byNode[q.Stages[i]]
+		if err := s.state.Restore(ctx, saved, dir); err != nil {
+			return err
+		}
+		s.reached = saved.Closed
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/stream/change"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/engine"
+	"serac/internal/stream/operator"
+	"serac/internal/stream/plan"
+	"serac/internal/stream/sink"
+)
+
+// startEngine ends the planning, and connects the plan to the job's sources, lookups and writers.
+func (j *Job) startEngine(ctx context.Context) (err error) {
+	if j.Plan, err = j.planner.Finish(ctx); err != nil {
+		return err
+	}
+	config := operator.Config{Conn: j.Conn, General: j.General}
+	if config.Lookups, err = j.openLookups(ctx); err != nil {
+		return err
+	}
+	outputs := map[*plan.Node]change.Emit{}
+	for _, q := range j.Queries {
+		outputs[q.Result()] = q.emit
+	}
+	// Retained batches have every column, and DuckDB can neither count nor spill them. So a job retains one set.
+	// Only a table takes them, since they lose their order.
+	if i := slices.IndexFunc(j.Queries, j.mayRetain); i >= 0 {
+		q := j.Queries[i]
+		s := q.Sources[0]
+		q.Writer.Picks = &sink.Picks{From: s.batch, SQL: plan.Bind(q.Result().Query, plan.Rows{s.Node: s.BatchSQL("", "<=", eventtime.Late)})}
+		delete(outputs, q.Result())
+	}
+	j.Engine, err = engine.New(ctx, j.Plan, config, outputs)
+	for _, q := range j.Queries {
+		q.engine = j.Engine
+	}
+	return err
+}
+
+func (j *Job) mayRetain(q *Query) bool {
+	node := q.Result()
+	follows := func(other *plan.Node) bool { return slices.Contains(other.Inputs, node) }
+	return node.OnlyPicks && node.Inputs[0].Kind == plan.Source && q.Into != nil && !slices.ContainsFunc(j.Plan.Nodes, follows)
+}
+
+// StreamOf is the stream of a source's node.
+func (j *Job) StreamOf(node *plan.Node) *Stream {
+	return j.Streams[slices.IndexFunc(j.Streams, func(s *Stream) bool { return s.Node == node })]
+}
+
+// Clock implements engine.Clock.
+func (j *Job) Clock(sources []*plan.Node) (watermark int64, active bool) {
+	h, active := lowest(slices.DeleteFunc(slices.Clone(j.Streams), func(s *Stream) bool { return !slices.Contains(sources, s.Node) }))
+	return h.watermark, active
+}
+
+// begin gives the first state of a query, which has missed what has been read so far.
+func (j *Job) begin(q *Query, states map[*plan.Node]operator.Saved) []checkpoint.Stage {
+	return q.stored(engine.Begin(q.Query, func(source *plan.Node) int64 { return j.StreamOf(source).Highest() }, states))
+}
+
+// BeginAnew has a restored query that has had no row begin after all that has been read by now.
+func (j *Job) BeginAnew(ctx context.Context, q *Query) error {
+	states, at := map[*plan.Node]operator.Saved{}, slices.Index(j.Queries, q)
+	for i, earlier := range j.Queries[:at] {
+		states[earlier.Result()] = operator.Saved{Closed: earlier.Closed(), After: j.State.Queries[i].Result().After}
+	}
+	j.State.Queries[at].Stages = j.begin(q, states)
+	return j.restoreQuery(ctx, q, j.State.Queries[at])
+}
+
+func (q *Query) stored(states []operator.Saved) (stages []checkpoint.Stage) {
+	for i, saved := range states {
+		stages = append(stages, checkpoint.Stage{Does: q.Does(q.Stages[i]), Saved: saved})
+	}
+	return stages
+}
+
+func (j *Job) restoreQuery(ctx context.Context, q *Query, stored *checkpoint.Query) error {
+	var states []operator.Saved
+	for _, stage := range stored.Stages {
+		states = append(states, stage.Saved)
+	}
+	if err := j.Engine.Restore(context.WithoutCancel(ctx), q.Query, states, j.Store.Dir()); err != nil {
+		return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.Writer.Sink, err, j.Path)
+	}
+	return nil
+}
+
+// saveStates writes what the queries' states have changed, and puts that into the draft.
+func (j *Job) saveStates(ctx context.Context) error {
+	for i, q := range j.Queries {
+		states, err := j.Engine.Save(ctx, q.Query, j.Store.Dir())
+		if err != nil {
+			return err
+		}
+		j.State.Queries[i].Stages = q.stored(states)
+	}
+	return nil
+}

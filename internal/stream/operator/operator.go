@@ -1,0 +1,118 @@
+// Package operator runs the nodes of a plan, one kind to a file. An operator is a few DuckDB
+// statements over its input and its state. It must not know its neighbours, sources, tables or commits.
+package operator
+
+import (
+	"context"
+	"maps"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/stream/change"
+	"serac/internal/stream/plan"
+)
+
+// kinds has a constructor for each kind of node.
+var kinds = map[plan.Kind]func(context.Context, base) (Operator, error){
+	plan.Map:    newMap,
+	plan.Window: newWindow,
+}
+
+// Operator is a node at work. A SELECT that it returns is valid until its next call.
+type Operator interface {
+	// Push takes changes of one input, and emits those that follow at once.
+	Push(ctx context.Context, input *plan.Node, batch change.Batch, emit change.Emit) error
+	// Advance emits what a watermark makes final.
+	Advance(ctx context.Context, watermark int64, emit change.Emit) error
+	// Provisional selects what it would still emit if each input gave some more rows and
+	// then ended, or is "" for nothing. It changes no state.
+	Provisional(ctx context.Context, more plan.Rows) (string, error)
+	// Affects tells which part of its output may differ when parts of its inputs' past do.
+	Affects(ctx context.Context, changed map[*plan.Node]Scope, past Past) (Scope, error)
+	// Replay selects a part of its final output, computed anew from what that needs of the past. It changes no state.
+	Replay(ctx context.Context, part []eventtime.Range, past Past) (string, error)
+	// Release frees what a returned SELECT reads.
+	Release(ctx context.Context) error
+}
+
+// Stateful is an Operator that keeps rows from one epoch to the next.
+type Stateful interface {
+	Operator
+	// Closed is the last watermark that it was given.
+	Closed() int64
+	// Rows is how many it keeps.
+	Rows() int64
+	// Grown tells whether Trim is due: so many rows have come that it costs a constant for each.
+	// saving says that the state is about to be saved, so that a smaller one is worth more.
+	Grown(least int64, saving bool) bool
+	Trim(ctx context.Context) error
+	// Save writes what changed since the last save into new files in dir, from which Restore reads.
+	Save(ctx context.Context, dir string) (Saved, error)
+	Restore(ctx context.Context, saved Saved, dir string) error
+
+	// Redo is Replay for a part that is being replaced. If that has open windows, they are all made anew.
+	// After an error from past the state is unchanged.
+	Redo(ctx context.Context, part []eventtime.Range, past Past, emit change.Emit) error
+	// Distrust marks a part of the output that no longer follows from the past. Affects then takes all of it or none.
+	Distrust(part []eventtime.Range)
+	// Rebuild makes the state again from a past that has lost rows, and Remove takes the rows that meet a
+	// condition out of it. A session may then fall apart, so both can emit.
+	Rebuild(ctx context.Context, past Past, emit change.Emit) error
+	Remove(ctx context.Context, condition string, emit change.Emit) error
+	// Kept has a query of the rows of each part of the state. Rewrite first leaves no other row in memory or in the next save.
+	Kept() []string
+	Rewrite(ctx context.Context) error
+	// Earliest is the least time among them, or Forever.
+	Earliest(ctx context.Context) (int64, error)
+}
+
+// Scope is a part of a node's output. Of rows that come one by one it is a SELECT, and of windows their ends.
+type Scope struct {
+	Rows string
+	Ends []eventtime.Range
+	// Windows is about how many those are.
+	Windows int64
+	// Removed says that the rows are about to leave the past, which still has them.
+	Removed bool
+}
+
+// Past has the final rows of a node's inputs. A part of those is ranges of their event time or, for windows, of their ends.
+type Past interface {
+	// Rows selects a part, and perhaps more. The SELECT is valid until the next call for that input.
+	Rows(ctx context.Context, input *plan.Node, part []eventtime.Range) (string, error)
+	// Covers fails unless every row of a part is still to be had.
+	Covers(ctx context.Context, input *plan.Node, part []eventtime.Range) error
+}
+
+// Config is what operators need beside their node.
+type Config struct {
+	Conn *duck.Conn
+	// Lookups selects the rows of each Lookup. What it reads may change only through Conn.Exec.
+	Lookups plan.Rows
+	// General has sessions found by sorting, as those of a large state are.
+	General bool
+}
+
+// base is what every operator has.
+type base struct {
+	Config
+	node *plan.Node
+	// idle has the lookups, and no row for any input.
+	idle plan.Rows
+}
+
+// New makes a node's operator, with an empty state.
+func New(ctx context.Context, node *plan.Node, config Config) (Operator, error) {
+	b := base{Config: config, node: node, idle: node.EmptyInputs()}
+	for _, lookup := range node.Lookups {
+		b.idle[lookup] = config.Lookups[lookup]
+	}
+	return kinds[node.Kind](ctx, b)
+}
+
+// bind makes a query over the node's inputs stand by itself. Those that are not given have no row.
+func (b base) bind(query string, given plan.Rows) string {
+	rows := maps.Clone(b.idle)
+	maps.Copy(rows, given)
+	return plan.Bind(query, rows)
+}

@@ -1,0 +1,139 @@
+// Package plan is a job's queries as plain data: a graph of typed nodes, with their
+// keys, time columns and stable ids. It must not know how SQL is checked, nor how a node is run.
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"serac/internal/sql/duck"
+	"serac/internal/sql/syntax"
+)
+
+// Plan has every node after those that it reads.
+type Plan struct{ Nodes []*Node }
+
+// Kind is what a node does. Each but the first two has an operator.
+type Kind string
+
+// The kinds of node.
+const (
+	Source Kind = "source"
+	Lookup Kind = "table"  // an Iceberg table, read as it is at the moment
+	Map    Kind = "map"    // each row by itself, at once
+	Window Kind = "window" // the windows with one end together, when the watermark has passed it
+)
+
+// Node is a relation that changes.
+type Node struct {
+	// ID stays the same for as long as the job file says the same of the node.
+	ID      string
+	Kind    Kind
+	Columns []duck.Column
+	// Time is the column with the event time of a Source or Map, or -1.
+	Time int
+
+	// Inputs are the nodes whose changes it takes, and Lookups those that it only reads.
+	Inputs, Lookups []*Node
+	// Query gives its rows as a batch, from all rows of those. It reads them by their Name.
+	Query string
+	// Pos and Into are the statement and the table of the query that it is a stage of.
+	// The Into of a Source or Lookup is its own name.
+	Pos  syntax.Pos
+	Into string
+
+	// OnlyPicks says that a Map gives some columns of every row of one input, unchanged.
+	OnlyPicks bool
+	// Measures are the columns that are counts, sums or the like.
+	Measures []int
+
+	// The rest is of a Window.
+	Slots []*Slot
+	// Closing gives the rows of some windows. It reads the Lookups, and each slot's part of those windows by SlotName.
+	Closing string
+	// Bounds are the columns that tell a row's window, the most telling first.
+	Bounds []Bound
+	// Zone is nil when event times are wall-clock times.
+	Zone *time.Location
+	// OutputsKeys says that the PARTITION BY columns of its sessions are among its columns.
+	OutputsKeys bool
+}
+
+// Name is what SQL calls the node. It means nothing until Bind gives it rows.
+func (n *Node) Name() string { return "serac_" + n.ID }
+
+// Sources lists those that feed the node, directly or not.
+func (n *Node) Sources() []*Node {
+	if n.Kind == Source {
+		return []*Node{n}
+	}
+	var sources []*Node
+	for _, input := range n.Inputs {
+		for _, source := range input.Sources() {
+			if !slices.Contains(sources, source) {
+				sources = append(sources, source)
+			}
+		}
+	}
+	return sources
+}
+
+// Rows has a SELECT for each of some nodes.
+type Rows map[*Node]string
+
+// Bind makes a query that names nodes stand by itself.
+func Bind(query string, rows Rows) string { return rows.With() + "SELECT * FROM (" + query + "\n)" }
+
+// With is the WITH clause that gives the nodes their rows.
+func (r Rows) With() string {
+	var entries []string
+	for _, node := range slices.SortedFunc(maps.Keys(r), func(a, b *Node) int { return strings.Compare(a.ID, b.ID) }) {
+		entries = append(entries, duck.Ident(node.Name())+" AS NOT MATERIALIZED ("+r[node]+")")
+	}
+	if entries == nil {
+		return ""
+	}
+	return "WITH " + strings.Join(entries, ", ") + " "
+}
+
+// Empty is a query with the node's columns and no row.
+func (n *Node) Empty() string {
+	if n.Query != "" { // a type's name would leave out its collation
+		return Bind(n.Query, n.EmptyInputs()) + " LIMIT 0"
+	}
+	items := make([]string, len(n.Columns))
+	for i, column := range n.Columns {
+		items[i] = "NULL::" + column.Type.SQL() + " AS " + duck.Ident(column.Name)
+	}
+	return "SELECT " + strings.Join(items, ", ") + " LIMIT 0"
+}
+
+// EmptyInputs gives no row to each node that this one reads.
+func (n *Node) EmptyInputs() Rows {
+	rows := Rows{}
+	for _, read := range slices.Concat(n.Inputs, n.Lookups) {
+		rows[read] = read.Empty()
+	}
+	return rows
+}
+
+// Query is one INSERT INTO or CREATE TABLE … AS.
+type Query struct {
+	// Stages are the nodes that exist only for it. The last gives its rows.
+	Stages []*Node
+	// Text is what the user wrote, with names and views resolved, and its places in the job file.
+	Text syntax.Text
+	// Canonical is what the user wrote, with the views that it reads, but for spacing, comments and letter case.
+	// It tells whether a job file still has the query that a checkpoint's state belongs to.
+	Canonical string
+	// Warnings name the clauses that have no effect.
+	Warnings []string
+}
+
+// Result is the stage that gives the query's rows.
+func (q *Query) Result() *Node { return q.Stages[len(q.Stages)-1] }
+
+// Windowed tells a query that waits for the watermark from one that maps each row at once.
+func (q *Query) Windowed() bool { return q.Result().Kind == Window }

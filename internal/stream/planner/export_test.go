@@ -1,0 +1,3 @@
+package planner
+
+var Aggregates, Volatile, Clocks, Mergeable = aggregates, volatile, clocks, mergeable

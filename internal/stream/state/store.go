@@ -1,0 +1,192 @@
+// Package state keeps a stage's rows as immutable runs, so that an epoch costs what it
+// changed. It must not know what the rows mean, nor where its files are stored.
+//
+// Rows gather in the head, a DuckDB table. A save seals the head into a run, which is one
+// table and one file. A watermark drops whole runs, and only hides the rows of a run that it
+// cuts, until they are most of it.
+package state
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/macros"
+)
+
+// The columns by which rows are found. Only a store that is read by key needs the second.
+const (
+	Time = "serac_time"
+	Key  = "serac_key"
+)
+
+// Store is some rows, in the order in which they came.
+type Store struct {
+	// Partials names the aggregate function of each column that holds partial states.
+	Partials map[string]string
+
+	conn     *duck.Conn
+	columns  []duck.Column
+	timeType string
+	runs     []*run // the oldest first
+	head     string
+	headRows int64
+}
+
+type run struct {
+	Run
+	table  string
+	stored int64           // in the table, with the hidden rows
+	times  eventtime.Range // of the others
+	index  index           // made when it is first read by key
+}
+
+var tables atomic.Int64
+
+// NewTable is a name for a table in DuckDB that nothing else has.
+func NewTable() string { return "serac_state_" + strconv.FormatInt(tables.Add(1), 10) }
+
+// New makes an empty store with the columns of a query.
+func New(ctx context.Context, conn *duck.Conn, shape string) (*Store, error) {
+	s := &Store{conn: conn, head: NewTable()}
+	err := conn.Exec(ctx, "CREATE TABLE "+s.head+" AS SELECT * FROM ("+shape+") LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	if s.columns, err = conn.Describe(ctx, "FROM "+s.head); err != nil {
+		return nil, err
+	}
+	s.timeType = s.columns[slices.IndexFunc(s.columns, func(c duck.Column) bool { return c.Name == Time })].Type.Name
+	return s, nil
+}
+
+// Close frees the rows.
+func (s *Store) Close(ctx context.Context) error {
+	return s.conn.Exec(ctx, dropping(s.runs)+"DROP TABLE "+s.head)
+}
+
+// Rows is how many there are.
+func (s *Store) Rows() int64 {
+	rows := s.headRows
+	for _, r := range s.runs {
+		rows += r.Rows
+	}
+	return rows
+}
+
+// Append adds a query's rows. recurs says that the same query will come again.
+func (s *Store) Append(ctx context.Context, sql string, recurs bool) error {
+	change := s.conn.Change
+	if recurs {
+		change = s.conn.Repeat
+	}
+	added, err := change(ctx, "INSERT INTO "+s.head+" SELECT * FROM ("+sql+")")
+	s.headRows += added
+	return err
+}
+
+// All selects every row.
+func (s *Store) All() string { return s.Within(eventtime.Always) }
+
+// Within selects the rows of some times.
+func (s *Store) Within(times eventtime.Range) string {
+	var parts []string
+	for _, r := range s.runs {
+		if r.times.Overlaps(times) {
+			parts = append(parts, s.selectFrom(r.table, eventtime.Range{From: max(times.From, r.From), To: times.To}))
+		}
+	}
+	return strings.Join(append(parts, s.selectFrom(s.head, times)), " UNION ALL ")
+}
+
+func (s *Store) selectFrom(table string, times eventtime.Range) string {
+	if times == eventtime.Always {
+		return "SELECT * FROM " + table
+	}
+	return "SELECT * FROM " + table + " WHERE " + macros.Within(Time, s.timeType, []eventtime.Range{times})
+}
+
+// Table names the table that has every row and no other, if there is one.
+func (s *Store) Table() (string, bool) { return s.head, len(s.runs) == 0 }
+
+// Replace makes a query's rows the only ones. No file that was saved is needed after it.
+func (s *Store) Replace(ctx context.Context, sql string) error {
+	if err := s.replaceHead(ctx, sql); err != nil || s.runs == nil {
+		return err
+	}
+	runs := s.runs
+	s.runs = nil
+	return s.conn.Exec(ctx, dropping(runs))
+}
+
+// replaceHead makes the table anew, since DELETE would not give its memory back.
+func (s *Store) replaceHead(ctx context.Context, sql string) error {
+	err := s.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+s.head+" AS "+sql)
+	if err == nil {
+		s.headRows, err = s.conn.Int(ctx, "SELECT count(*) FROM "+s.head)
+	}
+	return err
+}
+
+func dropping(runs []*run) (sql string) {
+	for _, r := range runs {
+		sql += "DROP TABLE " + r.table + "; "
+	}
+	return sql
+}
+
+// DropBefore drops the rows before a time.
+func (s *Store) DropBefore(ctx context.Context, time int64) error {
+	kept := eventtime.Range{From: time, To: eventtime.Forever}
+	var gone []*run
+	for _, r := range s.runs {
+		if r.times.From >= time {
+			continue
+		}
+		r.From, r.Rows = time, 0
+		if r.times.To > time {
+			if err := s.cut(ctx, r); err != nil {
+				return err
+			}
+		}
+		if r.Rows == 0 {
+			gone = append(gone, r)
+		}
+	}
+	s.runs = slices.DeleteFunc(s.runs, func(r *run) bool { return r.Rows == 0 })
+	if len(gone) > 0 {
+		if err := s.conn.Exec(ctx, dropping(gone)); err != nil {
+			return err
+		}
+	}
+	if s.headRows == 0 {
+		return nil
+	}
+	return s.replaceHead(ctx, s.selectFrom(s.head, kept))
+}
+
+// cut measures a run whose From has moved, and frees its hidden rows if they are most of it. Its file stays.
+func (s *Store) cut(ctx context.Context, r *run) error {
+	if err := s.measure(ctx, r); err != nil || r.Rows == 0 || 2*r.Rows > r.stored {
+		return err
+	}
+	r.stored, r.index = r.Rows, nil
+	return s.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+r.table+" AS "+s.live(r))
+}
+
+func (s *Store) live(r *run) string {
+	return s.selectFrom(r.table, eventtime.Range{From: r.From, To: eventtime.Forever})
+}
+
+func (s *Store) measure(ctx context.Context, r *run) error {
+	found, err := Integers(ctx, s.conn, fmt.Sprintf("SELECT count(*), epoch_us(min(%s)), epoch_us(max(%[1]s)) + 1 FROM (%s)", Time, s.live(r)))
+	if err == nil {
+		r.Rows, r.times = found[0][0], eventtime.Range{From: found[1][0], To: found[2][0]}
+	}
+	return err
+}
