@@ -33,7 +33,7 @@ test:
 # The packages that start goroutines.
 race:
 	go test -race ./internal/input/source/... ./internal/sql/duck
-	go test -race ./internal/stream/job -run 'LooksAfter|Partition|Outage|ChangesWhile'
+	go test -race ./internal/stream/job -run 'LooksAfter|Partition|Outage|ChangesWhile|Commit$$|Background'
 
 interop:
 	interop/run

@@ -380,12 +380,8 @@ func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {
 	}
 	r.next.Operation, r.next.Running = "rewind", false
 	r.next.Erased, r.next.Scrub, r.next.Scrubbing = j.Last.Erased, j.Last.Scrub, j.Last.Scrubbing
-	j.State = r.next
 	r.next.Flink = nil // the epoch may be one at which the job was handed over
-	if err := j.CommitCheckpoint(ctx, r.next.Clone()); err != nil {
-		return err
-	}
-	return j.Publish(ctx)
+	return j.CommitAs(ctx, r.next)
 }
 
 // ParseTime reads a time that a user typed. One without an offset is in the job's zone.

@@ -19,13 +19,18 @@ func TestEarlyResultsEqualBatchAfterEachEpoch(t *testing.T) {
 	s, events := randomScenario(random, 0), randomEvents(random, 90)
 	w := newWorld(t, earlyFire+s.sql())
 	w.append("events.jsonl", jsonLines(events[:60])...)
-	seen, checked := int64(1), 0
-	w.run(attempt{Options: job.Options{BatchBytes: 500, EpochBatches: 1}, RunOptions: run.Options{KeepOpen: true, Progress: func(p run.Progress) {
-		if p.Epoch > seen {
-			seen, checked, w.note = p.Epoch, checked+1, fmt.Sprint("at epoch ", p.Epoch)
-			s.verify(w, events[:p.Counts.Read()])
+	checked := 0
+	// Just before an epoch is committed, the tables hold the whole of the last.
+	beforeEach := func(op, target string, call func() error) error {
+		if op == "commit" && target == checkpoints {
+			if status := w.status(); status.Read > 0 {
+				checked, w.note = checked+1, fmt.Sprint("at epoch ", status.Epoch)
+				s.verify(w, events[:status.Read])
+			}
 		}
-	}}})
+		return call()
+	}
+	w.run(attempt{Options: job.Options{BatchBytes: 500, EpochBatches: 1}, RunOptions: run.Options{KeepOpen: true}, hook: beforeEach})
 	require.Greater(t, checked, 2)
 	require.True(t, w.status().Provisional)
 	w.fold(attempt{})

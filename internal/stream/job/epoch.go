@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/sink"
 	"serac/internal/table/lake"
 )
@@ -47,33 +48,53 @@ func (j *Job) flush(ctx context.Context, s sink.Sink, provisional bool) error {
 
 // Commit ends the epoch in hand: data files, then the checkpoint, then each sink.
 func (j *Job) Commit(ctx context.Context, open OpenWindows) error {
-	work := context.WithoutCancel(ctx)
-	if err := j.deliverGathered(work, j.Streams...); err != nil {
+	next, err := j.draft(ctx, open)
+	if err != nil {
 		return err
 	}
-	if err := j.Engine.Settle(work, j.Clock); err != nil {
+	return j.seal(ctx, j.lane(), next)
+}
+
+// CommitAs commits a checkpoint that was not drafted from the input, and publishes it.
+func (j *Job) CommitAs(ctx context.Context, next *checkpoint.Checkpoint) error {
+	j.State = next
+	return j.seal(ctx, j.lane(), next.Clone())
+}
+
+func (j *Job) seal(ctx context.Context, on lane, next *checkpoint.Checkpoint) error {
+	if err := j.commitCheckpoint(ctx, on, next); err != nil {
 		return err
+	}
+	return j.publish(ctx, on, false)
+}
+
+// draft writes the files of the epoch in hand, and returns its checkpoint.
+func (j *Job) draft(ctx context.Context, open OpenWindows) (*checkpoint.Checkpoint, error) {
+	work := context.WithoutCancel(ctx)
+	if err := j.deliverGathered(work, j.Streams...); err != nil {
+		return nil, err
+	}
+	if err := j.Engine.Settle(work, j.Clock); err != nil {
+		return nil, err
 	}
 	for _, s := range j.Sinks {
 		if err := j.Flush(ctx, s); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := j.writeOpen(ctx, open); err != nil {
-		return err
+		return nil, err
 	}
 	for _, s := range j.Sinks {
 		prepare := func(ctx context.Context) error { return s.Prepare(ctx, j.completeThrough(s)) }
 		if err := j.Retry(ctx, "read "+s.String(), prepare); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := j.saveStates(work); err != nil {
-		return err
+		return nil, err
 	}
-	if err := j.CommitCheckpoint(ctx, j.State.Clone()); err != nil {
-		return err
-	}
+	next := j.State.Clone()
 	j.State.Operation = ""
-	return j.Publish(ctx)
+	return next, nil
 }

@@ -31,7 +31,8 @@ type Intake struct {
 	Dirty   bool
 	Batches int
 
-	threads int64 // the most that DuckDB may have
+	flight  *flight // nil unless an epoch is being committed
+	threads int64   // the most that DuckDB may have
 }
 
 // NewIntake opens nothing yet.
@@ -89,17 +90,24 @@ func (r *Intake) Start(ctx context.Context) error {
 	return nil
 }
 
-// Step takes in one batch, or none if a tick or the end of ctx comes first.
+// Step takes in one batch, or none if a tick, the end of ctx or the landing of an epoch comes first.
 func (r *Intake) Step(ctx context.Context, ticks <-chan time.Time) error {
 	s, b, err := r.next(ctx, ticks)
 	r.watchPartitions()
+	select {
+	case <-r.landing():
+		if failure := r.Land(); failure != nil {
+			return failure
+		}
+	default:
+	}
 	if err != nil || b == nil {
 		return err
 	}
 	return r.take(ctx, s, b)
 }
 
-// NotePositions puts into the epoch in hand how far each source has been read.
+// NotePositions puts into the epoch in hand how far each source has been read. The last epoch must have landed.
 func (r *Intake) NotePositions() {
 	for _, s := range r.Streams {
 		if position := s.reader.Position(); !position.Equal(s.State.Position) {
@@ -161,7 +169,9 @@ func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *so
 	cases := []reflect.SelectCase{
 		{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())},
 		{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ticks)},
+		{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.landing())},
 	}
+	others := len(cases)
 	streams := slices.DeleteFunc(slices.Clone(r.Streams), func(s *Stream) bool {
 		return s.ended || r.ahead(s) || len(s.paused) > 0 && len(s.paused) == len(s.seen)
 	})
@@ -173,10 +183,10 @@ func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *so
 		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(s.reader.Batches())})
 	}
 	chosen, value, open := reflect.Select(cases)
-	if chosen < 2 {
+	if chosen < others {
 		return nil, nil, nil
 	}
-	s := streams[chosen-2]
+	s := streams[chosen-others]
 	b, err := s.receive(value.Interface().(*source.Batch), open)
 	return s, b, err
 }
@@ -220,7 +230,7 @@ func (r *Intake) take(ctx context.Context, s *Stream, b *source.Batch) error {
 // TakeIn absorbs rows, and keeps the memory that they leave behind bounded.
 func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, error) {
 	work := context.WithoutCancel(ctx)
-	r.Retract()
+	r.outdate()
 	rejected, err := r.absorb(work, s, in)
 	if err != nil {
 		return nil, err
@@ -246,6 +256,9 @@ func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, 
 
 // flushFull writes on every core, since reading soon waits for so large a write.
 func (r *Intake) flushFull(ctx context.Context, s sink.Sink) error {
+	if err := r.Land(); err != nil {
+		return err
+	}
 	if err := r.LeaveCores(ctx, 0); err != nil {
 		return err
 	}

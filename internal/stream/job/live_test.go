@@ -24,19 +24,26 @@ type broker struct {
 	partitions []source.PartitionState
 	paused     []string
 	sent       int64
-	committed  bool         // an epoch has ended since the last step, with every batch in it
-	clock      atomic.Int64 // seconds
+	committed  bool // an epoch has ended since the last step, with every batch in it
+	covered    bool // that epoch is under way
+	// noted is the rows that the last position covers, if each batch has one; acknowledged, those of them that are published.
+	noted, acknowledged int64
+	clock               atomic.Int64 // seconds
 }
 
 func (b *broker) Batches() <-chan *source.Batch       { return b.batches }
 func (b *broker) Err() error                          { return nil }
-func (b *broker) Position() *source.Position          { return new(source.Position) }
 func (b *broker) Progress() (int64, int64)            { return 0, 0 }
 func (b *broker) Partitions() []source.PartitionState { return slices.Clone(b.partitions) }
 func (b *broker) Pause(names []string)                { b.paused = names }
 func (b *broker) Stop()                               {}
-func (b *broker) Committed()                          { b.committed = len(b.batches) == 0 }
+func (b *broker) Committed()                          { b.committed, b.acknowledged = b.covered, b.noted }
 func (b *broker) Close() error                        { return nil }
+
+func (b *broker) Position() *source.Position {
+	b.covered, b.noted = len(b.batches) == 0, b.sent-int64(len(b.batches))
+	return new(source.Position)
+}
 
 func (b *broker) send(partition string, times ...int) {
 	var records [][]byte
@@ -55,9 +62,8 @@ const liveSource = `SET 'execution.checkpointing.interval' = '1 ms';
 	CREATE TABLE s (t TIMESTAMP, k STRING, v INT, WATERMARK FOR t AS t)
 	WITH ('connector' = 'kafka', 'topic' = 'events', 'properties.bootstrap.servers' = '127.0.0.1:1', 'timestamp.format' = 'epoch_s');`
 
-// live runs a job on a scripted broker. Each step runs once the job has taken in
-// and committed all that was sent, until it returns true. Then the job is stopped.
-func (w *world) live(a attempt, partitions []source.PartitionState, steps ...func(*broker, run.Progress) bool) {
+// broker has an attempt read a scripted broker.
+func (w *world) broker(a *attempt, partitions ...source.PartitionState) *broker {
 	b := &broker{t: w.t, batches: make(chan *source.Batch, 16), partitions: partitions}
 	b.clock.Store(1_000_000)
 	a.Now = func() time.Time { return time.Unix(b.clock.Load(), 0) }
@@ -65,6 +71,13 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 		b.config = config
 		return b, nil
 	}
+	return b
+}
+
+// live runs a job on a scripted broker. Each step runs once the job has taken in
+// and committed all that was sent, until it returns true. Then the job is stopped.
+func (w *world) live(a attempt, partitions []source.PartitionState, steps ...func(*broker, run.Progress) bool) {
+	b := w.broker(&a, partitions...)
 	ctx, stop := context.WithCancel(w.t.Context())
 	defer stop()
 	settled := 0 // turns since the last batch; the job pauses partitions on the second
@@ -76,7 +89,7 @@ func (w *world) live(a attempt, partitions []source.PartitionState, steps ...fun
 		if settled < 2 || !b.committed || len(steps) == 0 {
 			return
 		}
-		settled, b.committed = 0, false
+		settled, b.committed, b.covered = 0, false, false
 		if steps[0](b, p) {
 			steps = steps[1:]
 		}

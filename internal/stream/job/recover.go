@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/sink"
 )
@@ -33,7 +32,7 @@ func (j *Job) Recover(ctx context.Context) error {
 	if err := j.RefuseOnFlink(); err != nil {
 		return err
 	}
-	if err := j.publish(ctx, j.Conn, true); err != nil {
+	if err := j.publish(ctx, j.lane(), true); err != nil {
 		return err
 	}
 	if err := j.fitSinks(); err != nil {
@@ -42,11 +41,8 @@ func (j *Job) Recover(ctx context.Context) error {
 	return nil
 }
 
-// Publish gives each sink what the last checkpoint owes it.
-func (j *Job) Publish(ctx context.Context) error { return j.publish(ctx, j.Conn, false) }
-
-// publish, with all, also checks the tables that the job writes and that are owed nothing.
-func (j *Job) publish(ctx context.Context, conn *duck.Conn, all bool) error {
+// publish gives each sink what the last checkpoint owes it. With all, it also checks the tables that the job writes and owes nothing.
+func (j *Job) publish(ctx context.Context, on lane, all bool) error {
 	var owed []sink.Sink
 	for _, key := range slices.Sorted(maps.Keys(j.State.Sinks)) {
 		state := j.State.Sinks[key]
@@ -64,7 +60,8 @@ func (j *Job) publish(ctx context.Context, conn *duck.Conn, all bool) error {
 		}
 	}
 	for _, s := range owed {
-		if err := j.Retry(ctx, "commit to "+s.String(), func(ctx context.Context) error { return s.Publish(ctx, conn) }); err != nil {
+		publish := func(ctx context.Context) error { return s.Publish(ctx, on.conn) }
+		if err := j.retry(ctx, on, "commit to "+s.String(), publish); err != nil {
 			return err
 		}
 	}
@@ -84,13 +81,13 @@ func (j *Job) Recommit(ctx context.Context) error {
 		settled := *j.State.Sinks[key]
 		next.Sinks[key] = &settled
 	}
-	return j.CommitCheckpoint(ctx, next)
+	return j.commitCheckpoint(ctx, j.lane(), next)
 }
 
-// CommitCheckpoint is the commit point of an epoch.
-func (j *Job) CommitCheckpoint(ctx context.Context, next *checkpoint.Checkpoint) error {
+// commitCheckpoint is the commit point of an epoch.
+func (j *Job) commitCheckpoint(ctx context.Context, on lane, next *checkpoint.Checkpoint) error {
 	next.Epoch, next.Nonce, next.Time = max(j.Epoch(), j.LostEpoch)+1, rand.Text(), j.Now().UTC()
-	err := j.Retry(ctx, "commit the checkpoint", func(ctx context.Context) error { return j.Store.Commit(ctx, next, WatermarkOf(next)) })
+	err := j.retry(ctx, on, "commit the checkpoint", func(ctx context.Context) error { return j.Store.Commit(ctx, next, WatermarkOf(next)) })
 	if err == nil {
 		j.Last = next
 	}

@@ -27,6 +27,19 @@ const (
 // ctx ends. The step must be safe to repeat. It is not interrupted itself, so
 // that a stop still finishes its commit.
 func (j *Job) Retry(ctx context.Context, what string, step func(context.Context) error) error {
+	return j.retry(ctx, j.lane(), what, step)
+}
+
+// lane is a goroutine's connection, and whom it tells what it waits to do.
+type lane struct {
+	conn    *duck.Conn
+	waiting func(what string)
+}
+
+// lane is that of the job's own goroutine.
+func (j *Job) lane() lane { return lane{j.Conn, j.waiting} }
+
+func (j *Job) retry(ctx context.Context, on lane, what string, step func(context.Context) error) error {
 	attempts, pause := 0, firstPause
 	for {
 		err := j.attempt(context.WithoutCancel(ctx), step)
@@ -34,7 +47,7 @@ func (j *Job) Retry(ctx context.Context, what string, step func(context.Context)
 		case err == nil:
 			if attempts > 0 {
 				j.Log("able to " + what + " again")
-				j.waiting("")
+				on.waiting("")
 			}
 			return nil
 		case diskFull(err):
@@ -50,7 +63,7 @@ func (j *Job) Retry(ctx context.Context, what string, step func(context.Context)
 			continue
 		}
 		j.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
-		j.waiting(what)
+		on.waiting(what)
 		select {
 		case <-time.After(jitter(pause)):
 			pause = min(2*pause, longestPause)

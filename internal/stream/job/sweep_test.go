@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"sync"
@@ -199,4 +200,42 @@ func TestFaultSweepOfRewind(t *testing.T) {
 		w.run(attempt{})
 		s.verify(w, events)
 	})
+}
+
+var planted = flag.Bool("planted", false, "sweep a catalog that publishes twice, which must fail")
+
+// forgetful is a catalog that keeps the rows of a commit that it reports as failed, and loses its marker.
+func forgetful(w *world, hook lake.Hook) lake.Hook {
+	return func(op, target string, call func() error) error {
+		if op != "commit" || target != "db.history" {
+			return hook(op, target, call)
+		}
+		key := checkpoint.MarkerKey("test")
+		before := map[string]string{key: w.table(target).Properties()[key]}
+		failure := hook(op, target, call)
+		if failure == nil {
+			return nil
+		}
+		_, err := w.table(target).Commit(w.t.Context(), lake.Change{Properties: func(lake.Snapshot) map[string]string { return before }})
+		return errors.Join(failure, err)
+	}
+}
+
+func TestTheSweepCatchesADoublePublish(t *testing.T) {
+	if !*planted {
+		t.Parallel()
+		output, err := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$/^crash_after$", "-planted").CombinedOutput()
+		require.Error(t, err, "%s", output)
+		require.Regexp(t, `(?s)actual +: \[\]string\{[^}]*"19", "19".*history after call`, string(output))
+		return
+	}
+	s, events := sweepScenario()
+	sweep(t, s.sql(), func(w *world) {
+		w.append("events.jsonl", jsonLines(events[:18])...)
+		w.run(attempt{})
+		w.append("events.jsonl", jsonLines(events[18:])...)
+	}, func(w *world, a attempt) error {
+		a.hook = forgetful(w, a.hook)
+		return w.try(a)
+	}, func(w *world) { s.verify(w, events) })
 }

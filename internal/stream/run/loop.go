@@ -25,22 +25,28 @@ func (r *run) loop(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.report("")
+		r.report(r.Waiting())
 	}
 	return r.Drain(ctx)
 }
 
 // whenDue does what goes by the clock.
 func (r *run) whenDue(ctx context.Context) error {
+	full := r.EpochBatches > 0 && r.Batches >= r.EpochBatches
+	// A slow commit only makes the next epoch longer. In an outage, reading stops once that epoch is due.
+	if r.Committing() && !full && (r.Waiting() == "" || !r.due()) {
+		return nil
+	}
+	if err := r.land(ctx); err != nil {
+		return err
+	}
 	if r.keeper != nil {
 		r.keeper.Poll(ctx)
 	}
-	// Commits that outlast the interval must still leave half of the time for reading.
-	length := max(r.Session.Duration(session.CheckpointInterval), min(2*r.commitTook, r.commitTook+time.Minute))
-	if time.Since(r.epochFrom) < length && (r.EpochBatches == 0 || r.Batches < r.EpochBatches) {
+	if !full && !r.due() {
 		return nil
 	}
-	if err := r.endEpoch(ctx, false); err != nil {
+	if err := r.launch(ctx, false); err != nil {
 		return err
 	}
 	if every := r.FoldInterval(); every > 0 && time.Since(r.foldFrom) >= every {
@@ -48,27 +54,56 @@ func (r *run) whenDue(ctx context.Context) error {
 			return err
 		}
 	}
+	if r.Committing() { // the lookups are refreshed when it lands
+		return nil
+	}
 	return r.RefreshLookups(ctx)
 }
 
-// endEpoch commits, unless nothing is new.
+// due tells whether the epoch in hand is long enough. Commits that outlast the interval may take half of the time.
+func (r *run) due() bool {
+	length := max(r.Session.Duration(session.CheckpointInterval), min(2*r.commitTook, r.commitTook+time.Minute))
+	return time.Since(r.epochFrom) >= length
+}
+
+// endEpoch commits, unless nothing is new, and waits until that is published.
 func (r *run) endEpoch(ctx context.Context, provisional bool) error {
-	r.epochFrom, r.Batches, r.commitTook = time.Now(), 0, 0
+	if err := r.launch(ctx, provisional); err != nil {
+		return err
+	}
+	return r.land(ctx)
+}
+
+// launch starts to commit, unless nothing is new. The last epoch has landed.
+func (r *run) launch(ctx context.Context, provisional bool) error {
+	r.epochFrom, r.Batches = time.Now(), 0
 	r.NotePositions()
-	if r.Dirty || provisional {
-		if !r.ensured {
-			if err := r.EnsureTables(ctx); err != nil {
-				return err
-			}
-			r.ensured = true
-		}
-		if err := r.Commit(ctx, r.openWindows(provisional)); err != nil {
+	if !r.Dirty && !provisional {
+		r.commitTook = 0
+		r.Acknowledge()
+		return nil
+	}
+	if !r.ensured {
+		if err := r.EnsureTables(ctx); err != nil {
 			return err
 		}
-		r.commitTook = time.Since(r.epochFrom)
+		r.ensured = true
 	}
-	r.Acknowledge()
-	if r.keeper != nil && (r.Dirty || provisional) && ctx.Err() == nil {
+	r.noteCommitted()
+	r.launched = true
+	return r.Launch(ctx, r.openWindows(provisional))
+}
+
+// land waits for the epoch that was launched, if any, and does what follows one.
+func (r *run) land(ctx context.Context) error {
+	if err := r.Land(); err != nil || !r.launched {
+		return err
+	}
+	r.launched, r.commitTook = false, time.Since(r.epochFrom)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if r.keeper != nil {
 		var tables []*lake.Table
 		for _, s := range r.Tables {
 			if s.State != nil && s.State.Previous != nil {
@@ -77,8 +112,10 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 		}
 		r.keeper.AfterEpoch(context.WithoutCancel(ctx), r.Store.Table(), tables)
 	}
-	r.Dirty = false
-	return nil
+	if r.Ended() {
+		return nil
+	}
+	return r.RefreshLookups(ctx)
 }
 
 // openWindows is what the epoch in hand does about provisional rows, if anything.
@@ -94,9 +131,16 @@ func (r *run) openWindows(inputEnded bool) job.OpenWindows {
 	return job.RenewOpen
 }
 
-// foldNow folds within a run, just after a commit. A refusal does not stop the job.
+// foldNow folds within a run, just after a launch: the history must hold every row that has been read.
+// A refusal does not stop the job.
 func (r *run) foldNow(ctx context.Context) error {
 	r.foldFrom = time.Now()
+	if r.State.Totals().Unfolded == 0 {
+		return nil
+	}
+	if err := r.land(ctx); err != nil {
+		return err
+	}
 	folded, err := correct.FoldLate(ctx, r.Job)
 	if refusal := (*job.Refusal)(nil); errors.As(err, &refusal) {
 		r.Log(err.Error())

@@ -59,19 +59,32 @@ func (r *run) counts() checkpoint.Counts {
 	}
 }
 
+// committed is what reports say of the last published epoch, since the store cannot be asked while the next is being committed.
+type committed struct {
+	epoch, bytes int64
+	at           time.Time
+}
+
+func (r *run) noteCommitted() {
+	if !r.Committing() {
+		bytes, _ := strconv.ParseInt(r.Store.Table().Head().Summary["total-files-size"], 10, 64) // 0 if another engine left it out
+		r.committed = committed{r.Epoch(), bytes, r.Last.Time}
+	}
+}
+
 func (r *run) report(waiting string) {
 	if r.opts.Progress == nil {
 		return
 	}
+	r.noteCommitted()
 	p := Progress{
-		Epoch: r.Epoch(), Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Committed: r.Last.Time, CommitTook: r.commitTook,
-		Waiting: waiting,
+		Epoch: r.committed.epoch, Committed: r.committed.at, StateBytes: r.committed.bytes, CommitTook: r.commitTook,
+		Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Waiting: waiting,
 	}
 	p.Sources, p.Done, p.Total = r.Standing()
 	for _, q := range r.Queries {
 		p.StateRows += q.Rows()
 	}
-	p.StateBytes, _ = strconv.ParseInt(r.Store.Table().Head().Summary["total-files-size"], 10, 64) // 0 if another engine left it out
 	r.opts.Progress(p)
 }
 

@@ -35,6 +35,8 @@ type run struct {
 	before  checkpoint.Counts
 
 	ensured    bool // the tables have been created
+	launched   bool // what follows an epoch is still to be done
+	committed  committed
 	epochFrom  time.Time
 	foldFrom   time.Time
 	commitTook time.Duration
@@ -63,6 +65,7 @@ func Run(ctx context.Context, j *job.Job, opts Options) (*Summary, error) {
 		r.keeper = &upkeep.Keeper{Job: j.Name, DB: j.Conn.DB(), Policy: cmp.Or(j.Upkeep, upkeep.Default), Log: j.Log}
 		defer r.keeper.Close()
 	}
+	defer r.Abort()
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -112,6 +115,9 @@ func (r *run) begin(ctx context.Context) error {
 func (r *run) end(ctx context.Context, failure error) error {
 	if failure != nil && !job.SourceFailed(failure) {
 		return failure
+	}
+	if err := r.land(ctx); err != nil {
+		return errors.Join(failure, err)
 	}
 	if !r.Ended() && !r.Configured() {
 		return errors.Join(failure, r.Abandoned())

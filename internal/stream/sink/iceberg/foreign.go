@@ -41,8 +41,8 @@ func (s *Sink) NoteForeign(ctx context.Context, conn *duck.Conn) error {
 		return err
 	}
 	defer relation.Close()
-	hours, err := conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) WHERE t IS NOT NULL GROUP "+
-		"BY t // %d",
+	hours, err := conn.Strings(ctx, fmt.Sprintf("SELECT min(t), max(t) FROM (SELECT epoch_us(%s) AS t FROM (%s)) "+
+		"WHERE t IS NOT NULL GROUP BY t // %d",
 		duck.Ident(fields[at].Name), relation.SQL, eventtime.Day/24))
 	for _, hour := range hours { // DuckDB spelled the numbers
 		from, _ := strconv.ParseInt(hour[0], 10, 64)

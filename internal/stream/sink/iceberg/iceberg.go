@@ -152,7 +152,8 @@ func (s *Sink) admit() error {
 	}
 	if _, marked := s.Table.Properties()[checkpoint.MarkerKey(s.host.Name)]; marked {
 		return checkpoint.Stopf("%s holds rows of job %s that %s knows nothing of: its checkpoints were lost, and going on would repeat rows. "+
-			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over", s, s.host.Name, s.host.Store.Ident())
+			"Restore that table, and if the copy is an older one run `serac rewind`; or drop the job's tables to start over",
+			s, s.host.Name, s.host.Store.Ident())
 	}
 	if others := checkpoint.OtherJobs(s.Table, s.host.Name); len(others) > 0 && s.State.UUID != s.Table.UUID() &&
 		!s.host.Session.Bool(session.SinkShared) {

@@ -52,7 +52,11 @@ func (p *printer) Write(ctx context.Context, rows sink.Rows) error {
 	for _, value := range p.Values(rows.Writer) {
 		values = append(values, "coalesce(CAST("+value+" AS VARCHAR), 'null')")
 	}
-	result, err := p.host.Conn.Query(ctx, "SELECT concat_ws(', ', "+strings.Join(values, ", ")+") FROM ("+rows.SQL+")")
+	sql := "SELECT concat_ws(', ', " + strings.Join(values, ", ") + ") FROM (" + rows.SQL + ")"
+	if rows.Writer.Bound >= 0 {
+		sql += " ORDER BY " + sink.Column(rows.Writer.Bound)
+	}
+	result, err := p.host.Conn.Query(ctx, sql)
 	if err != nil {
 		return err
 	}
