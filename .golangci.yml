@@ -59,6 +59,17 @@ linters:
             - pkg: serac/internal/tablesql
             - pkg: serac/internal/stream
             - pkg: serac/internal/command
+        only-source-knows-the-connectors:
+          files: ["**/internal/input/**", "!**/internal/input/source/*.go", "!**/internal/input/source/sourcetest/**", "!$test"]
+          list-mode: lax
+          allow: [serac/internal/input/source/kafka/consumer]
+          deny:
+            - pkg: serac/internal/input/source
+        a-job-goes-through-source:
+          files: ["**/internal/**", "!**/internal/input/**", "!**/internal/stream/flink/**", "!$test"]
+          deny:
+            - pkg: serac/internal/input/source/
+            - pkg: serac/internal/input/connector
         migrate:
           files: ["**/internal/migrate/**", "!$test"]
           deny:

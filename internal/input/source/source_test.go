@@ -1,304 +1,73 @@
-package source
+package source_test
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/japanese"
-	"golang.org/x/text/encoding/unicode"
+	"github.com/stretchr/testify/require"
+
+	"serac/internal/input/source"
+	. "serac/internal/input/source/sourcetest"
 )
 
-var testColumns = arrow.NewSchema([]arrow.Field{
-	{Name: "id", Type: arrow.PrimitiveTypes.Int8, Nullable: true},
-	{Name: "name", Type: arrow.BinaryTypes.String, Nullable: true},
-}, nil)
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// newConfig makes a source in a new folder. Options come in pairs.
-func newConfig(t testing.TB, path string, options ...string) Config {
-	cfg := Config{Name: "s", Columns: testColumns, Dir: t.TempDir(), Options: map[string]string{"connector": "filesystem", "path": path}}
-	for pair := range slices.Chunk(options, 2) {
-		cfg.Options[pair[0]] = pair[1]
-	}
-	return cfg
-}
-
-func write(t testing.TB, cfg Config, name, content string) {
-	t.Helper()
-	path := filepath.Join(cfg.Dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o777))
-	must(t, os.WriteFile(path, []byte(content), 0o666))
-}
-
-// describe lists a batch's records in order: "place: cells" for a row,
-// "place! raw" for a reject and "place? raw" for an unfinished one.
-func describe(b *Batch) (records, reasons []string) {
-	for part := range b.Parts() {
-		more, why := describePart(part)
-		records, reasons = append(records, more...), append(reasons, why...)
-	}
-	return records, reasons
-}
-
-func describePart(b *Batch) (records, reasons []string) {
-	rejects := b.Rejects
-	flush := func(below int64) {
-		for ; len(rejects) > 0 && rejects[0].Offset < below; rejects = rejects[1:] {
-			mark := map[bool]string{false: "!", true: "?"}[b.Unfinished]
-			records = append(records, fmt.Sprintf("%s %d%s %.40s", b.Origin, rejects[0].Offset, mark, rejects[0].Raw))
-			reasons = append(reasons, rejects[0].Reason)
-		}
-	}
-	for row, offset := range b.Offsets {
-		flush(offset)
-		var cells []string
-		for _, values := range b.Rows.Columns() {
-			cells = append(cells, values.ValueStr(row))
-		}
-		records = append(records, fmt.Sprintf("%s %d: %.40s", b.Origin, offset, strings.Join(cells, "|")))
-	}
-	flush(1 << 62)
-	return records, reasons
-}
-
-func spelled(p *Position) string {
-	text, _ := json.Marshal(p)
-	return string(text)
-}
-
-func parsed(t testing.TB, text string) (p *Position) {
-	must(t, json.Unmarshal([]byte(text), &p))
-	return p
-}
-
-// A run is what one reader delivered.
-type run struct {
-	records, reasons []string
-	position         *Position
-	err              error
-}
-
-// read reads to the end, or stops after a number of batches if that is not negative.
-func read(t testing.TB, cfg Config, from *Position, batches int) run {
-	t.Helper()
-	r, err := Open(t.Context(), cfg, from)
-	if err != nil {
-		return run{position: from, err: err}
-	}
-	var result run
-	for ; batches != 0; batches-- {
-		b, ok := <-r.Batches()
-		if !ok {
-			result.err = r.Err()
-			break
-		}
-		if int(b.Rows.NumRows()) != len(b.Offsets) || !b.Rows.Schema().Equal(cfg.Columns) {
-			t.Fatalf("%d offsets for %v", len(b.Offsets), b.Rows)
-		}
-		records, reasons := describe(b)
-		result.records, result.reasons = append(result.records, records...), append(result.reasons, reasons...)
-		b.Done()
-		if done, total := r.Progress(); done <= 0 && total == 0 && len(b.Offsets) > 0 || total > 0 && done > total {
-			t.Fatalf("progress is %d of %d", done, total)
-		}
-	}
-	result.position = r.Position()
-	must(t, r.Close())
-	return result
-}
-
-func readAll(t testing.TB, cfg Config, from *Position) run {
-	t.Helper()
-	return read(t, cfg, from, -1)
-}
-
-func (r run) expect(t testing.TB, want ...string) *Position {
-	t.Helper()
-	if r.err != nil || !slices.Equal(r.records, want) {
-		t.Fatalf("got %q, %v\nwant %q", r.records, r.err, want)
-	}
-	return r.position
-}
-
-func expectError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
-
-var compressions = map[string]func(testing.TB, string) string{
-	"": func(_ testing.TB, s string) string { return s },
-	".gz": func(t testing.TB, s string) string {
-		var out bytes.Buffer
-		return through(t, gzip.NewWriter(&out), s, &out)
-	},
-	".zst": func(t testing.TB, s string) string {
-		var out bytes.Buffer
-		w, err := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16))
-		must(t, err)
-		return through(t, w, s, &out)
-	},
-}
-
-func through(t testing.TB, w io.WriteCloser, s string, out *bytes.Buffer) string {
-	_, err := io.WriteString(w, s)
-	must(t, err)
-	must(t, w.Close())
-	return out.String()
-}
-
-func encode(t testing.TB, e encoding.Encoding, s string) string {
-	encoded, err := e.NewEncoder().String(s)
-	must(t, err)
-	return encoded
-}
-
-// parquetOf has row groups of two rows, and a column that no test declares.
-func parquetOf(t testing.TB, rows string) string {
-	schema := arrow.NewSchema([]arrow.Field{
-		{Name: "extra", Type: arrow.ListOf(arrow.PrimitiveTypes.Int64), Nullable: true},
-		{Name: "Name", Type: arrow.BinaryTypes.String, Nullable: true},
-		{Name: "id", Type: arrow.PrimitiveTypes.Int64, Nullable: true},
-	}, nil)
-	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
-	must(t, err)
-	var out bytes.Buffer
-	table := array.NewTableFromRecords(schema, []arrow.RecordBatch{record})
-	must(t, pqarrow.WriteTable(table, &out, 2, parquet.NewWriterProperties(), pqarrow.DefaultWriterProps()))
-	return out.String()
-}
-
-// TestEveryWayToReadAFile holds each format to one answer, whatever the
-// compression, the batch size and the batch after which a run was stopped.
-func TestEveryWayToReadAFile(t *testing.T) {
-	const jsonText = "{\"id\":1,\"name\":\"東京\"}\n\n{\"id\":300}\r\n{\"name\":\"a\\nb\",\"id\":2}\n{\"id\n{\"id\":3}"
-	jsonWant := []string{"1: 1|東京", `3! {"id":300}`, "4: 2|a\nb", `5! {"id`, "6: 3|(null)"}
-	const csvText = "Report\r\nname;id\r\n東京;1\r\n;\r\nx;300\r\n\"a\nb\";2\r\n\"stray;4\r\ny;5\r\n\"z\";6\r\n;3"
-	csvWant := []string{"3: 1|東京", "5! x;300", "6: 2|a\nb", `8! "stray;4`, "9: 5|y", "10: 6|z", "11: 3|(null)"}
-	const arrayText = "[\n  {\n    \"id\": 1,\n    \"name\": \"東京\"\n  }, {\"id\": 300},\n  7,\n  {\n    \"id\": 9,\n" +
-		"  {\"name\": \"]}\\\"\", \"id\": 2},\n  {\"name\": \"a\n  },\n  {\"name\": {\n    \"b\": [1, 2]\n  }}\n]\n"
-	arrayWant := []string{"2: 1|東京", `5! {"id": 300}`, "6! 7", "7! {\n    \"id\": 9,", `9: 2|]}"`,
-		"10! {\"name\": \"a\n  }", `12: (null)|{"b":[1,2]}`}
-	for name, test := range map[string]struct {
-		content string
-		options []string
-		want    []string
-	}{
-		"a.jsonl":       {content: jsonText, want: jsonWant},
-		"array.json":    {content: arrayText, want: arrayWant},
-		"array16.json":  {content: encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), arrayText), want: arrayWant},
-		"line.json":     {content: `[{"id":1},{"id":2},[{"id":3}]]`, want: []string{"1: 1|(null)", "1: 2|(null)", `1! [{"id":3}]`}},
-		"pretty.json":   {content: "{\r\n\t\"id\": 1\r\n}\r\n{\r\n\t\"id\": 2\r\n}", want: []string{"1: 1|(null)", "4: 2|(null)"}},
-		"empty.json":    {content: "[]\n"},
-		"brace.jsonl":   {content: "{\n{\"id\":1}\n}\n", want: []string{"1! {", "2: 1|(null)", "3! }"}},
-		"comma.jsonl":   {content: "{\"id\":1,\n\"name\":\"a\"}\n{\"id\":2}\n", want: []string{`1! {"id":1,`, `2! "name":"a"}`, "3: 2|(null)"}},
-		"list.jsonl":    {content: "[{\"id\":1}]\n{\"id\":2}\n", want: []string{`1! [{"id":1}]`, "2: 2|(null)"}},
-		"marked.json":   {content: utf8Mark + jsonText, options: []string{"encoding", "shift_jis"}, want: jsonWant},
-		"utf16.log":     {content: encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), jsonText), want: jsonWant},
-		"a.csv":         {content: csvText, want: csvWant},
-		"marked.CSV":    {content: utf8Mark + csvText, want: csvWant},
-		"mac.csv":       {content: strings.ReplaceAll(csvText, "\r\n", "\r"), want: csvWant},
-		"utf16.txt":     {encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), csvText), []string{"format", "csv"}, csvWant},
-		"shift_jis.csv": {encode(t, japanese.ShiftJIS, csvText), []string{"encoding", "shift_jis"}, csvWant},
-		"bad_bytes.csv": {"id,name\n1,\x81\n2,b\n", []string{"encoding", "shift_jis"}, []string{"2! 1,\ufffd", "3: 2|b"}},
-		"last_quote.csv": {content: "id,name\n1,\"a\n2,b\n3,c\n",
-			want: []string{`2! 1,"a`, "3: 2|b", "4: 3|c"}},
-		"a.parquet": {content: parquetOf(t, `[{"id":1,"Name":"東京"},{"id":300},{"id":2,"extra":[1]},{"Name":"x"},{"id":3}]`),
-			want: []string{"1: 1|東京", `2! {"id":300,"Name":null}`, "3: 2|(null)", "4: (null)|x", "5: 3|(null)"}},
+func TestBadOptions(t *testing.T) {
+	for _, options := range [][]string{
+		{"topic", "t"},
+		{"s3.endpoint", "http://127.0.0.1:1"},
+		{"connector", "files"},
+		{"path", "hdfs://host/file"},
+		{"path", "a", "connector", "stdin"},
+		{"source.monitor-interval", "0 s"},
+		{"format", "xml"},
+		{"encoding", "klingon"},
+		{"timestamp.format", "yyyy-MM-dd"},
+		{"csv.field-delimiter", ";;"},
+		{"csv.decimal-separator", ";"},
+		{"csv.header", "maybe"},
+		{"csv.skip-rows", "-1"},
+		{"csv.header", "false", "format", "json"},
+		{"colour", "red"},
 	} {
-		for suffix, compress := range compressions {
-			t.Run(name+suffix, func(t *testing.T) {
-				cfg := newConfig(t, name+suffix, test.options...)
-				write(t, cfg, name+suffix, compress(t, test.content))
-				must(t, Probe(t.Context(), cfg))
-				var want []string
-				for _, record := range test.want {
-					want = append(want, name+suffix+" "+record)
-				}
-				whole := readAll(t, cfg, nil)
-				whole.expect(t, want...)
-				for _, cfg.BatchBytes = range []int{1, 7, 30, 200} {
-					checkResumes(t, cfg, whole)
-				}
-				cfg.PartBytes = 1
-				checkResumes(t, cfg, whole)
-			})
+		err := source.Validate(NewSource(append([]string{"connector", "filesystem", "path", "a"}, options...)...))
+		if fault, ok := errors.AsType[*source.OptionError](err); !ok || fault.Option != options[0] || !strings.Contains(fault.Message, options[0]) {
+			t.Errorf("%q: got %v", options, err)
 		}
 	}
 }
 
-func checkResumes(t *testing.T, cfg Config, whole run) {
-	t.Helper()
-	for batches := 0; ; batches++ {
-		first := read(t, cfg, nil, batches)
-		second := readAll(t, cfg, first.position)
-		if got := slices.Concat(first.records, second.records); first.err != nil || second.err != nil ||
-			!slices.Equal(got, whole.records) || !slices.Equal(slices.Concat(first.reasons, second.reasons), whole.reasons) {
-			t.Fatalf("batches of %d, stopped after %d: %q, %v, %v", cfg.BatchBytes, batches, got, first.err, second.err)
-		}
-		if idle := readAll(t, cfg, second.position).expect(t); !idle.Equal(second.position) {
-			t.Fatalf("an idle run moved %s to %s", spelled(second.position), spelled(idle))
-		}
-		if len(second.records) == 0 {
-			return
+func TestBadLiveOptions(t *testing.T) {
+	const kafka = " connector kafka topic t properties.bootstrap.servers 127.0.0.1:1"
+	for _, line := range []string{
+		"topic-pattern t.*" + kafka, "scan.startup.mode timestamp" + kafka, "scan.bounded.timestamp-millis 1" + kafka,
+		"scan.startup.mode group-offsets" + kafka, "properties.auto.offset.reset latest" + kafka,
+		"properties.isolation.level read_uncommitted" + kafka, "properties.sasl.password p" + kafka,
+		"properties.ssl.truststore.location ca.pem" + kafka, "properties.security.protocol SASL_SSL" + kafka,
+		"format avro-confluent" + kafka, "avro-confluent.url http://127.0.0.1:1" + kafka, "csv.header true format csv" + kafka,
+		"connector kafka topic t", "connector http", "listen :8080 connector http", "listen 0.0.0.0:8080 connector http",
+		"listen 8080 connector http", "format parquet connector http listen localhost:0",
+	} {
+		options := strings.Fields(line)
+		if fault, ok := source.Validate(NewSource(options...)).(*source.OptionError); !ok || fault.Option != options[0] {
+			t.Errorf("%s: got %v", line, fault)
 		}
 	}
 }
 
-func TestRawAndWhere(t *testing.T) {
-	cfg := newConfig(t, "in")
-	write(t, cfg, "in/a.csv", "id,name\r\n1,\"x\"\r\n")
-	write(t, cfg, "in/b.parquet", parquetOf(t, `[{"id":2,"Name":"y"}]`))
-	r, err := Open(t.Context(), cfg, nil)
-	must(t, err)
-	var got []string
-	for b := range r.Batches() {
-		got = append(got, fmt.Sprintf("%s, %s: %s", b.Partition, b.Where(b.Offsets[0]), b.Raw(0)))
-		b.Done()
-	}
-	run{records: got, err: r.Err()}.expect(t, `files, a.csv line 2: 1,"x"`, `files, b.parquet row 1: {"id":2,"Name":"y"}`)
-	if done, total := r.Progress(); done != total || total == 0 {
-		t.Errorf("progress ends at %d of %d", done, total)
+func TestMessagesNameTheConnectorsThatWouldDo(t *testing.T) {
+	for options, want := range map[string]string{
+		"":                                       "a source needs 'connector' = 'filesystem', 'stdin', 'kafka' or 'http'",
+		"connector files":                        "'connector' = 'files': use 'filesystem', 'stdin', 'kafka' or 'http'",
+		"connector stdin scan.on-data-loss skip": "no such option; remove it, or use 'connector' = 'filesystem' or 'kafka'",
+		"connector stdin format xml":             "use 'json', 'csv', 'parquet' or 'avro-confluent'",
+		"connector stdin format avro-confluent":  "this format needs 'connector' = 'kafka'",
+		"connector stdin format parquet":         "save it to a file and use 'connector' = 'filesystem'",
+	} {
+		ExpectError(t, source.Validate(NewSource(strings.Fields(options)...)), want)
 	}
 }
 
-// FuzzBatchSizes needs the same records from any bytes, however they are cut.
-func FuzzBatchSizes(f *testing.F) {
-	f.Add("id,name\n1,\"a\nb\"\n\"2,c\n3,d\n4,\"e", uint8(3), true)
-	f.Add("{\"id\":1}\r\n\n[\n{\"name\":\"a\"}", uint8(5), false)
-	f.Add("[\n {\"id\":1},\n {\n  \"id\":\"2\n {\"id\":[3]}]{", uint8(2), false)
-	f.Fuzz(func(t *testing.T, content string, size uint8, csv bool) {
-		cfg := newConfig(t, "a", "format", map[bool]string{true: "csv", false: "json"}[csv])
-		write(t, cfg, "a", content)
-		whole := readAll(t, cfg, nil)
-		cfg.BatchBytes, cfg.PartBytes = 1+int(size), 1+int(size)%7*40
-		cut := readAll(t, cfg, nil)
-		if !slices.Equal(whole.records, cut.records) || !slices.Equal(whole.reasons, cut.reasons) || fmt.Sprint(whole.err) != fmt.Sprint(cut.err) {
-			t.Fatalf("whole %q, %v\ncut %q, %v", whole.records, whole.err, cut.records, cut.err)
-		}
-	})
+func TestKindsNameRealOptions(t *testing.T) {
+	require.Subset(t, source.OptionNames(), slices.Concat(source.IdentityOptions(), source.StartOptions(), source.WordOptions()))
 }

@@ -354,7 +354,7 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		if err := source.Reachable(ctx, s.Config, then.Position, now.Position); err != nil {
 			return job.Refuse("the job cannot go back, since it could not read its records again: %v", err)
 		}
-		if j.ahead.any() && !s.FromKafka() {
+		if j.ahead.any() && s.Traits.Files {
 			if err := j.checkLostFiles(ctx, r, s, tables); err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/operator"
@@ -18,13 +19,7 @@ import (
 // A job file may change between runs. What leaves the stored state meaningful is
 // accepted; the rest is refused before anything is written.
 
-// identityOptions say which records a source's position counts.
-var identityOptions = []string{"connector", "path", "topic", "topic-pattern", "format"}
-
-// startOptions say where a source begins, and so matter only until it has had a row.
-var startOptions = []string{
-	"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis",
-}
+var identityOptions, startOptions = source.IdentityOptions(), source.StartOptions()
 
 // Misfit is a change to a job file that the stored state does not fit.
 type Misfit struct {

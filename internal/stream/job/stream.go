@@ -74,7 +74,7 @@ const (
 )
 
 // wordOptions take one of a few words, in any letter case.
-var wordOptions = []string{"connector", "format", "scan.startup.mode", "scan.bounded.mode", "scan.tombstones", "scan.on-data-loss"}
+var wordOptions = source.WordOptions()
 
 // OptionNames lists every option that a source can have.
 func OptionNames() []string {
@@ -186,10 +186,11 @@ func (j *Job) configure(s *Stream) error {
 			return err
 		}
 	}
-	if s.Config.Options["connector"] == "stdin" && slices.ContainsFunc(j.Streams, func(other *Stream) bool {
-		return other != s && other.Config.Options["connector"] == "stdin"
+	connector := s.Config.Options["connector"]
+	if source.TraitsOf(s.Config).Exclusive && slices.ContainsFunc(j.Streams, func(other *Stream) bool {
+		return other != s && other.Config.Options["connector"] == connector
 	}) {
-		return syntax.Errorf(s.Statement.Pos, "only one source can read stdin; use views to reshape it in several ways")
+		return syntax.Errorf(s.Statement.Pos, "only one source can read %s; use views to reshape it in several ways", connector)
 	}
 	err := source.Validate(s.Config)
 	if err == nil {
@@ -280,7 +281,7 @@ func (s *Stream) FromKafka() bool { return s.Config.Options["connector"] == "kaf
 
 // batchFiles tells files that are read to their end, and so never keep the job waiting.
 func (s *Stream) batchFiles() bool {
-	return s.Traits.Bounded && s.Config.Options["connector"] == "filesystem"
+	return s.Traits.Bounded && s.Traits.Files
 }
 
 func (j *Job) openReader(ctx context.Context, s *Stream) (err error) {

@@ -9,6 +9,7 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/input/source"
+	"serac/internal/input/source/kafka"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/correct"
@@ -100,7 +101,7 @@ func (j *Control) pin(ctx context.Context, s *job.Stream, parallelism int) error
 	if err := j.Pin(ctx, s); err != nil {
 		return err
 	}
-	if partitions := len(marksOf(s.State.Position)); parallelism > partitions && s.EventTime >= 0 && !s.Traits.Bounded && s.IdleTimeout == 0 {
+	if partitions := len(kafka.MarksOf(s.State.Position)); parallelism > partitions && s.EventTime >= 0 && !s.Traits.Bounded && s.IdleTimeout == 0 {
 		return job.Refuse("%s has %d partitions and no '%s', so with --parallelism %d a reader that has none would keep every window open; "+
 			"lower it", s.Name, partitions, job.IdleOption, parallelism)
 	}
@@ -153,7 +154,7 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 	if !folded {
 		skipped[s.Late] = open
 	}
-	marks, from, skip := marksOf(s.State.Position), map[string]int64{}, map[string][]eventtime.Range{}
+	marks, from, skip := kafka.MarksOf(s.State.Position), map[string]int64{}, map[string][]eventtime.Range{}
 	if s.History != nil && s.State.History.After < replay.OpenFrom {
 		if from, skip, err = j.replayByHistory(ctx, s, replay.OpenFrom, counts); err != nil {
 			return replay, err
@@ -171,7 +172,7 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 				j.Name, s.Name, mend)
 		}
 		for name := range marks {
-			from[name] = marksOf(s.State.Start)[name].Offset
+			from[name] = kafka.MarksOf(s.State.Start)[name].Offset
 		}
 	}
 	for w, condition := range skipped {
@@ -201,11 +202,11 @@ func (j *Control) planRefill(ctx context.Context, s *job.Stream) (replay checkpo
 
 // rereadable refuses unless Kafka still has every record from some offsets on.
 func rereadable(ctx context.Context, s *job.Stream, from map[string]int64, mend string) error {
-	if err := source.Reachable(ctx, s.Config, movedTo(s.State.Position, from), s.State.Position); err != nil {
+	if err := source.Reachable(ctx, s.Config, kafka.MovedTo(s.State.Position, from), s.State.Position); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "; to go on without")
 		return job.Refuse("Flink would read the open windows of %s again, and cannot: %s. %s", s.Name, cause, mend)
 	}
-	compacted, err := source.Compacted(ctx, s.Config)
+	compacted, err := kafka.Compacted(ctx, s.Config)
 	if compacted {
 		return job.Refuse("Flink would read the open windows of %s again, and its topic is compacted, so some of their records may be gone. "+
 			"Set its cleanup.policy to delete. Then: %s", s.Name, mend)
@@ -232,7 +233,7 @@ func (j *Control) replayByHistory(
 	}
 	kept, err := j.offsetRuns(ctx, s.History, counts)
 	for name, runs := range kept {
-		from[name], runs = runs[0].From, append(runs, eventtime.Range{From: marksOf(s.State.Position)[name].Offset})
+		from[name], runs = runs[0].From, append(runs, eventtime.Range{From: kafka.MarksOf(s.State.Position)[name].Offset})
 		for i := range runs[1:] {
 			skip[name] = append(skip[name], eventtime.Range{From: runs[i].To, To: runs[i+1].From})
 		}

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"serac/internal/base/eventtime"
-	"serac/internal/input/source"
 	"serac/internal/input/source/kafka"
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
@@ -103,7 +101,7 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 			source.Floor = max(source.Floor, j.State.Queries[i].Result().Closed)
 		}
 	}
-	for name, mark := range marksOf(s.State.Position) {
+	for name, mark := range kafka.MarksOf(s.State.Position) {
 		partition := flink.Partition{Offset: mark.Offset, Watermark: source.Floor}
 		if p := s.State.Partitions[name]; p != nil {
 			partition.Watermark = max(p.Watermark, source.Floor)
@@ -111,28 +109,6 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 		source.Partitions[partitionNumber(name)] = partition
 	}
 	return source, nil
-}
-
-// marksOf reads a Kafka source's position, by partition. Any other has no mark.
-func marksOf(position *source.Position) map[string]kafka.Mark {
-	var stored struct{ Partitions map[string]kafka.Mark }
-	_ = json.Unmarshal(position.Head(), &stored) // package source wrote it, if it is there
-	return stored.Partitions
-}
-
-// movedTo is a Kafka source's position with some of its partitions at other offsets.
-func movedTo(position *source.Position, offsets map[string]int64) *source.Position {
-	var stored map[string]any
-	if len(offsets) == 0 || json.Unmarshal(position.Head(), &stored) != nil {
-		return position
-	}
-	marks := marksOf(position)
-	for name, offset := range offsets {
-		marks[name] = kafka.Mark{TopicID: marks[name].TopicID, Offset: offset, Epoch: -1}
-	}
-	stored["partitions"] = marks
-	moved, _ := json.Marshal(stored) // it is plain data
-	return position.WithHead(moved)
 }
 
 // partitionNumber is the 3 of orders/3.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source/kafka"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
 	"serac/internal/stream/checkpoint"
@@ -165,7 +166,7 @@ func newRows(s *job.Stream) string {
 		return "_offset IS NULL"
 	}
 	offsets, lowest := map[string]int64{}, eventtime.Forever
-	for name, mark := range marksOf(s.State.Position) {
+	for name, mark := range kafka.MarksOf(s.State.Position) {
 		offsets[name], lowest = mark.Offset, min(lowest, mark.Offset)
 	}
 	// The first test skips files. A partition that was added since starts at 0, and has another name.
@@ -214,9 +215,9 @@ func (j *Control) takeInRows(ctx context.Context, s *job.Stream) error {
 		}
 	}
 	if s.FromKafka() {
-		state.Position = movedTo(state.Position, offsets)
+		state.Position = kafka.MovedTo(state.Position, offsets)
 	}
-	for name := range marksOf(state.Position) {
+	for name := range kafka.MarksOf(state.Position) {
 		// One with no row yet holds the windows open, unless the input has ended.
 		if state.Partitions[name] == nil && s.EventTime >= 0 {
 			s.Partition(name).Idle = j.State.Flink.Finished

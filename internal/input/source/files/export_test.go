@@ -1,0 +1,3 @@
+package files
+
+const MinParquetRowBytes = minParquetRowBytes

@@ -1,0 +1,157 @@
+// Package kafka is the connector of Kafka's topics. It turns the messages that package consumer
+// fetches into rows, with their METADATA columns and the schemas of a registry.
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"strings"
+
+	"serac/internal/input/connector"
+	"serac/internal/input/source/kafka/consumer"
+)
+
+const formatAvro = "avro-confluent"
+
+// Connector is 'kafka'.
+type Connector struct{}
+
+// Kind describes it.
+func (Connector) Kind() connector.Kind {
+	return connector.Kind{
+		Name: "kafka", Formats: []string{connector.JSON, connector.CSV, formatAvro},
+		Identity: []string{"topic", "topic-pattern"},
+		Start:    []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"},
+		Words:    []string{"scan.startup.mode", "scan.bounded.mode", "scan.tombstones", "scan.on-data-loss"},
+	}
+}
+
+// Traits tells a read that has an end.
+func (Connector) Traits(options map[string]string) connector.Traits {
+	mode, given := options["scan.bounded.mode"]
+	return connector.Traits{Bounded: given && !strings.EqualFold(mode, "unbounded"), Replayable: true}
+}
+
+// New reads JSON unless it is told otherwise.
+func (Connector) New(s *connector.Settings) connector.Source {
+	s.Format = connector.JSON
+	return &source{Settings: s}
+}
+
+type source struct {
+	*connector.Settings
+	brokers        consumer.Options
+	registry       registryOptions
+	skipTombstones bool
+	metadata       []*metadataKey // for each of Columns; nil for one of the payload
+}
+
+func (s *source) Parsers() connector.Parsers {
+	parsers := connector.Parsers{
+		"scan.on-data-loss":  func(v string) error { return connector.Either(&s.brokers.SkipLoss, v, "fail", "skip") },
+		"scan.tombstones":    func(v string) error { return connector.Either(&s.skipTombstones, v, "reject", "skip") },
+		"avro-confluent.url": s.registry.setURL,
+		"avro-confluent.subject": func(v string) error {
+			s.registry.subject = strings.TrimSpace(v)
+			return nil
+		},
+		"avro-confluent.basic-auth.credentials-source": func(v string) error { return connector.Either(new(bool), v, "URL", "USER_INFO") },
+		"avro-confluent.basic-auth.user-info":          s.registry.setUser,
+		"avro-confluent.bearer-auth.token": func(v string) error {
+			s.registry.authorization = "Bearer " + v
+			return nil
+		},
+		"avro-confluent.ssl.truststore.location": func(v string) error {
+			s.registry.trustFile = s.Locate(v)
+			return nil
+		},
+	}
+	for name, parse := range consumer.Parsers {
+		parsers[name] = func(v string) error { return parse(&s.brokers, v) }
+	}
+	maps.Copy(parsers, s.TextOptions())
+	delete(parsers, "csv.skip-rows") // a message is one record
+	return parsers
+}
+
+func (s *source) Check() error {
+	switch {
+	case s.Format == formatAvro && s.registry.url == nil:
+		return s.OptionError("format", "this format needs 'avro-confluent.url', the address of the schema registry")
+	case s.Format == formatAvro && s.Given("encoding"):
+		return s.OptionError("encoding", "Avro's text is always UTF-8; remove this option")
+	case s.Given("csv.header") && !s.CSV.NoHeader:
+		return s.OptionError("csv.header", "a message is one record and has no header; its fields match the columns by position")
+	}
+	b := &s.brokers
+	b.Shown, b.Explain, b.Dir, b.RunBytes, b.WholeRecords = s.Show, s.Explain, s.Dir, s.BatchBytes, len(s.Metadata) > 0
+	b.Log = func(news string) { s.Logf("%s", news) }
+	if name, err := b.Check(s.Given); err != nil {
+		return s.OptionError(name, err.Error())
+	}
+	return nil
+}
+
+// Probe checks that the brokers and the registry answer.
+func (s *source) Probe(ctx context.Context) error { return s.reach(ctx, nil) }
+
+func (s *source) Reachable(ctx context.Context, from, to *connector.Position) error {
+	start, err := connector.HeadOf[head](from)
+	if err != nil {
+		return err
+	}
+	// Permission to skip a loss covers only records that the job never had.
+	s.brokers.SkipLoss = s.brokers.SkipLoss && maps.Equal(start.Partitions, MarksOf(to))
+	return s.reach(ctx, start.Partitions)
+}
+
+func (s *source) reach(ctx context.Context, marks map[string]Mark) error {
+	if _, err := openRegistry(ctx, s); err != nil {
+		return err
+	}
+	return consumer.Reachable(ctx, &s.brokers, marks)
+}
+
+// Compacted tells whether the brokers remove single records from a source's one topic, which Reachable cannot see.
+func Compacted(ctx context.Context, cfg connector.Config) (bool, error) {
+	settings, configured, err := connector.Table{Connector{}}.Configure(cfg)
+	if err != nil {
+		return false, err
+	}
+	compacted, err := consumer.Compacted(ctx, &configured.(*source).brokers, strings.TrimSpace(cfg.Options["topic"]))
+	return compacted, settings.Named(err)
+}
+
+// Mark is how far one partition has been read.
+type Mark = consumer.Mark
+
+// A position is all head.
+type head struct {
+	connector.Tag
+	Partitions map[string]Mark `json:"partitions,omitempty"` // by name
+	// Skipped is the latest losses that the source went past.
+	Skipped []consumer.Loss `json:"skipped,omitempty"`
+}
+
+// MarksOf reads a position, by partition. That of another connector has no mark.
+func MarksOf(at *connector.Position) map[string]Mark {
+	h, err := connector.HeadOf[head](at)
+	if err != nil || h.Connector != (Connector{}).Kind().Name {
+		return nil
+	}
+	return h.Partitions
+}
+
+// MovedTo is a position with some of its partitions at other offsets.
+func MovedTo(at *connector.Position, offsets map[string]int64) *connector.Position {
+	h, err := connector.HeadOf[head](at)
+	if err != nil || len(offsets) == 0 {
+		return at
+	}
+	for name, offset := range offsets {
+		h.Partitions[name] = Mark{TopicID: h.Partitions[name].TopicID, Offset: offset, Epoch: -1}
+	}
+	moved, _ := json.Marshal(h) // it is plain data
+	return at.WithHead(moved)
+}

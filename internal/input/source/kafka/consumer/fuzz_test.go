@@ -1,0 +1,40 @@
+package consumer
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// FuzzEpochAt puts any bytes after two whole batches.
+func FuzzEpochAt(f *testing.F) {
+	f.Add([]byte(nil))
+	f.Add([]byte(strings.Repeat("\x02", 40)))
+	f.Fuzz(func(t *testing.T, rest []byte) {
+		var batches []byte
+		for i := range int32(2) {
+			batch := kmsg.RecordBatch{FirstOffset: 10 * int64(i), Length: 49, Magic: 2, PartitionLeaderEpoch: 7 + i, LastOffsetDelta: 4}
+			batches = batch.AppendTo(batches)
+		}
+		if between := epochAt(batches, 5); between != -1 {
+			t.Errorf("an offset in no batch has the epoch %d", between)
+		}
+		batches = append(batches, rest...)
+		if epochAt(batches, 99); epochAt(batches, 4) != 7 || epochAt(batches, 10) != 8 {
+			t.Errorf("got %d and %d", epochAt(batches, 4), epochAt(batches, 10))
+		}
+	})
+}
+
+// FuzzJAAS checks that any password, once quoted, is read back.
+func FuzzJAAS(f *testing.F) {
+	f.Add(`a"b\; username="c`)
+	f.Fuzz(func(t *testing.T, password string) {
+		var o Options
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(password)
+		if err := o.setJAAS(`x.Module required username=ann password = "` + quoted + `";`); password != "" && (err != nil || o.user != "ann" || o.password != password) {
+			t.Errorf("got %q and %q, %v", o.user, o.password, err)
+		}
+	})
+}
