@@ -150,7 +150,7 @@ func (j *rewinder) numberAfterAhead(ctx context.Context, r *rewinding, tables ma
 // checkLostFiles stands in for the list of files that the lost checkpoints had: the
 // source must still give every row that its history would lose.
 func (j *rewinder) checkLostFiles(ctx context.Context, r *rewinding, s *job.Stream, tables map[string]*iceberg.Sink) error {
-	if s.History == nil {
+	if s.History == nil || s.Expansion() != nil { // nothing has the records as they were
 		r.plan = append(r.plan, "  source "+s.Name+": the list of the files read since is lost too; make sure that all of them are still there")
 		return nil
 	}

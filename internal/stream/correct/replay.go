@@ -3,16 +3,11 @@ package correct
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
-	"serac/internal/input/source"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
@@ -136,116 +131,4 @@ func (j *rewinder) saveReplay(ctx context.Context, plan replayPlan) error {
 		return j.Conn.Exec(ctx, fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)",
 			sql, duck.Literal(filepath.Join(j.Store.Dir(), plan.then.Replay))))
 	})
-}
-
-// Replay takes in the records that a rewind has saved.
-func Replay(ctx context.Context, r *job.Intake) error {
-	for _, s := range r.Streams {
-		if s.State.Replay == "" {
-			continue
-		}
-		if err := replayStream(ctx, r, s); err != nil {
-			return fmt.Errorf("cannot replay the records of %s that a rewind took back: %w", s.Name, err)
-		}
-		s.State.Replay, r.Dirty = "", true
-	}
-	return nil
-}
-
-// replayStream merges the saved rows with the rejected records that now decode,
-// and reads them back in order through the Parquet decoder, which fits them to the declared columns.
-func replayStream(ctx context.Context, r *job.Intake, s *job.Stream) error {
-	work := context.WithoutCancel(ctx)
-	saved, err := replayFile(work, r.Job, s.State.Replay)
-	if err != nil {
-		return err
-	}
-	origin, err := r.Conn.Text(work, "SELECT min(_partition) FROM "+saved)
-	if err != nil {
-		return err
-	}
-	mended, raws, err := redecode(ctx, r, s, saved, origin)
-	if err != nil {
-		return err
-	}
-	defer mended.Close()
-	all := fmt.Sprintf("(SELECT * FROM %s WHERE serac_raw IS NULL UNION ALL BY NAME SELECT * FROM %s) ORDER BY _offset", saved, mended.SQL())
-	offsets, err := job.Collect(work, r.Conn, "SELECT _offset FROM "+all)
-	if err != nil || offsets == nil {
-		return err
-	}
-	path := filepath.Join(r.Store.Dir(), "rows.parquet")
-	if err := r.Conn.Exec(work, "COPY (SELECT * FROM "+all+") TO "+duck.Literal(path)); err != nil {
-		return err
-	}
-	options := map[string]string{"connector": "filesystem", "path": filepath.Base(path)}
-	reader, err := source.Open(work, source.Config{
-		Name: s.Name, Columns: s.Config.Columns, Options: options, Shown: options, Dir: r.Store.Dir(), Zone: s.Config.Zone,
-	}, nil)
-	if err != nil {
-		return err
-	}
-	original := offsets[0].(*array.Int64).Int64Values()
-	for b := range reader.Batches() {
-		in := job.Input{
-			Partition: origin, Origin: origin, Rows: b.Rows, Where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) },
-		}
-		for _, row := range b.Offsets {
-			in.Offsets = append(in.Offsets, original[row-1])
-		}
-		in.Raw = func(row int) []byte {
-			if raw, ok := raws[in.Offsets[row]]; ok {
-				return raw
-			}
-			return b.Raw(row)
-		}
-		for _, reject := range b.Rejects {
-			reject.Offset = original[reject.Offset-1]
-			in.Rejected = append(in.Rejected, job.Rejection{Reject: reject, Origin: origin, Where: in.Where(reject.Offset)})
-		}
-		if _, err := r.TakeIn(ctx, s, in); err != nil {
-			return errors.Join(err, reader.Close())
-		}
-		b.Done()
-	}
-	return errors.Join(reader.Err(), reader.Close())
-}
-
-// redecode tries the saved rejected records under the present options. It rejects
-// again those that still fail, and returns the rest with their bytes by offset.
-func redecode(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin string) (*duck.Relation, map[int64][]byte, error) {
-	schema := arrow.NewSchema(append(s.Config.Columns.Fields(), arrow.Field{Name: "_offset", Type: arrow.PrimitiveTypes.Int64}), nil)
-	rejected := "SELECT serac_raw, _offset, serac_reason FROM " + saved + " WHERE serac_raw IS NOT NULL ORDER BY _offset"
-	columns, err := job.Collect(context.WithoutCancel(ctx), r.Conn, rejected)
-	if err != nil || columns == nil {
-		return r.Conn.DB().Register(schema), nil, err
-	}
-	offsets, raws := columns[1].(*array.Int64).Int64Values(), map[int64][]byte{}
-	records := make([][]byte, len(offsets))
-	for i, offset := range offsets {
-		records[i] = columns[0].(*array.Binary).Value(i)
-		raws[offset] = records[i]
-	}
-	b, err := source.Redecode(s.Config, records, offsets)
-	if err != nil {
-		return nil, nil, err
-	}
-	still := job.Input{Partition: origin, Origin: origin, Rows: b.Rows.NewSlice(0, 0)}
-	for _, reject := range b.Rejects {
-		if i, _ := slices.BinarySearch(offsets, reject.Offset); reject.Reason == "" {
-			reject.Reason = columns[2].(*array.String).Value(i)
-		}
-		still.Rejected = append(still.Rejected, job.Rejection{
-			Reject: reject, Origin: origin, Where: fmt.Sprint(origin, " record ", reject.Offset),
-		})
-	}
-	// They are taken out of their order, so they say nothing of how the source starts.
-	traits := s.Traits
-	s.Traits.Answers = true
-	_, err = r.TakeIn(ctx, s, still)
-	s.Traits = traits
-	rows := int(b.Rows.NumRows())
-	batch := array.NewRecordBatch(schema, append(slices.Clone(b.Rows.Columns()), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets)),
-		int64(rows))
-	return r.Conn.DB().Register(schema, batch), raws, err
 }

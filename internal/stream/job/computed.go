@@ -36,50 +36,29 @@ func newComputer(conn *duck.Conn, physical *arrow.Schema) *computer {
 type computedColumn struct {
 	name, sql, written string
 	inputs             []string // SQL for each column or field that it reads
+	reads              []string // the names of those columns
 	utc                bool     // its time counts from the epoch
 	untried            bool     // TRY refuses it, so its failure stops the job
 }
 
-// resolveColumns finds the type of every column.
-func (s *Stream) resolveColumns(ctx context.Context, conn *duck.Conn) error {
-	for _, declared := range s.Statement.Columns {
-		field := declared.Field()
-		if !declared.Computed.Empty() {
-			if s.computed == nil {
-				s.computed = newComputer(conn, s.Config.Columns)
-			}
-			var err error
-			if field, err = s.computed.add(ctx, conn, declared); err != nil {
-				return err
-			}
-		}
-		t, err := duck.TypeOf(field.Type)
-		if err != nil {
-			return syntax.Errorf(declared.Pos, "%v", err)
-		}
-		field.Nullable = true
-		s.Fields, s.Columns = append(s.Fields, field), append(s.Columns, duck.Column{Name: declared.Name, Type: t})
+// finish follows the last add.
+func (c *computer) finish(ctx context.Context, conn *duck.Conn) error {
+	schema, err := exported(ctx, conn, c.sql(false))
+	if err == nil {
+		c.fields = schema.Fields()[1:]
 	}
-	if s.computed == nil {
-		return nil
-	}
-	rows, err := conn.Query(ctx, s.computed.sql(false))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	s.computed.fields = rows.Schema().Fields()[1:]
-	return nil
+	return err
 }
 
-func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Column) (arrow.Field, error) {
-	text := declared.Computed.Wrap("SELECT ", "\nFROM ("+c.layers(false)+") WHERE true")
+// add computes a column by an expression: the declared one, or the array that it unnests.
+func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Column, expr syntax.Text) (arrow.Field, error) {
+	text := expr.Wrap("SELECT ", "\nFROM ("+c.layers(false)+") WHERE true")
 	tree, err := sqltree.Parse(ctx, conn, text)
 	if err != nil {
 		return arrow.Field{}, err
 	}
 	// In a WHERE clause DuckDB refuses what is not one value for one row.
-	perRow := declared.Computed.Wrap("SELECT * FROM ("+c.layers(false)+") WHERE (", "\n) IS NULL")
+	perRow := expr.Wrap("SELECT * FROM ("+c.layers(false)+") WHERE (", "\n) IS NULL")
 	available, err := conn.Describe(ctx, perRow.String())
 	if err != nil {
 		return arrow.Field{}, sqltree.Blame(err, perRow)
@@ -88,7 +67,7 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 	if err != nil {
 		return arrow.Field{}, sqltree.Blame(err, text)
 	}
-	value, err := sqltree.PlannableValue(ctx, conn, declared.Computed)
+	value, err := sqltree.PlannableValue(ctx, conn, expr)
 	if err != nil {
 		return arrow.Field{}, err
 	}
@@ -131,6 +110,7 @@ func (c *computedColumn) inspect(expr sqltree.Node, available []duck.Column) (ut
 			t, path = t.Children[i].Type, path+"."+duck.Ident(name)
 		}
 		if path != "" && !slices.Contains(c.inputs, path[1:]) {
+			c.reads = append(c.reads, n.Reference()[0])
 			c.inputs, wallClock = append(c.inputs, path[1:]), wallClock || t.Name == "TIMESTAMP"
 		}
 		return true

@@ -109,7 +109,7 @@ func (d delivery) origin() string {
 func (j *Job) deliver(ctx context.Context, s *Stream, d delivery) error {
 	s.batch.Set(d.rows)
 	defer s.batch.Set()
-	place, width := ", "+d.origin()+", serac_offset", rowWidth(d.rows.Columns()[:s.Config.Columns.NumFields()]...)
+	place, width := ", "+d.origin()+", serac_offset", rowWidth(d.rows.Columns()[:s.input.NumFields()]...)
 	if s.History != nil {
 		sql := s.BatchSQL(fmt.Sprintf(", serac_verdict = %d", eventtime.Late)+place, "<=", eventtime.Late)
 		if err := s.History.StageBatch(ctx, sql, width); err != nil {

@@ -227,8 +227,21 @@ func (r *Intake) take(ctx context.Context, s *Stream, b *source.Batch) error {
 	return nil
 }
 
-// TakeIn absorbs rows, and keeps the memory that they leave behind bounded.
-func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) ([]Rejection, error) {
+// TakeIn takes records into the epoch in hand, and returns the rejections.
+func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) (rejected []Rejection, err error) {
+	if s.expansion == nil || in.of != nil {
+		return r.takeRows(ctx, s, in)
+	}
+	err = s.expansion.expand(context.WithoutCancel(ctx), r.Conn, in, func(piece Input) error {
+		more, err := r.takeRows(ctx, s, piece)
+		rejected = append(rejected, more...)
+		return err
+	})
+	return rejected, err
+}
+
+// takeRows absorbs rows, and keeps the memory that they leave behind bounded.
+func (r *Intake) takeRows(ctx context.Context, s *Stream, in Input) ([]Rejection, error) {
 	work := context.WithoutCancel(ctx)
 	r.outdate()
 	rejected, err := r.absorb(work, s, in)

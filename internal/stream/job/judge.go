@@ -46,6 +46,9 @@ func judgedFields(instants bool) []arrow.Field {
 type Rejection struct {
 	source.Reject
 	Origin, Where string
+
+	row   int  // among the judged ones, if it is one
+	empty bool // it is sound, but has no element
 }
 
 // Input is a run of one partition's records, from a reader or from the job's own tables.
@@ -56,12 +59,26 @@ type Input struct {
 	Rejected          []Rejection
 	Raw               func(row int) []byte
 	Where             func(offset int64) string
+
+	of *elementsOf // set if the rows are elements of records
 }
+
+func (in Input) rejection(row int, reason string) Rejection {
+	r := Rejection{
+		Reject: source.Reject{Offset: in.Offsets[row], Reason: reason}, Origin: in.Origin, Where: in.Where(in.Offsets[row]), row: row,
+	}
+	if in.of == nil {
+		r.Raw = bytes.Clone(in.Raw(row))
+	}
+	return r
+}
+
+func byOffset(a, b Rejection) int { return cmp.Compare(a.Offset, b.Offset) }
 
 func inputOf(b *source.Batch) Input {
 	in := Input{Partition: b.Partition, Origin: b.Origin, Rows: b.Rows, Offsets: b.Offsets, Raw: b.Raw, Where: b.Where}
 	for _, reject := range b.Rejects {
-		in.Rejected = append(in.Rejected, Rejection{reject, b.Origin, b.Where(reject.Offset)})
+		in.Rejected = append(in.Rejected, Rejection{Reject: reject, Origin: b.Origin, Where: b.Where(reject.Offset)})
 	}
 	return in
 }
@@ -82,15 +99,21 @@ func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, erro
 			columns, faults = append(columns, computed...), failed
 		}
 		late, refused := j.judge(s, b, columns, faults)
-		rejected = append(rejected, refused...)
 		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
 
 		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
 			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets),
 			duck.Wrap(arrow.PrimitiveTypes.Int32, s.judged.origins))
 		judged = array.NewRecordBatch(s.schema, columns, int64(rows))
+		if b.of != nil && len(refused) > 0 {
+			var err error
+			if refused, err = s.rejectElements(ctx, j.Conn, b, judged, refused); err != nil {
+				return nil, err
+			}
+		}
+		rejected = append(rejected, refused...)
 	}
-	slices.SortFunc(rejected, func(a, b Rejection) int { return cmp.Compare(a.Offset, b.Offset) })
+	slices.SortStableFunc(rejected, byOffset)
 	counts.Rejected = int64(len(rejected))
 	if err := s.checkProbation(b, rejected); err != nil {
 		return nil, err
@@ -155,9 +178,7 @@ func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, faults *array.Str
 		} else {
 			reason = j.timeFault(s, times, i)
 		}
-		rejected = append(rejected, Rejection{
-			source.Reject{Offset: b.Offsets[i], Raw: bytes.Clone(b.Raw(i)), Reason: reason}, b.Origin, b.Where(b.Offsets[i]),
-		})
+		rejected = append(rejected, b.rejection(i, reason))
 	}
 	return late, rejected
 }

@@ -55,6 +55,9 @@ func (s *Stream) endProbation() error {
 }
 
 func (p *probation) note(r Rejection) {
+	if r.empty {
+		return
+	}
 	p.rejected++
 	if p.rejected == 1 {
 		p.first = r.Where + ": " + r.Reason

@@ -8,7 +8,6 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/input/source"
-	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/operator"
 	"serac/internal/stream/plan"
@@ -84,19 +83,12 @@ func (j *Job) fitSinks() error {
 // Describe is the source's entry in a checkpoint, before it has read anything.
 func (s *Stream) Describe() *checkpoint.Source {
 	d := &checkpoint.Source{
-		Identity: map[string]string{}, Columns: map[string]string{}, Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{},
+		Identity: map[string]string{}, Columns: maps.Clone(s.spelled), Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{},
 	}
 	for _, key := range slices.Concat(identityOptions, startOptions) {
 		if value, ok := s.Config.Shown[key]; ok {
 			d.Identity[key] = value
 		}
-	}
-	for i, column := range s.Statement.Columns {
-		spelled := strings.ToLower(s.Columns[i].Type.SQL())
-		if !column.Computed.Empty() {
-			spelled += " as " + syntax.Canonical(column.Computed.Written())
-		}
-		d.Columns[strings.ToLower(column.Name)] = spelled
 	}
 	if s.EventTime >= 0 {
 		d.EventTime = strings.ToLower(s.Columns[s.EventTime].Name)
@@ -156,6 +148,9 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 		} else if after != old.Columns[name] {
 			return fmt.Sprintf("the column %s was %s, and is now %s", name, old.Columns[name], after)
 		}
+	}
+	if s.expansion != nil && old.Columns[ElementColumn] == "" {
+		return "each record was one row, and the new column " + s.expansion.Name + " makes a row of each element"
 	}
 	for _, column := range s.Statement.Columns {
 		if _, known := old.Columns[strings.ToLower(column.Name)]; !known && column.NotNull {

@@ -34,14 +34,18 @@ type Stream struct {
 	Traits    source.Traits
 	Columns   []duck.Column // in the order declared, computed ones included
 	Fields    []arrow.Field // the same, as tables store them
-	computed  *computer     // nil if no column is computed
+
+	spelled   map[string]string // each declared column as a checkpoint has it
+	expansion *Expansion        // nil if each record is one row
+	input     *arrow.Schema     // of the rows before their computed columns: the physical ones, or the expansion's
+	computed  *computer         // nil if none of their columns is computed
 
 	EventTime   int // among Columns, or -1
 	Policy      eventtime.Policy
 	MaxAhead    time.Duration
 	IdleTimeout time.Duration
 
-	// batch has the physical columns, the computed ones, then those of judged.
+	// batch has the columns of input, the computed ones, then those of judged.
 	batch    *duck.Relation
 	schema   *arrow.Schema
 	judged   judged
@@ -121,6 +125,9 @@ func (s *Stream) close() {
 	}
 	if s.computed != nil {
 		s.computed.input.Close()
+	}
+	if s.expansion != nil {
+		s.expansion.close()
 	}
 }
 
@@ -247,6 +254,9 @@ func (s *Stream) resolveWatermark() error {
 	}
 	s.Policy.Delay = w.Delay.Microseconds()
 	s.EventTime = slices.IndexFunc(s.Columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, w.Column) })
+	if s.expansion != nil && s.expansion.usesUp(w.Column) {
+		return s.expansion.gone(w.Pos, w.Column)
+	}
 	if s.EventTime < 0 {
 		return syntax.Errorf(w.Pos, "%s is not a column of %s; %s", w.Column, s.Name, suggest.Hint(w.Column, s.ColumnNames()))
 	}
@@ -259,7 +269,7 @@ func (s *Stream) resolveWatermark() error {
 }
 
 func (s *Stream) register(conn *duck.Conn) {
-	fields := s.Config.Columns.Fields()
+	fields := s.input.Fields()
 	if s.computed != nil {
 		fields = append(fields, s.computed.fields...)
 	}
@@ -269,11 +279,7 @@ func (s *Stream) register(conn *duck.Conn) {
 
 // BatchSQL selects the declared columns, then more, of the batch's rows whose verdict compares so.
 func (s *Stream) BatchSQL(more, comparison string, verdict eventtime.Verdict) string {
-	items := make([]string, len(s.Columns))
-	for i, column := range s.Columns { // the cast restores a computed UUID, which Arrow carries as text
-		items[i] = fmt.Sprintf("CAST(%s AS %s) AS %[1]s", duck.Ident(column.Name), column.Type.SQL())
-	}
-	return fmt.Sprintf("SELECT %s%s FROM %s WHERE serac_verdict %s %d", strings.Join(items, ", "), more, s.batch.SQL(), comparison, verdict)
+	return fmt.Sprintf("SELECT %s%s FROM %s WHERE serac_verdict %s %d", casts(s.Columns), more, s.batch.SQL(), comparison, verdict)
 }
 
 // FromKafka tells a Kafka source.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -90,6 +91,10 @@ func explainSource(s *job.Stream) []string {
 		columns = append(columns, tableio.QuoteIfNeeded(field.Name)+" "+tableio.TypeName(field))
 	}
 	lines = append(lines, "  columns   "+strings.Join(columns, ", "))
+	if e := s.Expansion(); e != nil {
+		lines = append(lines, "  unnests   a row for each "+e.Name+", without the columns that the array is made from: "+
+			cmp.Or(strings.Join(e.UsedUp, ", "), "none"))
+	}
 	if s.EventTime >= 0 {
 		lines = append(lines, fmt.Sprintf("  watermark %s minus %s", s.Columns[s.EventTime].Name, plan.Length(s.Policy.Delay)))
 	}

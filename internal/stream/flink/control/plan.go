@@ -87,6 +87,10 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 }
 
 func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
+	if e := s.Expansion(); e != nil {
+		return nil, syntax.Errorf(e.Pos, "Flink takes one event time from each record, so it cannot judge the elements of %s each on its own; "+
+			"run the job locally", e.Name)
+	}
 	if o, _ := s.Statement.Option(job.ConfirmOption); s.Policy.Confirm > 1 {
 		return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", job.ConfirmOption)
 	}
