@@ -27,7 +27,8 @@ func init() {
 		rows := b.scaled(15_000_000)
 		input, err := b.generate("month.parquet", fmt.Sprintf(`SELECT to_timestamp(1735689600 + CASE WHEN i < %d THEN i * %d // %[1]d ELSE 14 * 86400 + hash(i) %% 86400 END) AS ts,
   '/p/' || hash(i, 1) %% 100 AS page, (hash(i, 2) %% 100)::BIGINT AS cents FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
-		if err = errors.Join(err, os.RemoveAll(b.warehouse())); err != nil {
+		err = errors.Join(err, os.RemoveAll(b.warehouse()))
+		if err != nil {
 			return nil, err
 		}
 		const windows = `SELECT window_start, window_end, page, count(*) AS clicks, sum(cents) AS total

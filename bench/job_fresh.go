@@ -46,7 +46,8 @@ FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '%d' MILLISECOND) GROUP BY AL
 		u, err := measure(cmd)
 		done()
 		delays, counted := <-watched, 0
-		if err = errors.Join(err, input.Close()); err == nil {
+		err = errors.Join(err, input.Close())
+		if err == nil {
 			err = b.numbers("SELECT sum(clicks) FROM bench.sales", &counted)
 		}
 		if err != nil || counted != rows || len(delays) == 0 {

@@ -40,7 +40,8 @@ CREATE TABLE bench.counts PARTITIONED BY (days(window_start)) AS SELECT window_s
 	}
 	fold, err := b.jobCommand("fold", job)
 	var counted int
-	if err = errors.Join(err, b.numbers("SELECT sum(n) FROM bench.counts", &counted)); err == nil && counted != rows+late {
+	err = errors.Join(err, b.numbers("SELECT sum(n) FROM bench.counts", &counted))
+	if err == nil && counted != rows+late {
 		err = fmt.Errorf("after the fold, %d of %d events are counted", counted, rows+late)
 	}
 	return line{rows: rows, step: "fold", usage: fold, note: fmt.Sprintf("%s late rows in %s days", grouped(late), grouped(days))},

@@ -98,7 +98,8 @@ CREATE TABLE bench.result AS SELECT t, c0 + 1 AS next FROM s`, sparseLimitMB, co
 	}
 	u, err := measure(cmd)
 	var stored int
-	if err = errors.Join(err, beside.Wait()); err == nil {
+	err = errors.Join(err, beside.Wait())
+	if err == nil {
 		err = b.numbers("SELECT count(*) FROM "+counted, &stored)
 	}
 	if err == nil && stored != rows {

@@ -32,7 +32,8 @@ func init() {
 			if err := owner.Do(func(t testing.TB) { flink = startFlink(t) }); err != nil {
 				return u, err
 			}
-			if u, err = during(flink.PIDs(), func() error { _, err := flink.SQL(b.flinkJob(w, fromFile(input), table)...); return err }); err != nil {
+			u, err = during(flink.PIDs(), func() error { _, err := flink.SQL(b.flinkJob(w, fromFile(input), table)...); return err })
+			if err != nil {
 				return u, err
 			}
 			u.cpu, u.wall = 0, time.Since(start).Seconds()

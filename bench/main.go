@@ -65,7 +65,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if b.out, err = filepath.Abs(b.out); err != nil {
+	b.out, err = filepath.Abs(b.out)
+	if err != nil {
 		return err
 	}
 	if err := b.build(); err != nil {
@@ -81,7 +82,8 @@ func run() error {
 		}
 		log.Print(w.name)
 		more, err := w.run(&b)
-		if err = errors.Join(err, os.RemoveAll(b.warehouse())); err != nil { // the others' figures are still worth having
+		err = errors.Join(err, os.RemoveAll(b.warehouse()))
+		if err != nil { // the others' figures are still worth having
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err))
 			continue
 		}

@@ -106,12 +106,14 @@ func (b *bench) onFlink(w streamWorkload, source, answer string) engine {
 			if err == nil {
 				_, err = b.flink.SQL(b.flinkJob(w, fromFile(small), b.newTable())...)
 			}
-			if warm = true; err != nil {
+			warm = true
+			if err != nil {
 				return u, err
 			}
 		}
 		table := b.newTable()
-		if u, err = during(b.flink.PIDs(), func() error { _, err := b.flink.SQL(b.flinkJob(w, source, table)...); return err }); err != nil {
+		u, err = during(b.flink.PIDs(), func() error { _, err := b.flink.SQL(b.flinkJob(w, source, table)...); return err })
+		if err != nil {
 			return u, err
 		}
 		return u, b.sameResult(w.result, table, answer)

@@ -99,7 +99,8 @@ func (w streamWorkload) run(b *bench) ([]line, error) {
 	if err != nil || !w.scaling || b.growth < 2 {
 		return lines, err
 	}
-	if input, err = w.input.file(b, rows*b.growth); err != nil {
+	input, err = w.input.file(b, rows*b.growth)
+	if err != nil {
 		return nil, err
 	}
 	grown, err := b.freshJob(w.job(fromFile(input)))

@@ -42,7 +42,8 @@ func (b *bench) change(c change) ([]line, error) {
 		}
 		var files int
 		_, got, err := sql(changedContent + "peer.bench.changed")
-		if err = errors.Join(err, b.numbers(b.peerCatalog()+"SELECT count(*) FROM peer.bench.changed.files", &files)); err == nil && (got != want || files > c.files) {
+		err = errors.Join(err, b.numbers(b.peerCatalog()+"SELECT count(*) FROM peer.bench.changed.files", &files))
+		if err == nil && (got != want || files > c.files) {
 			err = fmt.Errorf("the table has %d files, and holds %q for %q", files, got, want)
 		}
 		_, _, undone := sql(fmt.Sprintf("CALL peer.system.rollback_to_snapshot('bench.changed', %d)", start))

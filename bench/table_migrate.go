@@ -75,7 +75,8 @@ func (b *bench) migrate(folder string, files int, read *int) (usage, error) {
 	}
 	before := procFigure("self/io", "rchar:")
 	u, err := measure(exec.Command(b.binary(), "migrate", folder, "bench.events", "--warehouse", b.warehouse()))
-	if *read = procFigure("self/io", "rchar:") - before; err != nil {
+	*read = procFigure("self/io", "rchar:") - before
+	if err != nil {
 		return u, err
 	}
 	var gotFiles, gotRows int

@@ -47,7 +47,8 @@ func (b *bench) numbers(query string, into ...*int) error {
 		return fmt.Errorf("%s gives %q", query, answer)
 	}
 	for i, cell := range cells {
-		if *into[i], err = strconv.Atoi(cell); err != nil {
+		*into[i], err = strconv.Atoi(cell)
+		if err != nil {
 			return err
 		}
 	}

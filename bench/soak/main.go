@@ -70,11 +70,13 @@ func soak(dir string, epochs int) (err error) {
 		return err
 	}
 	cmd := exec.Command(binary, "run", path, "--warehouse", warehouse, "--listen", metrics)
-	if cmd.Stderr = os.Stderr; cmd.Start() != nil {
+	cmd.Stderr = os.Stderr
+	if cmd.Start() != nil {
 		return errors.New("cannot start serac")
 	}
 	samples, err := drive(input, metrics, warehouse, epochs)
-	if err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+	err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait())
+	if err != nil {
 		return err
 	}
 	count, err := exec.Command(binary, "sql", "--warehouse", warehouse, "--format", "csv", "SELECT count(*) AS n FROM soak.clicks").Output()
@@ -85,7 +87,8 @@ func soak(dir string, epochs int) (err error) {
 	for i, name := range figures {
 		tenth := len(samples[i]) / 10
 		first, last := median(samples[i][:tenth]), median(samples[i][len(samples[i])-tenth:])
-		if fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", name, first, last, last/first); last > allowed*first {
+		fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", name, first, last, last/first)
+		if last > allowed*first {
 			err = errors.Join(err, errors.New(name+" kept growing"))
 		}
 	}
@@ -95,7 +98,8 @@ func soak(dir string, epochs int) (err error) {
 // drive sends the epochs, and samples each figure at every tenth.
 func drive(input, metrics, warehouse string, epochs int) (samples [4][]float64, err error) {
 	for range 300 {
-		if _, err = fetch(http.Get("http://" + metrics + "/healthz")); err == nil {
+		_, err = fetch(http.Get("http://" + metrics + "/healthz"))
+		if err == nil {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -106,7 +110,8 @@ func drive(input, metrics, warehouse string, epochs int) (samples [4][]float64, 
 		for i := range rowsPerEpoch {
 			fmt.Fprintf(&body, `{"ts":%d,"page":"/p/%d","cents":%d}`+"\n", 1735689600+epoch, i%20, epoch*i%997)
 		}
-		if _, err = fetch(http.Post("http://"+input+"/", "application/x-ndjson", strings.NewReader(body.String()))); err != nil || epoch%10 != 0 {
+		_, err = fetch(http.Post("http://"+input+"/", "application/x-ndjson", strings.NewReader(body.String())))
+		if err != nil || epoch%10 != 0 {
 			continue
 		}
 		var text string
@@ -128,7 +133,8 @@ func fetch(response *http.Response, err error) (string, error) {
 		return "", err
 	}
 	body, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, response.Body.Close()); err == nil && response.StatusCode != http.StatusOK {
+	err = errors.Join(err, response.Body.Close())
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s: %s", response.Status, body)
 	}
 	return string(body), err

@@ -79,7 +79,8 @@ func TestKilledAtAnyMomentAJobEndsWithTheSameTables(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		_ = cmd.Process.Kill() // it may have ended
-		if finished = <-exited == nil; !finished {
+		finished = <-exited == nil
+		if !finished {
 			require.Equal(t, -1, cmd.ProcessState.ExitCode(), "it failed by itself")
 			kills++
 		}

@@ -123,7 +123,8 @@ func total(vs []int) (sum int) {
 
 func above(least int, answer func([]event) []any) func([]event) []any {
 	return func(rows []event) []any {
-		if rows = slices.DeleteFunc(slices.Clone(rows), func(e event) bool { return e.v <= least }); len(rows) == 0 {
+		rows = slices.DeleteFunc(slices.Clone(rows), func(e event) bool { return e.v <= least })
+		if len(rows) == 0 {
 			return nil
 		}
 		return answer(rows)

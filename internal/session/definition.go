@@ -19,7 +19,8 @@ func Definition(st *syntax.CreateTable, query []duck.Column) (d lake.Definition,
 	if st.Watermark != nil {
 		return d, syntax.Errorf(st.Watermark.Pos, "only a source has a WATERMARK; add WITH ('connector' = …) to make this one, or remove it")
 	}
-	if d.Schema, err = definedColumns(st, query); err != nil {
+	d.Schema, err = definedColumns(st, query)
+	if err != nil {
 		return d, err
 	}
 	if err := d.Validate(); err != nil {

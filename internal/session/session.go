@@ -78,8 +78,10 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 		return nil, err
 	}
 	s.catalogs = map[string]*lake.Catalog{lake.DefaultCatalog: local}
-	if s.db, err = duck.Open(s.duckConfig()); err == nil {
-		if s.conn, err = s.db.Connect(); err == nil {
+	s.db, err = duck.Open(s.duckConfig())
+	if err == nil {
+		s.conn, err = s.db.Connect()
+		if err == nil {
 			err = errors.Join(s.configure(ctx), macros.Install(ctx, s.conn, s.Zone))
 		}
 	}

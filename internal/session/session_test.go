@@ -22,7 +22,8 @@ func apply(t *testing.T, s *Session, sql string) error {
 	require.NoError(t, err)
 	for _, st := range statements {
 		handled, err := s.Apply(t.Context(), st)
-		if require.True(t, handled); err != nil {
+		require.True(t, handled)
+		if err != nil {
 			return err
 		}
 	}

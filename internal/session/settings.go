@@ -109,7 +109,8 @@ func (s *Session) set(name, value string) error {
 	if s.fixed[name] {
 		return nil
 	}
-	if s.settings[name] = value; name == TimeZone {
+	s.settings[name] = value
+	if name == TimeZone {
 		zone, _ := parseZone(value)
 		s.zone.Store(zone)
 	}
@@ -126,7 +127,8 @@ func (s *Session) applySet(ctx context.Context, o syntax.Option) error {
 		return err
 	}
 	before, zone := maps.Clone(s.settings), s.Zone()
-	if err = s.set(name, value); err == nil && (name == TimeZone || name == MemoryLimit) {
+	err = s.set(name, value)
+	if err == nil && (name == TimeZone || name == MemoryLimit) {
 		err = s.configure(ctx)
 	}
 	if err != nil {
@@ -180,7 +182,8 @@ func parseMemory(text string) (int64, error) {
 	unit := strings.TrimSpace(lower[len(number):])
 	power := slices.IndexFunc([]string{"", "k", "m", "g", "t"}, func(u string) bool { return unit == u || unit == u+"b" || u != "" && unit == u+"ib" })
 	n, err := strconv.ParseFloat(number, 64)
-	if n *= math.Pow(1024, float64(power)); err != nil || power < 0 || n > 1<<60 {
+	n *= math.Pow(1024, float64(power))
+	if err != nil || power < 0 || n > 1<<60 {
 		return 0, fmt.Errorf("%q is not a size such as '512 MB' or '4 GB'", text)
 	}
 	if n < 32<<20 {
@@ -194,7 +197,8 @@ func ExpandOptions(options []syntax.Option) (map[string]string, error) {
 	values := make(map[string]string, len(options))
 	for _, o := range options {
 		var err error
-		if values[o.Key], err = Expand(o); err != nil {
+		values[o.Key], err = Expand(o)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -206,11 +210,13 @@ func Expand(o syntax.Option) (string, error) {
 	var out strings.Builder
 	for rest := o.Value; ; {
 		before, after, found := strings.Cut(rest, "${")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String(), nil
 		}
 		var name string
-		if name, rest, found = strings.Cut(after, "}"); !found {
+		name, rest, found = strings.Cut(after, "}")
+		if !found {
 			return "", syntax.Errorf(o.ValuePos, "'%s' has a ${ with no closing }", o.Key)
 		}
 		value, ok := os.LookupEnv(name)

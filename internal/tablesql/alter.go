@@ -202,7 +202,8 @@ func (b *binding) setRef(ctx context.Context, t *lake.Table, action *syntax.SetR
 		}
 		// A branch must start somewhere, and main can be fast-forwarded only from its own past.
 		var err error
-		if t, err = t.Land(ctx, lake.Change{}); err != nil {
+		t, err = t.Land(ctx, lake.Change{})
+		if err != nil {
 			return err
 		}
 		version.snapshot = t.Head()

@@ -235,7 +235,8 @@ func (b *binding) open(ctx context.Context, query string) error {
 			explained.add(s.explain(plan)...)
 			continue
 		}
-		if s.relation, err = b.read(ctx, s.table, plan.Tasks, tableio.ScanOptions{Schema: s.schema, RowIDs: s.rowIDs}); err != nil {
+		s.relation, err = b.read(ctx, s.table, plan.Tasks, tableio.ScanOptions{Schema: s.schema, RowIDs: s.rowIDs})
+		if err != nil {
 			return err
 		}
 		if err := b.redefine(ctx, s.view, s.relation.SQL); err != nil {
@@ -243,7 +244,7 @@ func (b *binding) open(ctx context.Context, query string) error {
 		}
 	}
 	if b.explaining {
-		if err := b.printResult(explained); err != nil {
+		if err := b.give(explained); err != nil {
 			return err
 		}
 		return errExplained

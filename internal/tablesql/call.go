@@ -63,14 +63,15 @@ func (r *Runner) call(ctx context.Context, st *syntax.Call) (err error) {
 		}
 		in.catalog = parts[0]
 	}
-	if in.arguments, err = in.evaluateArguments(ctx, name, p.signature, in.at, st.Arguments); err != nil {
+	in.arguments, err = in.evaluateArguments(ctx, name, p.signature, in.at, st.Arguments)
+	if err != nil {
 		return err
 	}
 	t, err := p.run(in, ctx)
 	if err != nil {
 		return err
 	}
-	return r.printResult(t)
+	return r.give(t)
 }
 
 // table loads the newest version of the procedure's table.

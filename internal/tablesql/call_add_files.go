@@ -25,7 +25,8 @@ func (in *invocation) addFiles(ctx context.Context) (*result, error) {
 	}
 	if c, given := in.values["check_duplicate_files"]; given {
 		check, err := c.boolean()
-		if opts.AllowDuplicates = !check; err != nil {
+		opts.AllowDuplicates = !check
+		if err != nil {
 			return nil, err
 		}
 	}

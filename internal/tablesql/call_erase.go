@@ -43,7 +43,8 @@ func (in *invocation) erase(ctx context.Context) (*result, error) {
 		in.note("%s: no row of any snapshot matches, so nothing was changed; to clear what an earlier DELETE left in manifests and orphans, add force => true", t.Ident())
 		return receipt.add(0, 0, 0, 0, 0), nil
 	}
-	if in.announceErasure(t, outlook); dryRun {
+	in.announceErasure(t, outlook)
+	if dryRun {
 		return receipt.add(0, 0, 0, 0, outlook.StoredRows), nil
 	}
 	rows, err := in.eraseFromRefs(ctx, t, condition)
@@ -138,7 +139,8 @@ func (in *invocation) eraseFromRefs(ctx context.Context, t *lake.Table, conditio
 			return err
 		}
 		var c lake.Change
-		if c, rows, err = erase.PlanMain(ctx, in.conn, t, condition); err != nil {
+		c, rows, err = erase.PlanMain(ctx, in.conn, t, condition)
+		if err != nil {
 			return err
 		}
 		if needed, err := erase.Needed(ctx, t, t.Head(), c); err != nil || !needed {

@@ -23,7 +23,8 @@ func (in *invocation) rewriteDataFiles(ctx context.Context) (*result, error) {
 			if err != nil {
 				return nil, err
 			}
-			if c, err = maintain.Compact(ctx, in.conn, t, opts); err != nil {
+			c, err = maintain.Compact(ctx, in.conn, t, opts)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -65,7 +66,8 @@ func (in *invocation) compactOptions(ctx context.Context, t *lake.Table) (opts m
 			return opts, invalid(order.at, err)
 		}
 	case sorts:
-		if opts.Order = t.Order(); opts.Order == nil {
+		opts.Order = t.Order()
+		if opts.Order == nil {
 			return opts, syntax.Errorf(strategy.at, "table %s has no sort order; give sort_order => 'column, …'", t.Ident())
 		}
 	}
@@ -118,7 +120,8 @@ func readCompactOptions(pairs []constant, opts *maintain.CompactOptions) (err er
 			}
 			*numbers[key.text] = max(n, 1) // 0 would mean the default
 		case key.text == "rewrite-all":
-			if opts.All, err = value.boolean(); err != nil {
+			opts.All, err = value.boolean()
+			if err != nil {
 				return err
 			}
 		case !slices.Contains(clusterOptions, key.text):
@@ -138,7 +141,8 @@ func (in *invocation) rewriteManifests(ctx context.Context) (*result, error) {
 
 func (in *invocation) expireOptions(ctx context.Context) (opts maintain.ExpireOptions, err error) {
 	if c, given := in.values["older_than"]; given {
-		if opts.OlderThan, err = in.timeOf(ctx, c); err != nil {
+		opts.OlderThan, err = in.timeOf(ctx, c)
+		if err != nil {
 			return opts, err
 		}
 	}
@@ -203,7 +207,8 @@ func (in *invocation) removeOrphanFiles(ctx context.Context) (*result, error) {
 	}
 	olderThan := time.Now().Add(-maintain.DefaultOrphanAge)
 	if c, given := in.values["older_than"]; given {
-		if olderThan, err = in.timeOf(ctx, c); err != nil {
+		olderThan, err = in.timeOf(ctx, c)
+		if err != nil {
 			return nil, err
 		}
 		// With a minute's grace for now() - INTERVAL 1 DAY on another clock.
@@ -225,7 +230,8 @@ func (in *invocation) removeOrphanFiles(ctx context.Context) (*result, error) {
 			return out, nil
 		}
 		if force && len(orphans) > 0 {
-			if t, err = t.FenceWriters(ctx); err != nil {
+			t, err = t.FenceWriters(ctx)
+			if err != nil {
 				return nil, err
 			}
 		}

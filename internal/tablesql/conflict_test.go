@@ -50,7 +50,8 @@ func TestADeleteLandsBesideAWriterThatNeverPauses(t *testing.T) {
 	// The other writer gets in during every read of the rows, but not between a load and a commit.
 	reading := false
 	c.hooked(func(op, target string, call func() error) error {
-		if reading = reading || op == "read" && filepath.Ext(target) == ".parquet"; op == "commit" && reading {
+		reading = reading || op == "read" && filepath.Ext(target) == ".parquet"
+		if op == "commit" && reading {
 			reading = false
 			c.run("INSERT INTO db.t VALUES (9, 0)")
 		}
@@ -123,7 +124,8 @@ func TestAFailedStatementIsWholeOrAbsent(t *testing.T) {
 	var countdown int
 	var acts bool
 	faulty := c.hooked(func(_, _ string, call func() error) error {
-		if countdown--; countdown != 0 {
+		countdown--
+		if countdown != 0 {
 			return call()
 		}
 		if acts {

@@ -65,7 +65,8 @@ func (r *Runner) createTable(ctx context.Context, st *syntax.CreateTable) error 
 		case !missing && !st.OrReplace:
 			return syntax.Errorf(st.Name.Pos, "table %s already exists; add IF NOT EXISTS to keep it, or OR REPLACE to replace it", old.Ident())
 		}
-		if err = b.createOrReplace(ctx, st, old); errors.Is(err, lake.ErrTableExists) {
+		err = b.createOrReplace(ctx, st, old)
+		if errors.Is(err, lake.ErrTableExists) {
 			return lake.ErrConflict // someone was quicker; the next look decides
 		}
 		return err
@@ -77,7 +78,8 @@ func (b *binding) createOrReplace(ctx context.Context, st *syntax.CreateTable, o
 	text := st.Query
 	var columns []duck.Column
 	if !text.Empty() {
-		if text, columns, err = b.prepare(ctx, text); err != nil {
+		text, columns, err = b.prepare(ctx, text)
+		if err != nil {
 			return err
 		}
 	}
@@ -96,7 +98,8 @@ func (b *binding) createOrReplace(ctx context.Context, st *syntax.CreateTable, o
 		t, err = old.StageReplacement(d)
 		err = invalid(st.Name.Pos, err)
 	case text.Empty():
-		if t, err = catalog.Create(ctx, id, d); err == nil {
+		t, err = catalog.Create(ctx, id, d)
+		if err == nil {
 			b.note("created table %s", t.Ident())
 		}
 		return err
@@ -109,7 +112,8 @@ func (b *binding) createOrReplace(ctx context.Context, st *syntax.CreateTable, o
 	defer func() { err = t.Abandon(ctx, err) }()
 	var c lake.Change
 	if !text.Empty() {
-		if c.Add, err = b.writeQuery(ctx, t, text.String()); err != nil {
+		c.Add, err = b.writeQuery(ctx, t, text.String())
+		if err != nil {
 			return err
 		}
 	}

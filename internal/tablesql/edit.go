@@ -118,7 +118,8 @@ func (e *editor) decide(ctx context.Context, from syntax.Text, existing bool, cl
 	sets := make([][]assignment, len(clauses))
 	for k, c := range clauses {
 		var err error
-		if sets[k], err = e.assignments(c, k, existing); err != nil {
+		sets[k], err = e.assignments(c, k, existing)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -147,7 +148,8 @@ func (e *editor) decide(ctx context.Context, from syntax.Text, existing bool, cl
 		for i, f := range fields {
 			old := fmt.Sprint("_serac_old", i)
 			if !existing {
-				if old, err = tableio.DefaultSQL(f); err != nil {
+				old, err = tableio.DefaultSQL(f)
+				if err != nil {
 					return "", err
 				}
 			}
@@ -196,8 +198,11 @@ func (e *editor) assignments(c syntax.MergeClause, clause int, existing bool) (s
 		a := assignment{value: given.Value, slot: fmt.Sprintf("v%d_%d", clause, i)}
 		if given.Column.Parts == nil {
 			a.path = fields[i : i+1]
-		} else if a.path, err = e.resolve(given.Column); err != nil {
-			return nil, err
+		} else {
+			a.path, err = e.resolve(given.Column)
+			if err != nil {
+				return nil, err
+			}
 		}
 		for _, earlier := range set {
 			if n := min(len(a.path), len(earlier.path)); slices.EqualFunc(a.path[:n], earlier.path[:n], arrow.Field.Equal) {
@@ -262,7 +267,8 @@ func newValue(f arrow.Field, depth int, old string, set []assignment, types map[
 // apply writes the files for a materialized result of decide.
 func (e *editor) apply(ctx context.Context, decisions string, mergeOnRead bool) (w work, err error) {
 	edit := tableio.Edit{Remove: "SELECT id FROM " + decisions + " WHERE id IS NOT NULL", MergeOnRead: mergeOnRead}
-	if w.added, err = e.conn.Int(ctx, "SELECT count(*) FROM "+decisions+" WHERE kept"); err != nil {
+	w.added, err = e.conn.Int(ctx, "SELECT count(*) FROM "+decisions+" WHERE kept")
+	if err != nil {
 		return w, err
 	}
 	if w.added > 0 {

@@ -92,7 +92,8 @@ func (b *binding) bindChanges(ctx context.Context, args arguments) (string, erro
 	}
 	from := &scan{} // NULL is the empty table before the first snapshot
 	if _, given := args.values["from"]; given {
-		if from, err = b.versionOf(ctx, t, args, "from"); err != nil {
+		from, err = b.versionOf(ctx, t, args, "from")
+		if err != nil {
 			return "", err
 		}
 	}
@@ -102,7 +103,8 @@ func (b *binding) bindChanges(ctx context.Context, args arguments) (string, erro
 	}
 	var plans [2]lake.Plan
 	for i, s := range []*scan{from, to} {
-		if plans[i], err = t.Plan(ctx, s.snapshot, lake.Filter{}); err != nil {
+		plans[i], err = t.Plan(ctx, s.snapshot, lake.Filter{})
+		if err != nil {
 			return "", err
 		}
 	}

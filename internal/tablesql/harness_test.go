@@ -31,9 +31,15 @@ func openClient(t *testing.T, opts session.Options) *client {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	c := &client{T: t, warehouse: opts.Warehouse}
-	c.runner = New(s, Output{Rows: &c.rows, Notes: &c.notes, Format: render.CSV})
+	c.runner = New(s)
 	return c
 }
+
+func (c *client) Result(r Result) error {
+	return render.Rows(&c.rows, render.Options{Format: render.CSV, Zone: r.Zone}, r.Columns, r.Rows)
+}
+
+func (c *client) Notice(text string) { c.notes.WriteString(text + "\n") }
 
 // hooked opens a second client on the same warehouse.
 func (c *client) hooked(hook lake.Hook) *client {
@@ -56,7 +62,7 @@ func (c *client) try(sql string) error {
 	c.notes.Reset()
 	for _, st := range statements {
 		c.rows.Reset()
-		if err := c.runner.Run(c.Context(), st); err != nil {
+		if err := c.runner.Run(c.Context(), st, c); err != nil {
 			return err
 		}
 	}

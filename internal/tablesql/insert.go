@@ -69,8 +69,10 @@ func (b *binding) insertedRows(ctx context.Context, st *syntax.Insert, t *lake.T
 		return "", fixed, err
 	}
 	for i, f := range open {
-		if values[f.Name] = fmt.Sprint("#", order[i]+1); order[i] < 0 {
-			if values[f.Name], err = tableio.DefaultSQL(f); err != nil {
+		values[f.Name] = fmt.Sprint("#", order[i]+1)
+		if order[i] < 0 {
+			values[f.Name], err = tableio.DefaultSQL(f)
+			if err != nil {
 				return "", fixed, err
 			}
 		}
@@ -103,7 +105,8 @@ func (b *binding) partitionValues(ctx context.Context, st *syntax.Insert, t *lak
 		if c.null {
 			value, test = "CAST(NULL AS VARCHAR)", " IS NOT DISTINCT FROM "
 		}
-		if values[f.Name], err = tableio.ConformValue(value, duck.Type{Name: "VARCHAR"}, f); err == nil {
+		values[f.Name], err = tableio.ConformValue(value, duck.Type{Name: "VARCHAR"}, f)
+		if err == nil {
 			err = b.conn.Exec(ctx, "SELECT "+values[f.Name])
 		}
 		if err != nil {

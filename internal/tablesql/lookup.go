@@ -62,7 +62,8 @@ func (b *binding) explainMissing(ctx context.Context, name syntax.Name, err erro
 func nearestTable(id lake.Ident, tables []lake.Ident) string {
 	names := make([]string, len(tables))
 	for i, t := range tables {
-		if names[i] = sqlName(t); strings.EqualFold(t.Name, id.Name) {
+		names[i] = sqlName(t)
+		if strings.EqualFold(t.Name, id.Name) {
 			return names[i]
 		}
 	}
@@ -213,7 +214,8 @@ func (s *scan) useVersion(version string, at syntax.Pos) error {
 	case err != nil:
 		return noRef(t, version, at)
 	}
-	if s.snapshot = t.Snapshot(id); s.snapshot == nil {
+	s.snapshot = t.Snapshot(id)
+	if s.snapshot == nil {
 		return fmt.Errorf("table %s has no snapshot %d; it may have expired, and %[1]s.snapshots lists those that are left", t.Ident(), id)
 	}
 	if !isRef || ref.Tag {

@@ -53,7 +53,8 @@ func (r *Runner) merge(ctx context.Context, st *syntax.Merge) error {
 		// Rows that match no source row matter only to NOT MATCHED BY SOURCE.
 		var needed syntax.Text
 		if len(st.NotMatchedBySource) == 0 {
-			if needed, _, err = b.prepare(ctx, matched.Wrap("SELECT 1", "")); err != nil {
+			needed, _, err = b.prepare(ctx, matched.Wrap("SELECT 1", ""))
+			if err != nil {
 				return w, err
 			}
 		}
@@ -86,7 +87,8 @@ func (b *binding) mergeSource(ctx context.Context, item syntax.Text) (s mergeSou
 		return s, err
 	}
 	s.alias = cmp.Or(tree.Child("from_table").Text("alias"), tree.Child("from_table").Text("table_name"), "source")
-	if text, s.columns, err = b.prepare(ctx, text); err != nil {
+	text, s.columns, err = b.prepare(ctx, text)
+	if err != nil {
 		return s, err
 	}
 	if err := b.open(ctx, text.String()); err != nil {

@@ -189,7 +189,8 @@ func (m *model) evolveColumns() {
 	// Few names, so that a dropped one comes back.
 	name, clause := m.pick("x", "y", "z"), ""
 	i := slices.Index(m.extra, name)
-	switch m.made++; {
+	m.made++
+	switch {
 	case m.random.IntN(4) == 0:
 		m.serac("ALTER TABLE db.t ALTER COLUMN " + m.pick("id", "k") + " TYPE BIGINT")
 		return

@@ -1,15 +1,15 @@
 // Package tablesql runs the statements of `serac sql` on Iceberg tables: queries,
 // definitions, writes, history and maintenance. Each statement sees one version of
-// each table and makes at most one commit. It must not know jobs, flags or terminals.
+// each table and makes at most one commit. It prints nothing, and must not know jobs, flags or terminals.
 package tablesql
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
+	"time"
 
 	"serac/internal/base/render"
 	"serac/internal/session"
@@ -20,25 +20,30 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// Output is where a Runner prints.
-type Output struct {
-	Rows   io.Writer // results
-	Notes  io.Writer // what a statement did
-	Format render.Format
-	// Terminal says that Rows is a terminal.
-	Terminal bool
+// A Result is a statement's rows. They are streamed, and can be read only while the statement runs.
+type Result struct {
+	Columns []render.Column
+	Rows    render.Batches
+	Zone    *time.Location // in which instants are to be shown
+	// Text, if set, is the one cell, which people read better as it is than in a table.
+	Text string
+}
+
+// A Receiver takes what a statement gives, as it comes.
+type Receiver interface {
+	Result(Result) error
+	// Notice tells what the statement did, or warns. It may hold any character of the data.
+	Notice(string)
 }
 
 // Engine runs statements elsewhere, in its own dialect.
 type Engine interface {
 	Parse(*syntax.File) ([]syntax.Statement, error)
-	Run(context.Context, syntax.Statement, Output) error
+	Run(context.Context, syntax.Statement, Receiver) error
 }
 
 // Runner runs statements one at a time, and remembers their views.
 type Runner struct {
-	// Output may be changed between statements.
-	Output Output
 	// Engine, if set, takes every statement.
 	Engine Engine
 
@@ -48,11 +53,12 @@ type Runner struct {
 	// scratch holds the names of the temporary objects in DuckDB that stand for tables now.
 	scratch    map[string]bool
 	explaining bool
+	to         Receiver // of the statement that is running
 }
 
 // New returns a Runner that uses the session's connection.
-func New(s *session.Session, out Output) *Runner {
-	return &Runner{Output: out, session: s, conn: s.Duck(), views: map[string]view{}, scratch: map[string]bool{}}
+func New(s *session.Session) *Runner {
+	return &Runner{session: s, conn: s.Duck(), views: map[string]view{}, scratch: map[string]bool{}}
 }
 
 // Parse reads statements in the dialect that Run takes.
@@ -65,10 +71,11 @@ func (r *Runner) Parse(file *syntax.File) ([]syntax.Statement, error) {
 
 // Run runs one statement. A statement that could never run gives a *syntax.Error.
 // After any error the Runner can go on with another.
-func (r *Runner) Run(ctx context.Context, statement syntax.Statement) error {
+func (r *Runner) Run(ctx context.Context, statement syntax.Statement, to Receiver) error {
 	if r.Engine != nil {
-		return r.Engine.Run(ctx, statement, r.Output)
+		return r.Engine.Run(ctx, statement, to)
 	}
+	r.to = to
 	return ExplainMemory(r.run(ctx, statement))
 }
 
@@ -126,10 +133,8 @@ func (r *Runner) run(ctx context.Context, statement syntax.Statement) error {
 	return syntax.Errorf(statement.Position(), "this statement belongs in a job file; run it with serac run")
 }
 
-// note tells the user what a statement did. That is done, so a closed stream is no failure.
-func (r *Runner) note(format string, args ...any) {
-	_, _ = fmt.Fprintln(r.Output.Notes, render.Safe(fmt.Sprintf(format, args...)))
-}
+// note tells what a statement did.
+func (r *Runner) note(format string, args ...any) { r.to.Notice(fmt.Sprintf(format, args...)) }
 
 func (r *Runner) warn(warnings []string) {
 	for _, warning := range warnings {

@@ -32,11 +32,7 @@ func (r *Runner) query(ctx context.Context, text syntax.Text) error {
 		return blame(err, text)
 	}
 	defer rows.Close()
-	return r.print(shown, rows)
-}
-
-func (r *Runner) print(columns []render.Column, batches render.Batches) error {
-	return render.Rows(r.Output.Rows, render.Options{Format: r.Output.Format, Zone: r.session.Zone(), Terminal: r.Output.Terminal}, columns, batches)
+	return r.to.Result(Result{Columns: shown, Rows: rows, Zone: r.session.Zone()})
 }
 
 // Printable has DuckDB spell the types that lose their meaning on the way to Arrow.
@@ -69,7 +65,7 @@ var errExplained = errors.New("explained")
 func (r *Runner) explain(ctx context.Context, st *syntax.Explain) error {
 	r.explaining = true
 	defer func() { r.explaining = false }()
-	if err := r.Run(ctx, st.Statement); !errors.Is(err, errExplained) {
+	if err := r.run(ctx, st.Statement); !errors.Is(err, errExplained) {
 		return err
 	}
 	return nil
@@ -79,6 +75,7 @@ func (r *Runner) explain(ctx context.Context, st *syntax.Explain) error {
 type result struct {
 	columns []string
 	rows    [][]any
+	text    string // see Result
 }
 
 func newResult(columns ...string) *result { return &result{columns: columns} }
@@ -93,7 +90,7 @@ func (t *result) add(cells ...any) *result {
 	return t
 }
 
-func (r *Runner) printResult(t *result) error {
+func (r *Runner) give(t *result) error {
 	fields, columns := make([]arrow.Field, len(t.columns)), make([]render.Column, len(t.columns))
 	for c, name := range t.columns {
 		fields[c], columns[c] = arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}, render.Column{Name: name}
@@ -122,5 +119,5 @@ func (r *Runner) printResult(t *result) error {
 		return err
 	}
 	defer batches.Release()
-	return r.print(columns, batches)
+	return r.to.Result(Result{Columns: columns, Rows: batches, Zone: r.session.Zone(), Text: t.text})
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"serac/internal/base/render"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/table/lake"
@@ -59,7 +58,7 @@ func (r *Runner) show(ctx context.Context, st *syntax.Show) error {
 		return r.showTable(ctx, st)
 	}
 	t.rows = slices.DeleteFunc(t.rows, func(row []any) bool { return !matches(row[len(row)-1].(string)) })
-	return r.printResult(t)
+	return r.give(t)
 }
 
 // wholeCatalog reports whether what follows IN names no namespace.
@@ -101,11 +100,9 @@ func (r *Runner) showTable(ctx context.Context, st *syntax.Show) error {
 		return err
 	}
 	if st.Kind == "CREATE TABLE" {
-		if r.Output.Format == render.CSV || r.Output.Format == render.JSON {
-			return r.printResult(newResult("createtab_stmt").add(createStatement(table)))
-		}
-		_, err := fmt.Fprintln(r.Output.Rows, render.Safe(createStatement(table)))
-		return err
+		t := newResult("createtab_stmt")
+		t.text = createStatement(table)
+		return r.give(t.add(t.text))
 	}
 	properties := shownProperties(table)
 	if head := table.Head(); head != nil {
@@ -117,7 +114,7 @@ func (r *Runner) showTable(ctx context.Context, st *syntax.Show) error {
 			t.add(key, properties[key])
 		}
 	}
-	return r.printResult(t)
+	return r.give(t)
 }
 
 // shownProperties hides the secrets that another engine may have stored.
@@ -205,7 +202,7 @@ func (r *Runner) describe(ctx context.Context, st *syntax.Describe) error {
 				return err
 			}
 			if selector == "" {
-				return r.printResult(describeTable(t, st.Extended))
+				return r.give(describeTable(t, st.Extended))
 			}
 		}
 		query = syntax.Generated(st.Name.Pos, "FROM "+duck.Dotted(st.Name.Parts))
@@ -218,7 +215,7 @@ func (r *Runner) describe(ctx context.Context, st *syntax.Describe) error {
 	for _, c := range columns {
 		t.add(c.Name, tableio.UserTypeName(c.Type), "")
 	}
-	return r.printResult(t)
+	return r.give(t)
 }
 
 // describeTable has Spark's layout: the columns, then sections that start with #.

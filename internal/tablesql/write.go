@@ -76,7 +76,8 @@ func (r *Runner) write(ctx context.Context, name syntax.Name, plan func(*binding
 			return err
 		}
 		if attempts == 0 || !w.stillHolds(planned, t, attempts >= patientAttempts) {
-			if w, err = plan(b, t); err != nil {
+			w, err = plan(b, t)
+			if err != nil {
 				return err
 			}
 			planned, attempts = t, attempts+1

@@ -49,7 +49,8 @@ func (p *topic) send(messages ...string) {
 	records := make([]*kgo.Record, len(messages))
 	for i, message := range messages {
 		records[i] = &kgo.Record{Topic: p.name, Partition: int32(p.sent % p.partitions), Key: fmt.Append(nil, "k", p.sent)}
-		if p.sent++; message != "" {
+		p.sent++
+		if message != "" {
 			records[i].Value = []byte(message)
 		}
 	}

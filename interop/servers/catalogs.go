@@ -106,7 +106,8 @@ func vend(response *http.Response, keys map[string]string) error {
 	}
 	var answer map[string]json.RawMessage
 	if json.Unmarshal(body, &answer) == nil && answer["metadata"] != nil {
-		if answer["config"], err = json.Marshal(keys); err != nil {
+		answer["config"], err = json.Marshal(keys)
+		if err != nil {
 			return err
 		}
 		body, err = json.Marshal(answer)

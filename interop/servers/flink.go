@@ -166,7 +166,8 @@ func (f *FlinkCluster) SQL(statements ...string) (rows [][]any, err error) {
 			for _, row := range page.Results.Data {
 				rows = append(rows, row.Fields)
 			}
-			if next = page.NextResultURI; next != "" && len(page.Results.Data) == 0 {
+			next = page.NextResultURI
+			if next != "" && len(page.Results.Data) == 0 {
 				time.Sleep(20 * time.Millisecond)
 			}
 		}

@@ -89,7 +89,8 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
-	if cmd.Stderr = log; cmd.Stdout == nil {
+	cmd.Stderr = log
+	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
 	if cmd.Env == nil {
@@ -108,7 +109,8 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		close(p.done)
 	}()
 	t.Cleanup(func() {
-		if p.Kill(); t.Failed() {
+		p.Kill()
+		if t.Failed() {
 			t.Log(p.tail())
 		}
 	})

@@ -75,7 +75,8 @@ func (s *S3Server) Put(key, content string) error {
 	if err != nil {
 		return err
 	}
-	if err = response.Body.Close(); response.StatusCode != http.StatusOK {
+	err = response.Body.Close()
+	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("put %q: %s", key, response.Status)
 	}
 	return err

@@ -33,7 +33,8 @@ func Merge(ranges []Range, gap int64) []Range {
 
 // Coarsen covers ranges with at most so many, by closing the narrowest gaps.
 func Coarsen(ranges []Range, most int) []Range {
-	if ranges = Merge(ranges, 0); len(ranges) <= most {
+	ranges = Merge(ranges, 0)
+	if len(ranges) <= most {
 		return ranges
 	}
 	gaps := make([]int64, len(ranges)-1)

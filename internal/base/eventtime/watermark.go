@@ -69,7 +69,8 @@ func (p *Partition) Judge(policy Policy, horizon int64, times []int64, verdicts 
 
 // confirm returns the watermark that the last rows support.
 func (p *Partition) confirm(policy Policy, t int64) int64 {
-	if p.Recent = append(p.Recent, t); len(p.Recent) < policy.Confirm {
+	p.Recent = append(p.Recent, t)
+	if len(p.Recent) < policy.Confirm {
 		return Never
 	}
 	p.Recent = p.Recent[len(p.Recent)-policy.Confirm:]

@@ -53,7 +53,8 @@ func (p *csvPrinter) endLine() {
 func (p *csvPrinter) row(columns []arrow.Array, i int) {
 	for c, column := range columns {
 		null := isNull(column, i)
-		if p.cell = p.cell[:0]; !null {
+		p.cell = p.cell[:0]
+		if !null {
 			p.cell = p.values.text(p.cell, column, i)
 		}
 		p.field(c, p.cell, null)

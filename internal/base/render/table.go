@@ -37,14 +37,19 @@ func (p *tablePrinter) row(columns []arrow.Array, i int) {
 	cells := make([]string, len(columns))
 	for c, column := range columns {
 		p.numeric[c] = isNumber(column.DataType())
-		if cells[c] = "NULL"; !isNull(column, i) {
+		cells[c] = "NULL"
+		if !isNull(column, i) {
 			cells[c] = oneLine(string(p.values.text(nil, column, i)))
 		}
 	}
-	if p.rows++; p.widths != nil {
+	p.rows++
+	if p.widths != nil {
 		p.print(cells)
-	} else if p.held = append(p.held, cells); p.rows == measuredRows {
-		p.release()
+	} else {
+		p.held = append(p.held, cells)
+		if p.rows == measuredRows {
+			p.release()
+		}
 	}
 }
 

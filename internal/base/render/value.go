@@ -69,7 +69,8 @@ func appendFloat(out []byte, f float64, bits int) []byte {
 		return strconv.AppendFloat(out, f, 'e', -1, bits)
 	}
 	start := len(out)
-	if out = strconv.AppendFloat(out, f, 'f', -1, bits); !bytes.ContainsRune(out[start:], '.') {
+	out = strconv.AppendFloat(out, f, 'f', -1, bits)
+	if !bytes.ContainsRune(out[start:], '.') {
 		out = append(out, ".0"...)
 	}
 	return out

@@ -17,12 +17,14 @@ func (a *app) confirm(yes bool) correct.Confirm {
 		if running {
 			plan = append(plan, "The job committed lately. An instance that is running it will stop, with exit status 3; start it again afterwards.")
 		}
-		if a.say("%s", strings.Join(plan, "\n")); yes {
+		a.say("%s", strings.Join(plan, "\n"))
+		if yes {
 			return nil
 		}
 		_, _ = fmt.Fprint(a.stderr, "Go on? [y/N] ")
 		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is no
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		answer = strings.ToLower(strings.TrimSpace(answer))
+		if answer == "y" || answer == "yes" {
 			return nil
 		}
 		a.say("")

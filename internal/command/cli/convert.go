@@ -28,7 +28,8 @@ func (a *app) convertCommand() *cobra.Command {
 			if format, packed := sniff.FormatOf(args[1]); format == "" || format == sniff.Parquet && packed != "" {
 				return usageError("the name %s does not say what to write; end it in .csv, .tsv, .jsonl or .parquet", args[1])
 			}
-			if opts.Text, err = text.forFile(args[0]); err != nil {
+			opts.Text, err = text.forFile(args[0])
+			if err != nil {
 				return err
 			}
 			var report *convert.Report

@@ -25,7 +25,8 @@ func (a *app) eraseCommand() *cobra.Command {
 			if strings.TrimSpace(where) == "" {
 				return usageError("say which rows to erase, as in --where 'user_id = 42'")
 			}
-			if what.Where, err = syntax.ParseExpression(&syntax.File{Name: "--where", Text: where}); err != nil {
+			what.Where, err = syntax.ParseExpression(&syntax.File{Name: "--where", Text: where})
+			if err != nil {
 				return err
 			}
 			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {

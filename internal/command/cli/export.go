@@ -44,7 +44,8 @@ func (a *app) exportCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if _, err = io.WriteString(a.stdout, harmless(script.String())); err == nil && handOver {
+				_, err = io.WriteString(a.stdout, harmless(script.String()))
+				if err == nil && handOver {
 					a.say("job %s is handed over to this script, and no longer runs here. Submit it once.", j.Name)
 				}
 				return err

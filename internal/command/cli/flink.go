@@ -105,7 +105,8 @@ func (a *app) runOnFlink(ctx context.Context, j *job.Job, path string, flags fli
 	log(fmt.Sprintf("job %s: %s; its page is %s", j.Name, what, started.Page()))
 	report := flink.Report{}
 	if !flags.detach {
-		if report, err = started.Follow(ctx); err != nil {
+		report, err = started.Follow(ctx)
+		if err != nil {
 			return err
 		}
 	}

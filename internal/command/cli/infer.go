@@ -24,7 +24,8 @@ func (a *app) inferCommand() *cobra.Command {
 			"  serac infer quakes.jsonl --event-time properties.updated",
 		Args: takes(1, "one sample file"),
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if opts.Text, err = text.forFile(args[0]); err != nil {
+			opts.Text, err = text.forFile(args[0])
+			if err != nil {
 				return err
 			}
 			var job string

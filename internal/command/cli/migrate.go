@@ -32,7 +32,8 @@ func (a *app) migrateCommand() *cobra.Command {
 			"  serac migrate logs db.logs --copy --partition-by 'days(event_time)'",
 		Args: takes(2, "a folder and a table's name"),
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if opts.Text, err = text.options(); err != nil {
+			opts.Text, err = text.options()
+			if err != nil {
 				return err
 			}
 			if err := parsePartitioning(&opts, partitionBy, keyTypes); err != nil {

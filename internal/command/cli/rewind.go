@@ -28,7 +28,8 @@ func (a *app) rewindCommand() *cobra.Command {
 				if epoch, err := strconv.ParseInt(to, 10, 64); err == nil && epoch >= 0 {
 					target.Epoch = &epoch
 				} else if command.Flags().Changed("to") {
-					if target.Time, err = correct.ParseTime(command.Context(), j, to); err != nil {
+					target.Time, err = correct.ParseTime(command.Context(), j, to)
+					if err != nil {
 						return usageError("--to takes an epoch, or a time such as '2026-01-05 09:00:00+09:00', not %q", to)
 					}
 				}

@@ -126,7 +126,8 @@ func harmless(text string) string {
 func (a *app) openSession(ctx context.Context) (*session.Session, []syntax.Statement, error) {
 	opts := session.Options{Warehouse: a.warehouse, Settings: map[string]string{}, MapPaths: a.mapPaths}
 	if opts.Warehouse == "" {
-		if opts.Warehouse = os.Getenv("SERAC_WAREHOUSE"); opts.Warehouse == "" {
+		opts.Warehouse = os.Getenv("SERAC_WAREHOUSE")
+		if opts.Warehouse == "" {
 			opts.Warehouse = defaultWarehouse
 		}
 	}
@@ -143,7 +144,8 @@ func (a *app) openSession(ctx context.Context) (*session.Session, []syntax.State
 		if err != nil {
 			return nil, nil, err
 		}
-		if first, err = syntax.Parse(file); err != nil {
+		first, err = syntax.Parse(file)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -80,7 +80,8 @@ func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter)
 			return err
 		}
 		defer func() { _ = server.Close() }()
-		if meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/"); server.Locked() {
+		meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/")
+		if server.Locked() {
 			meter.log(web.ErrNeedsToken.Error())
 		}
 		opts.Progress = func(p run.Progress) {

@@ -37,7 +37,8 @@ func (a *app) shadowCommand() *cobra.Command {
 			if format != "table" && format != "json" {
 				return usageError("--format is table or json, not %q", format)
 			}
-			if opts.Text, err = text.options(); err != nil {
+			opts.Text, err = text.options()
+			if err != nil {
 				return err
 			}
 			if err := parseShadow(&opts, where, derived); err != nil {
@@ -96,7 +97,8 @@ func (a *app) shadow(ctx context.Context, dir, name string, opts shadow.Options,
 		if err != nil {
 			return err
 		}
-		if result = compared; record {
+		result = compared
+		if record {
 			err = shadow.Record(ctx, t.Duck(), table, result, time.Now())
 		}
 		return err
@@ -105,7 +107,8 @@ func (a *app) shadow(ctx context.Context, dir, name string, opts shadow.Options,
 		return err
 	}
 	var printErr error
-	if a.notes(result.Notes); asJSON {
+	a.notes(result.Notes)
+	if asJSON {
 		out := json.NewEncoder(a.stdout)
 		out.SetEscapeHTML(false)
 		printErr = out.Encode(result)

@@ -30,7 +30,8 @@ func (f *sparkFlags) parser() (parser, error) {
 	case f.name != "spark":
 		return nil, usageError("--engine is local or spark, not %q; Flink runs jobs, with serac run", f.name)
 	}
-	if f.remote = cmp.Or(f.remote, os.Getenv("SPARK_REMOTE")); f.remote == "" {
+	f.remote = cmp.Or(f.remote, os.Getenv("SPARK_REMOTE"))
+	if f.remote == "" {
 		return nil, usageError("--engine spark needs --remote sc://HOST:PORT")
 	}
 	if err := spark.CheckAddress(f.remote); err != nil {

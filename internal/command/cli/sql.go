@@ -67,17 +67,18 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string, 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	out := tablesql.Output{Rows: a.stdout, Notes: a.stderr, Format: format, Terminal: isTerminal(a.stdout)}
+	out := &shell.Printer{Rows: a.stdout, Notices: a.stderr, Format: format, Terminal: isTerminal(a.stdout)}
 	var progress *shell.Progress
 	if isTerminal(a.stderr) && os.Getenv("TERM") != "dumb" {
-		if progress, err = shell.NewProgress(ctx, s.Duck(), &out); err != nil {
+		progress, err = shell.NewProgress(ctx, s.Duck(), out)
+		if err != nil {
 			return err
 		}
 	}
-	runner := tablesql.New(s, out)
+	runner := tablesql.New(s)
 	if engine.name == "spark" {
 		// The statements of --init are Serac's, whatever the engine.
-		if err := runAll(ctx, runner, progress, first); err != nil {
+		if err := runAll(ctx, runner, out, progress, first); err != nil {
 			return err
 		}
 		remote, err := spark.Connect(ctx, s, engine.remote)
@@ -87,17 +88,17 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string, 
 		defer func() { _ = remote.Close() }() // every statement has been answered
 		runner.Engine, first = remote, nil
 	}
-	if err := runAll(ctx, runner, progress, append(first, statements...)); err != nil || !interactive {
+	if err := runAll(ctx, runner, out, progress, append(first, statements...)); err != nil || !interactive {
 		return err
 	}
-	return shell.Run(ctx, s, runner, progress)
+	return shell.Run(ctx, s, runner, out, progress)
 }
 
-func runAll(ctx context.Context, runner *tablesql.Runner, progress *shell.Progress, all []syntax.Statement) error {
+func runAll(ctx context.Context, runner *tablesql.Runner, out *shell.Printer, progress *shell.Progress, all []syntax.Statement) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
 	for _, statement := range all {
-		if err := progress.While(func() error { return runner.Run(ctx, statement) }); err != nil {
+		if err := progress.While(func() error { return runner.Run(ctx, statement, out) }); err != nil {
 			return placed(err, statement, len(all) > 1)
 		}
 	}

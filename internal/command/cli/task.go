@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"serac/internal/base/render"
+	"serac/internal/command/shell"
 	"serac/internal/session"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
@@ -60,7 +61,8 @@ func (a *app) withTask(ctx context.Context, work func(context.Context, *task) er
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	if err := runAll(ctx, tablesql.New(s, tablesql.Output{Rows: a.stderr, Notes: a.stderr, Format: render.Table}), nil, first); err != nil {
+	out := &shell.Printer{Rows: a.stderr, Notices: a.stderr, Format: render.Table}
+	if err := runAll(ctx, tablesql.New(s), out, nil, first); err != nil {
 		return err
 	}
 	if err := s.Duck().Exec(ctx, "SET enable_progress_bar_print = false; SET enable_progress_bar = true; SET progress_bar_time = 0"); err != nil {

@@ -44,7 +44,8 @@ func (t *textFlags) options() (sniff.Options, error) {
 	}
 	if given("delimiter") {
 		text, _ := strconv.Unquote(`"` + strings.Replace(t.delimiter, "tab", `\t`, 1) + `"`)
-		if text = cmp.Or(text, t.delimiter); len(text) != 1 || text[0] >= 0x80 || strings.ContainsAny(text, "\"\r\n\x00") {
+		text = cmp.Or(text, t.delimiter)
+		if len(text) != 1 || text[0] >= 0x80 || strings.ContainsAny(text, "\"\r\n\x00") {
 			return opts, usageError(`--delimiter takes one ASCII character other than a quote, such as ';' or '\t'`)
 		}
 		opts.Delimiter = text[0]
@@ -76,7 +77,8 @@ func (t *textFlags) forFile(path string) (sniff.Options, error) {
 		return opts, usageError("%s is not a file; name one file, which is read twice. For a whole folder, see serac migrate", path)
 	}
 	byName, _ := sniff.FormatOf(path)
-	if opts.Format = cmp.Or(opts.Format, byName); opts.Format == "" {
+	opts.Format = cmp.Or(opts.Format, byName)
+	if opts.Format == "" {
 		return opts, usageError("the name of %s does not say its format; give --from csv, json or parquet", path)
 	}
 	return opts, nil

@@ -151,7 +151,8 @@ func instants(value string, f arrow.Field, depth int) string {
 }
 
 func (c *conversion) write(ctx context.Context, rows, draft, out string) (err error) {
-	if c.Columns, err = c.conn.Describe(ctx, rows); err != nil {
+	c.Columns, err = c.conn.Describe(ctx, rows)
+	if err != nil {
 		return err
 	}
 	c.opts.Progress("writing", 0, 0)
@@ -185,7 +186,8 @@ func (c *conversion) writeText(ctx context.Context, sql, draft, name string) (wr
 	if _, compression := sniff.FormatOf(name); compression != "" {
 		var packed io.WriteCloser = gzip.NewWriter(file)
 		if compression == "zstd" {
-			if packed, err = zstd.NewWriter(file); err != nil {
+			packed, err = zstd.NewWriter(file)
+			if err != nil {
 				return 0, err
 			}
 		}

@@ -115,7 +115,8 @@ func (c *clock) observe(rows arrow.RecordBatch, horizon int64) {
 }
 
 func (c *clock) add(micros int64) {
-	if c.times++; c.times == 1 {
+	c.times++
+	if c.times == 1 {
 		c.earliest, c.latest = micros, micros
 	}
 	if lag := c.latest - micros; lag > 0 {
@@ -200,7 +201,8 @@ func (d *draft) chooseEventTime() error {
 	})
 	var names []string
 	for _, c := range d.clocks {
-		if names = append(names, c.name()); strings.EqualFold(c.name(), d.opts.EventTime) {
+		names = append(names, c.name())
+		if strings.EqualFold(c.name(), d.opts.EventTime) {
 			d.eventTime = c
 			return nil
 		}

@@ -56,7 +56,8 @@ func Job(ctx context.Context, file string, opts Options) (string, error) {
 		return "", err
 	}
 	d := &draft{opts: opts}
-	if d.path, err = filepath.Abs(file); err != nil {
+	d.path, err = filepath.Abs(file)
+	if err != nil {
 		return "", err
 	}
 	d.set("connector", "filesystem")
@@ -156,7 +157,8 @@ func (d *draft) setLayout(f *sniff.File, columns []*sniff.Column) []*sniff.Colum
 	d.set("csv.field-delimiter", delimiter[1:len(delimiter)-1])
 	skip := f.Titles
 	if !f.Header || d.opts.Text.Columns != nil {
-		if d.set("csv.header", "false"); f.Header {
+		d.set("csv.header", "false")
+		if f.Header {
 			skip++
 		}
 	}
@@ -178,7 +180,8 @@ func (d *draft) agree(columns []*sniff.Column, what string, spelling func(*sniff
 	for _, c := range columns {
 		if s := spelling(c); s != "" {
 			// A time with a clock may be the event time, so it outweighs the dates.
-			if votes[s]++; c.Kind.IsTime() && c.Kind.Type.ID() == arrow.TIMESTAMP {
+			votes[s]++
+			if c.Kind.IsTime() && c.Kind.Type.ID() == arrow.TIMESTAMP {
 				votes[s] += len(columns)
 			}
 			if votes[s] > votes[chosen] {

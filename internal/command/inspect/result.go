@@ -73,7 +73,8 @@ func (r *Result) read(ctx context.Context, s *session.Session, measure string) e
 	if r.Time == "" || len(r.Measures) == 0 {
 		return nil
 	}
-	if r.Measure = measure; !slices.Contains(r.Measures, measure) {
+	r.Measure = measure
+	if !slices.Contains(r.Measures, measure) {
 		r.Measure = r.Measures[len(r.Measures)-1]
 	}
 	cells, _, err := newest(ctx, s, t, chartedRows, fmt.Sprintf(`WITH points AS (

@@ -86,7 +86,8 @@ func (source *Source) readLate(ctx context.Context, s *session.Session, name Nam
 	}
 	at, err := column(t, timeID)
 	watermark, lost := column(t, watermarkID)
-	if err = errors.Join(err, lost); err != nil {
+	err = errors.Join(err, lost)
+	if err != nil {
 		return err
 	}
 	counts := make([]string, len(latenessSteps))

@@ -153,7 +153,8 @@ func differences(before, after []Column) (changes []string) {
 	}
 	for _, c := range after {
 		was, kept := gone[c.id]
-		if delete(gone, c.id); !kept {
+		delete(gone, c.id)
+		if !kept {
 			changes = append(changes, "added "+c.Name+" "+c.Type)
 			continue
 		}

@@ -20,7 +20,7 @@ func TestCompletion(t *testing.T) {
 		"CREATE TABLE shop.staff (person string, `job title` string)"})
 	require.NoError(t, err)
 	for _, statement := range statements {
-		require.NoError(t, tablesql.New(s, tablesql.Output{Rows: io.Discard, Notes: io.Discard}).Run(t.Context(), statement))
+		require.NoError(t, tablesql.New(s).Run(t.Context(), statement, &Printer{Rows: io.Discard, Notices: io.Discard}))
 	}
 	// The cursor is at the bar, and each choice is shown with the line before it.
 	for typed, want := range map[string]string{

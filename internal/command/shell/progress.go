@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"serac/internal/sql/duck"
-	"serac/internal/tablesql"
 )
 
 // Progress draws a line on a terminal while a long statement runs. A nil one draws nothing.
@@ -28,11 +27,11 @@ const (
 	redrawEvery         = 100 * time.Millisecond
 )
 
-// NewProgress draws on out.Notes, and changes out so that its text takes the line's place.
-func NewProgress(ctx context.Context, conn *duck.Conn, out *tablesql.Output) (*Progress, error) {
-	p := &Progress{conn: conn, terminal: out.Notes}
+// NewProgress draws on out.Notices, and changes out so that its text takes the line's place.
+func NewProgress(ctx context.Context, conn *duck.Conn, out *Printer) (*Progress, error) {
+	p := &Progress{conn: conn, terminal: out.Notices}
 	// Rows too, even into a pipe, whose reader may print them on the same terminal.
-	out.Notes, out.Rows = erasing{p, out.Notes}, erasing{p, out.Rows}
+	out.Notices, out.Rows = erasing{p, out.Notices}, erasing{p, out.Rows}
 	return p, conn.Exec(ctx, "SET enable_progress_bar_print = false; SET enable_progress_bar = true; SET progress_bar_time = 0")
 }
 
@@ -98,7 +97,8 @@ func (e erasing) Write(text []byte) (int, error) {
 	p := e.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.erase(); len(text) > 0 {
+	p.erase()
+	if len(text) > 0 {
 		p.midLine, p.lastWrite = text[len(text)-1] != '\n', time.Now()
 	}
 	return e.to.Write(text)

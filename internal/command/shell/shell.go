@@ -37,6 +37,7 @@ To look around: SHOW NAMESPACES;  SHOW TABLES IN name;  DESCRIBE name.table;`
 type shell struct {
 	session  *session.Session
 	runner   *tablesql.Runner
+	printer  *Printer
 	progress *Progress
 	editor   *liner.State
 	// plain is the terminal's mode before the editor changed it.
@@ -48,9 +49,10 @@ type shell struct {
 }
 
 // Run reads statements from the process's terminal until the user leaves.
-func Run(ctx context.Context, s *session.Session, runner *tablesql.Runner, progress *Progress) (err error) {
-	sh := &shell{session: s, runner: runner, progress: progress, history: defaultHistory()}
-	if sh.plain, err = liner.TerminalMode(); err != nil {
+func Run(ctx context.Context, s *session.Session, runner *tablesql.Runner, printer *Printer, progress *Progress) (err error) {
+	sh := &shell{session: s, runner: runner, printer: printer, progress: progress, history: defaultHistory()}
+	sh.plain, err = liner.TerminalMode()
+	if err != nil {
 		return err
 	}
 	// Between a statement and the next prompt, Ctrl-C would otherwise end the process.
@@ -88,7 +90,8 @@ func (sh *shell) loop(ctx context.Context) error {
 			sh.remember(sh.pending)
 			sh.pending = ""
 		case errors.Is(err, io.EOF):
-			if sh.say(""); sh.pending != "" {
+			sh.say("")
+			if sh.pending != "" {
 				sh.remember(sh.pending)
 				sh.say("The last statement had no semicolon, and was not run.")
 			}
@@ -115,7 +118,7 @@ func (sh *shell) command(line string) {
 			sh.say("error: %v", err)
 			return
 		}
-		sh.runner.Output.Format = format
+		sh.printer.Format = format
 	case `\help`, `\h`, `\?`, "help":
 		sh.say("%s", help)
 	default:
@@ -125,7 +128,8 @@ func (sh *shell) command(line string) {
 
 // take runs text if it is finished, and otherwise waits for more.
 func (sh *shell) take(ctx context.Context, text string) {
-	if sh.pending = text; !syntax.Finished(text) {
+	sh.pending = text
+	if !syntax.Finished(text) {
 		return
 	}
 	sh.pending = ""
@@ -135,7 +139,7 @@ func (sh *shell) take(ctx context.Context, text string) {
 	statements, err := sh.runner.Parse(&syntax.File{Text: text})
 	for i := 0; i < len(statements) && err == nil; i++ {
 		start := time.Now()
-		err = sh.progress.While(func() error { return sh.runner.Run(ctx, statements[i]) })
+		err = sh.progress.While(func() error { return sh.runner.Run(ctx, statements[i], sh.printer) })
 		if elapsed := time.Since(start); err == nil && elapsed >= time.Second {
 			sh.say("took %v", elapsed.Round(100*time.Millisecond))
 		}
@@ -197,5 +201,5 @@ func (sh *shell) runEditor(text string) (_ string, err error) {
 }
 
 func (sh *shell) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(sh.runner.Output.Notes, render.Safe(fmt.Sprintf(format, args...))) // there is nowhere else to report
+	sh.printer.Notice(fmt.Sprintf(format, args...))
 }

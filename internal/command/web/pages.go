@@ -76,7 +76,8 @@ func (s *Server) read(ctx context.Context, read reader, query url.Values) (v vie
 	case open := <-s.sessions:
 		defer func() { s.sessions <- open }()
 		if open == nil {
-			if open, err = s.opts.Open(ctx); err != nil {
+			open, err = s.opts.Open(ctx)
+			if err != nil {
 				return view{}, err
 			}
 		}
@@ -114,7 +115,8 @@ func (s *Server) showJob(ctx context.Context, open *session.Session, name inspec
 		data.Live = s.opts.Monitor.latest.Load()
 	}
 	var err error
-	if data.Job, err = inspect.ReadJob(ctx, open, name, query.Get("measure")); err != nil && data.Live != nil && data.Live.Waiting != "" {
+	data.Job, err = inspect.ReadJob(ctx, open, name, query.Get("measure"))
+	if err != nil && data.Live != nil && data.Live.Waiting != "" {
 		err = fmt.Errorf("the job is waiting to %s, and will go on by itself: %w", data.Live.Waiting, err)
 	}
 	return view{"job", "Job " + name.Name, true, data}, err

@@ -78,8 +78,11 @@ func (p *Pipeline) Start(ctx context.Context, produce func(context.Context) erro
 		var err error
 		if !p.connector.Traits(p.Options).Replayable {
 			err = produce(ctx)
-		} else if err = produce(p.Stopping); p.Stopping.Err() != nil {
-			err = ctx.Err()
+		} else {
+			err = produce(p.Stopping)
+			if p.Stopping.Err() != nil {
+				err = ctx.Err()
+			}
 		}
 		p.Lock()
 		p.ended = err == nil && p.Stopping.Err() == nil

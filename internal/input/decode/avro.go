@@ -182,14 +182,16 @@ func (r *avroReader) block() int64 {
 		n = -n
 		r.long()
 	}
-	if r.broken = r.broken || n < 0 || n > int64(r.steps); r.broken {
+	r.broken = r.broken || n < 0 || n > int64(r.steps)
+	if r.broken {
 		return 0
 	}
 	return n
 }
 
 func (r *avroReader) skip(t *Avro, depth int) {
-	if r.broken = r.broken || depth > MaxDepth; !r.step() {
+	r.broken = r.broken || depth > MaxDepth
+	if !r.step() {
 		return
 	}
 	switch t.kind {

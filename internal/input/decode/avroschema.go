@@ -59,7 +59,8 @@ func ParseAvro(schemas ...string) (t *Avro, err error) {
 		if err := json.Unmarshal([]byte(schema), &tree); err != nil {
 			return nil, err
 		}
-		if t, err = names.parse(tree, ""); err != nil {
+		t, err = names.parse(tree, "")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -158,7 +159,8 @@ func stringsOf(tree any) (words []string) {
 // field finds a declared name among a record's fields, or else among their
 // aliases, which are the names they had before.
 func (t *Avro) field(declared string) (index, count int) {
-	if index, count = matchName(t.names, declared); count > 0 {
+	index, count = matchName(t.names, declared)
+	if count > 0 {
 		return index, count
 	}
 	for i, aliases := range t.aliases {

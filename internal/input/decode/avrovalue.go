@@ -85,7 +85,8 @@ func (d *Decoder) avroInteger(t *Avro, c *column, v int64) bool {
 	}
 	micros := floorDiv(v, 1000)
 	if factor := unit.Microseconds(); factor > 0 {
-		if micros = v * factor; v < minMicros/factor || v > maxMicros/factor {
+		micros = v * factor
+		if v < minMicros/factor || v > maxMicros/factor {
 			return d.fail(c, "the %s %d is outside the years 1 to 9999", t.logical, v)
 		}
 	}

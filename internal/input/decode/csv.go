@@ -50,8 +50,11 @@ func (d *Decoder) plainRecord(f *CSV, b []byte, start int) int {
 		from := i
 		if index < 0 {
 			i, _ = fieldRun(b, i, stop)
-		} else if i = d.plainField(f, d.root.children[index], b, i, stop); i < 0 {
-			return -1
+		} else {
+			i = d.plainField(f, d.root.children[index], b, i, stop)
+			if i < 0 {
+				return -1
+			}
 		}
 		content = content || i > from && b[from] > ' '
 		if quoted {

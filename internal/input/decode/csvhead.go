@@ -76,7 +76,8 @@ func DetectCSV(schema *arrow.Schema, opts CSVOptions, text []byte, atEnd bool) (
 			if f, wait, err := s.byName(text, start, number, atEnd); f != nil || wait || err != nil {
 				return f, err
 			}
-			if tried++; tried > maxTitleLines {
+			tried++
+			if tried > maxTitleLines {
 				return nil, s.nearest
 			}
 		}
@@ -188,7 +189,8 @@ func (s *headerSearch) byPosition(text []byte, start int, atEnd bool) (*CSV, err
 		case wait:
 			return nil, nil
 		case len(cells) == len(s.declared):
-			if exact++; exact == 1 {
+			exact++
+			if exact == 1 {
 				best = f
 			}
 		case exact == 0 && len(cells) > most:

@@ -56,7 +56,8 @@ func (f *CSV) splitFields(fields []field, b []byte, i, lineEnd int) ([]field, in
 		}
 		next := field{start: i}
 		if i < len(b) && b[i] == '"' {
-			if next, i = closeQuote(b, i+1); i < 0 {
+			next, i = closeQuote(b, i+1)
+			if i < 0 {
 				return fields, len(b), splitOpen
 			}
 			for i < len(b) && b[i] != f.delimiter && (b[i] == ' ' || b[i] == '\r') {
@@ -69,7 +70,8 @@ func (f *CSV) splitFields(fields []field, b []byte, i, lineEnd int) ([]field, in
 			for i < len(b) && b[i] != f.delimiter && b[i] != '\n' {
 				i++
 			}
-			if next.end = i; i == len(b) || b[i] == '\n' {
+			next.end = i
+			if i == len(b) || b[i] == '\n' {
 				next.end = next.start + len(trimCR(b[next.start:i]))
 			}
 		}
@@ -89,7 +91,8 @@ func (f *CSV) splitFields(fields []field, b []byte, i, lineEnd int) ([]field, in
 func closeQuote(b []byte, i int) (field, int) {
 	f := field{start: i}
 	for {
-		if i = indexFrom(b, i, '"'); i == len(b) {
+		i = indexFrom(b, i, '"')
+		if i == len(b) {
 			return f, -1
 		}
 		if i+1 == len(b) || b[i+1] != '"' {

@@ -109,7 +109,8 @@ func ungroup(out, s []byte, decimal byte) ([]byte, bool) {
 		}
 		for bytes.HasPrefix(s, []byte(mark)) {
 			var group []byte
-			if group, s = cutDigits(s[len(mark):]); len(group) != 3 {
+			group, s = cutDigits(s[len(mark):])
+			if len(group) != 3 {
 				return out, false
 			}
 			out = append(out, group...)

@@ -147,7 +147,8 @@ func (d *Decoder) JSONRecord(record []byte, offset int64) {
 		return
 	}
 	reason := &d.rejects[rejects].Reason
-	if *reason, _, _ = strings.Cut(*reason, "; "+linesMend); bytes.IndexByte(record, '\r') < 0 {
+	*reason, _, _ = strings.Cut(*reason, "; "+linesMend)
+	if bytes.IndexByte(record, '\r') < 0 {
 		*reason = strings.ReplaceAll(*reason, `\r`, `\n`) // as JSONMessage spells a line break
 	}
 }

@@ -152,7 +152,8 @@ func parseISO(s []byte) (m moment, ok bool) {
 			clock += in.seconds()
 		}
 	}
-	if in.spaces(); len(in.rest) > 0 {
+	in.spaces()
+	if len(in.rest) > 0 {
 		m.offset, m.zoned = in.zone(), true
 		// Java adds the region, as in +01:00[Europe/Paris]; the offset says it all.
 		if in.peek() == '[' && bytes.IndexByte(in.rest, ']') == len(in.rest)-1 {

@@ -32,13 +32,16 @@ func (d *Decoder) jsonLine(start int, offset int64) int {
 }
 
 func (d *Decoder) jsonRow(b []byte, i int) int {
-	if i = skipSpace(b, i); b[i] != '{' {
+	i = skipSpace(b, i)
+	if b[i] != '{' {
 		return -1
 	}
-	if i = d.object(d.root, b, i, 1); i < 0 {
+	i = d.object(d.root, b, i, 1)
+	if i < 0 {
 		return -1
 	}
-	if i = skipSpace(b, i); b[i] != '\n' {
+	i = skipSpace(b, i)
+	if b[i] != '\n' {
 		return -1
 	}
 	return i
@@ -93,7 +96,8 @@ func syntaxError(b []byte, start, i int) string {
 		line := b[i : i+bytes.IndexByte(b[i:], '\n')]
 		return fmt.Sprintf("%s is not a JSON object; %s, and another format needs 'format'", quote(trimCR(line)), linesMend)
 	case end >= 0:
-		if end = skipSpace(b, end); b[end] == '\n' {
+		end = skipSpace(b, end)
+		if b[end] == '\n' {
 			return ""
 		}
 		return fmt.Sprintf("the JSON object is followed by more text at byte %d; %s", end-start+1, linesMend)
@@ -127,7 +131,10 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 		k := previous.next
 		if k != nil && k.isAt(b, i) && (len(k.text) <= 16 || k.isLongAt(b, i)) && b[i+len(k.text)] > ' ' {
 			i += len(k.text)
-		} else if previous, k, i = c.keys.recent.recall(previous, b, i, i == start); k == nil {
+		} else {
+			previous, k, i = c.keys.recent.recall(previous, b, i, i == start)
+		}
+		if k == nil {
 			mark := skipSpace(b, i)
 			if i == start {
 				if closer := skipSpace(b, i+1); b[closer] == '}' {
@@ -139,7 +146,8 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 			} else if b[mark] != ',' {
 				return -1
 			}
-			if k, i = d.readKey(c, b, i, mark); k == nil {
+			k, i = d.readKey(c, b, i, mark)
+			if k == nil {
 				return -1
 			}
 			if k != &c.keys.spare {

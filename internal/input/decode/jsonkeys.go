@@ -100,7 +100,8 @@ func (d *Decoder) keyNames(b []byte, i int) []string {
 		if name, ok := d.stringText(b[open+1 : closed-1]); ok {
 			names = append(names, string(name))
 		}
-		if i = scanValue(b, value, 0); i < 0 {
+		i = scanValue(b, value, 0)
+		if i < 0 {
 			break
 		}
 	}

@@ -45,7 +45,8 @@ func plainRun(b []byte, i int) int {
 // scanString reads a string from anywhere after its opening quote.
 func scanString(b []byte, i int) (end int, escaped bool) {
 	for {
-		switch i = plainRun(b, i); {
+		i = plainRun(b, i)
+		switch {
 		case b[i] == '"':
 			return i + 1, escaped
 		case b[i] == '\\':
@@ -112,7 +113,8 @@ func unescape(out, s []byte) ([]byte, bool) {
 				if len(s) < i+7 || s[i+1] != '\\' || s[i+2] != 'u' {
 					return out, false
 				}
-				if r = utf16.DecodeRune(r, hex4(s[i+3:])); r == utf8.RuneError {
+				r = utf16.DecodeRune(r, hex4(s[i+3:]))
+				if r == utf8.RuneError {
 					return out, false
 				}
 				i += 6
@@ -129,16 +131,21 @@ func scanNumber(b []byte, i int) int {
 	}
 	if b[i] == '0' {
 		i++
-	} else if i = scanDigits(b, i); i < 0 {
-		return i
+	} else {
+		i = scanDigits(b, i)
+		if i < 0 {
+			return i
+		}
 	}
 	if b[i] == '.' {
-		if i = scanDigits(b, i+1); i < 0 {
+		i = scanDigits(b, i+1)
+		if i < 0 {
 			return i
 		}
 	}
 	if b[i]|0x20 == 'e' {
-		if i++; b[i] == '+' || b[i] == '-' {
+		i++
+		if b[i] == '+' || b[i] == '-' {
 			i++
 		}
 		return scanDigits(b, i)
@@ -152,7 +159,8 @@ func scanDigits(b []byte, i int) int {
 	}
 	for {
 		n := leadingDigits(load(b, i))
-		if i += n; n < 8 {
+		i += n
+		if n < 8 {
 			return i
 		}
 	}
@@ -174,12 +182,17 @@ func scanKey(b []byte, i int) (closed, end int) {
 	if b[i] != '"' {
 		return 0, ^i
 	}
-	if closed = plainRun(b, i+1); b[closed] == '"' {
+	closed = plainRun(b, i+1)
+	if b[closed] == '"' {
 		closed++
-	} else if closed, _ = scanString(b, closed); closed < 0 {
-		return 0, closed
+	} else {
+		closed, _ = scanString(b, closed)
+		if closed < 0 {
+			return 0, closed
+		}
 	}
-	if i = skipSpace(b, closed); b[i] != ':' {
+	i = skipSpace(b, closed)
+	if b[i] != ':' {
 		return 0, ^i
 	}
 	return closed, skipSpace(b, i+1)
@@ -192,7 +205,8 @@ const tooDeep = -1 << 31
 func scanValue(b []byte, i, depth int) int {
 	switch b[i] {
 	case '"':
-		if i = plainRun(b, i+1); b[i] == '"' {
+		i = plainRun(b, i+1)
+		if b[i] == '"' {
 			return i + 1
 		}
 		end, _ := scanString(b, i)
@@ -214,19 +228,23 @@ func scanMembers(b []byte, i, depth int) int {
 		return tooDeep
 	}
 	closer := b[i] + 2 // } follows { by two in ASCII, as ] does [
-	if i = skipSpace(b, i+1); b[i] == closer {
+	i = skipSpace(b, i+1)
+	if b[i] == closer {
 		return i + 1
 	}
 	for {
 		if closer == '}' {
-			if _, i = scanKey(b, i); i < 0 {
+			_, i = scanKey(b, i)
+			if i < 0 {
 				return i
 			}
 		}
-		if i = scanValue(b, i, depth); i < 0 {
+		i = scanValue(b, i, depth)
+		if i < 0 {
 			return i
 		}
-		if i = skipSpace(b, i); b[i] == closer {
+		i = skipSpace(b, i)
+		if b[i] == closer {
 			return i + 1
 		}
 		if b[i] != ',' {

@@ -44,7 +44,8 @@ func (r *recentKeys) recall(previous *key, b []byte, i int, first bool) (passed,
 			return previous, nil, i
 		}
 		predicted := previous.next == k
-		if previous.next = k; k.column != nil || predicted {
+		previous.next = k
+		if k.column != nil || predicted {
 			return previous, k, end
 		}
 		// At most one of these is not zero: the size of plain text in quotes, of a whole number, or of a word.

@@ -119,16 +119,19 @@ func (d *Decoder) entries(c *column, b []byte, i, depth int) int {
 			}
 			i = value
 		}
-		if i = d.value(values, b, i, depth); i < 0 {
+		i = d.value(values, b, i, depth)
+		if i < 0 {
 			return -1
 		}
-		if i = skipSpace(b, i); b[i] == closer {
+		i = skipSpace(b, i)
+		if b[i] == closer {
 			break
 		}
 		if b[i] != ',' {
 			return -1
 		}
-		if i = skipSpace(b, i+1); b[i] == closer {
+		i = skipSpace(b, i+1)
+		if b[i] == closer {
 			return -1
 		}
 	}

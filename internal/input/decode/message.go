@@ -48,7 +48,8 @@ func (d *Decoder) JSONMessage(message []byte, offset int64) {
 			text[i] = '\r'
 		}
 	}
-	if d.jsonLine(start, offset); broken {
+	d.jsonLine(start, offset)
+	if broken {
 		copy(text, message)
 	}
 	if len(d.offsets)+len(d.rejects) == outcomes {

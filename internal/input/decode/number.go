@@ -43,7 +43,8 @@ func eightDigits(w uint64) (int64, int) {
 func moreDigits(b []byte, start int, v int64) (int64, int) {
 	for i := start + 8; ; i += 8 {
 		rest, n := eightDigits(load(b, i))
-		if v = v*powersOfTen[n] + rest; n < 8 {
+		v = v*powersOfTen[n] + rest
+		if n < 8 {
 			return v, i + n - start
 		}
 	}
@@ -65,9 +66,11 @@ func (d *Decoder) plainNumber(c *column, b []byte, i int) int {
 		return -1
 	}
 	fraction := 0
-	if i += whole; b[i] == '.' {
+	i += whole
+	if b[i] == '.' {
 		var rest int64
-		if rest, fraction = eightDigits(load(b, i+1)); fraction == 8 {
+		rest, fraction = eightDigits(load(b, i+1))
+		if fraction == 8 {
 			rest, fraction = moreDigits(b, i+1, rest)
 		}
 		if fraction == 0 || fraction > maxPlainDigits {
@@ -110,7 +113,8 @@ func (d *Decoder) plainNumber(c *column, b []byte, i int) int {
 		if !d.format.epoch || fraction > shift || whole+shift > maxPlainDigits {
 			return -1
 		}
-		if signed *= powersOfTen[shift-fraction]; !inCalendar(signed) {
+		signed *= powersOfTen[shift-fraction]
+		if !inCalendar(signed) {
 			return -1
 		}
 		c.addWord(uint64(signed))
@@ -136,7 +140,8 @@ func parseNumeral(s []byte) (n numeral, ok bool) {
 	if len(s) > 0 && s[0]|0x20 == 'e' {
 		negative, rest := cutSign(s[1:])
 		var digits []byte
-		if digits, s = cutDigits(rest); len(digits) == 0 {
+		digits, s = cutDigits(rest)
+		if len(digits) == 0 {
 			return n, false
 		}
 		for _, c := range digits {

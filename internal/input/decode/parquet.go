@@ -276,7 +276,8 @@ func (d *Decoder) timestampCopier(c *column, values *array.Timestamp) copier {
 		v *= factor
 		if c.kind == kindInstant && !zoned {
 			var ok bool
-			if v, ok = d.zone.instant(v); !ok {
+			v, ok = d.zone.instant(v)
+			if !ok {
 				return viaText(row)
 			}
 		}

@@ -52,7 +52,8 @@ func byPattern(pattern string, s []byte) (moment, bool) {
 // parseOther reads what parseISO does not.
 func parseOther(s []byte) (m moment, timed, ok bool) {
 	s = Narrow(s)
-	if m, ok = parseISO(s); ok {
+	m, ok = parseISO(s)
+	if ok {
 		return m, len(s) > len("2026-01-05"), true
 	}
 	return parseWritten(s)

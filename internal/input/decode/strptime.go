@@ -40,7 +40,8 @@ func ParseTimeFormat(s string) (TimeFormat, error) {
 		if pattern[i] != '%' {
 			continue
 		}
-		if i++; i == len(pattern) || strings.IndexByte(directives, pattern[i]) < 0 {
+		i++
+		if i == len(pattern) || strings.IndexByte(directives, pattern[i]) < 0 {
 			return TimeFormat{}, errors.New("after % a pattern may have only one of " + directives + "FTRD")
 		}
 		used += pattern[i : i+1]

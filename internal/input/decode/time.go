@@ -96,7 +96,8 @@ func (d *Decoder) addMoment(c *column, s []byte, m moment) bool {
 	}
 	if c.kind == kindInstant && !m.zoned {
 		var ok bool
-		if micros, ok = d.zone.instant(m.wall); !ok {
+		micros, ok = d.zone.instant(m.wall)
+		if !ok {
 			return d.misfit(c, s, "does not exist in %s, where the clocks skipped it; check 'table.local-time-zone'", d.zone.location)
 		}
 	}

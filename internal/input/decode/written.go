@@ -51,7 +51,8 @@ func parseWritten(s []byte) (m moment, timed, ok bool) {
 		month, dayOfMonth = in.monthName(), in.ordinalDay()
 		in.require(!isDigit(in.peek()))
 		in.gap()
-		if digits, _ = cutDigits(in.rest); len(digits) <= 2 { // Jan 5 03:04:05 UTC 2026
+		digits, _ = cutDigits(in.rest)
+		if len(digits) <= 2 { // Jan 5 03:04:05 UTC 2026
 			m.wall, timed = in.clock(), true
 			if !isDigit(in.peek()) {
 				m.offset, m.zoned = in.zone(), true
@@ -71,7 +72,8 @@ func parseWritten(s []byte) (m moment, timed, ok bool) {
 		in.oneOf(",", ":", "t")
 		in.oneOf("at")
 		m.wall, timed = in.writtenClock(), true
-		if in.spaces(); len(in.rest) > 0 {
+		in.spaces()
+		if len(in.rest) > 0 {
 			m.offset, m.zoned = in.zone(), true
 		}
 	}

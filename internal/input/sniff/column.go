@@ -81,7 +81,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 			return
 		}
 		trimmed := bytes.TrimSpace(text)
-		if c.padded, text = c.padded || len(trimmed) < len(text), trimmed; len(text) == 0 {
+		c.padded, text = c.padded || len(trimmed) < len(text), trimmed
+		if len(text) == 0 {
 			return
 		}
 		if s.opts.NullLiteral == nil && len(text) <= 4 && text[len(text)-1]-'0' > 9 {
@@ -95,7 +96,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 			}
 		}
 	}
-	if c.Values++; c.origins == 0 {
+	c.Values++
+	if c.origins == 0 {
 		c.misfits = map[arrow.Type]string{}
 		settled := s.settled(c)
 		for _, k := range s.kinds {
@@ -104,7 +106,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 			}
 		}
 	}
-	if c.origins |= from; c.Odd != "" && from&(cell|jsonNumber) != 0 && isDouble(text) {
+	c.origins |= from
+	if c.Odd != "" && from&(cell|jsonNumber) != 0 && isDouble(text) {
 		c.fitted++
 	}
 	if len(c.running) == 0 {
@@ -117,7 +120,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 	left := c.running[:0]
 	for _, r := range c.running {
 		if r.from&from == 0 || len(text) == 0 || !r.fits(text) {
-			if r.misses++; r.misses == 1 && r.Pattern == "" && r.Decimal == 0 {
+			r.misses++
+			if r.misses == 1 && r.Pattern == "" && r.Decimal == 0 {
 				c.misfits[r.Type.ID()] = s.place() + " has " + shown(written)
 			}
 		}
@@ -126,7 +130,8 @@ func (s *Survey) observe(c *Column, text []byte, from origin) {
 			left = append(left, r)
 		}
 	}
-	if c.running = left; c.Odd == "" && !slices.ContainsFunc(left, func(r runner) bool { return r.misses == 0 }) {
+	c.running = left
+	if c.Odd == "" && !slices.ContainsFunc(left, func(r runner) bool { return r.misses == 0 }) {
 		c.Odd, c.fitted = fmt.Sprintf("%s has %s", s.place(), shown(written)), c.Values-1
 	}
 	c.uncastable = c.uncastable || len(left) > 0 && left[0].IsTime() && !castable(written)
@@ -151,7 +156,8 @@ func (s *Survey) settle(c *Column) {
 		s.settleValue(c)
 	}
 	for _, child := range c.Children {
-		if s.settle(child); child.needsParser() && !s.opts.Lenient {
+		s.settle(child)
+		if child.needsParser() && !s.opts.Lenient {
 			child.KeepText() // DuckDB cannot apply our parser inside another value
 		}
 	}
@@ -165,7 +171,8 @@ func (s *Survey) settleValue(c *Column) {
 		return r.misses > max(c.Values/10, min(c.Values/4, 1)) || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0 && s.settled(c).Decimal == 0
 	})
 	if len(c.running) == 0 || c.origins&(jsonObject|jsonArray) != 0 {
-		if c.Kind = Text; c.origins&^(cell|jsonString) != 0 {
+		c.Kind = Text
+		if c.origins&^(cell|jsonString) != 0 {
 			c.Kind = JSON
 		}
 		switch {

@@ -56,7 +56,8 @@ func firstRecords(head []byte, delimiter byte, skip int) (records []record, widt
 		}
 		if line, _ := r.FieldPos(0); line > skip && filled(cells) > 0 {
 			records = append(records, record{cells, line, r.InputOffset()})
-			if widths[len(cells)]++; len(cells) > 1 && widths[len(cells)] >= agree {
+			widths[len(cells)]++
+			if len(cells) > 1 && widths[len(cells)] >= agree {
 				width, agree = len(cells), widths[len(cells)]
 			}
 		}
@@ -160,11 +161,13 @@ func (s *Survey) readHeader(head []byte, rows []record) error {
 		} else if !f.Header {
 			name = ""
 		}
-		if name = strings.TrimSpace(name); !utf8.ValidString(name) {
+		name = strings.TrimSpace(name)
+		if !utf8.ValidString(name) {
 			return s.notUTF8(first.line)
 		}
 		c := s.child(&s.root, cmp.Or(name, fmt.Sprint("column", i+1)))
-		if c.Unnamed = name == "" && f.Header; slices.Contains(f.columns, c) {
+		c.Unnamed = name == "" && f.Header
+		if slices.Contains(f.columns, c) {
 			return faultf("%s line %d names the column %s twice; rename one, or give --header --columns a,b,c", f.Name, first.line, name)
 		}
 		f.columns = append(f.columns, c)
@@ -179,7 +182,8 @@ func (s *Survey) readHeader(head []byte, rows []record) error {
 	line := head[start:first.end]
 	n := bytes.Count(line, []byte{f.Delimiter})
 	f.spaced = f.Header && n > 0 && n == bytes.Count(line, []byte{f.Delimiter, ' '})
-	if f.Titles, f.body, f.quoted = first.line-1, int64(start), f.Header && line[0] == '"'; f.Header {
+	f.Titles, f.body, f.quoted = first.line-1, int64(start), f.Header && line[0] == '"'
+	if f.Header {
 		f.body, s.line = first.end, first.line
 		return s.checkQuotes(line)
 	}
@@ -194,7 +198,8 @@ func (s *Survey) readCSV(in *bufio.Reader) error {
 	f := s.file
 	head, _ := in.Peek(headSize) // open has seen any error
 	if len(head) == headSize {
-		if head = head[:bytes.LastIndexByte(head, '\n')+1]; len(head) == 0 {
+		head = head[:bytes.LastIndexByte(head, '\n')+1]
+		if len(head) == 0 {
 			return faultf("%s has no line break in its first %d KiB; is it CSV?", f.Name, headSize>>10)
 		}
 	}
@@ -292,7 +297,8 @@ func (s *Survey) checkQuotes(text []byte) error {
 				return open()
 			}
 			at += n + 1
-			if doubled = at+1 < len(text) && text[at+1] == '"'; doubled {
+			doubled = at+1 < len(text) && text[at+1] == '"'
+			if doubled {
 				at++
 			}
 		}

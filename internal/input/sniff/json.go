@@ -26,10 +26,12 @@ func newRecords(in io.Reader, document bool) *records {
 	r.Split(func(text []byte, atEnd bool) (advance int, record []byte, err error) {
 		start, end := 0, 0
 		if document {
-			if start, end = r.at.Next(text); start == end && atEnd {
+			start, end = r.at.Next(text)
+			if start == end && atEnd {
 				end = len(text)
 			}
-			if advance = end; start < end {
+			advance = end
+			if start < end {
 				record = text[start:end]
 			}
 		} else {
@@ -71,7 +73,8 @@ func (s *Survey) readJSON(in *bufio.Reader) error {
 			return cmp.Or(lines.Err(), err) // a failed read leaves half a line
 		}
 	}
-	switch s.line = lines.next; {
+	s.line = lines.next
+	switch {
 	case errors.Is(lines.Err(), bufio.ErrTooLong):
 		return faultf("%s has a JSON value of over %d MiB; if the records are in an array inside it, take that out, as with jq .NAME",
 			s.place(), decode.MaxRecord>>20)
@@ -104,7 +107,8 @@ func (s *Survey) value(c *Column, text []byte, depth int) (rest []byte, err erro
 		s.container(c, jsonArray, text)
 		element := s.child(c, "element")
 		for rest = skipMarks(text[1:]); rest[0] != ']'; rest = skipMarks(rest) {
-			if rest, err = s.value(element, rest, depth+1); err != nil {
+			rest, err = s.value(element, rest, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -127,7 +131,8 @@ func (s *Survey) value(c *Column, text []byte, depth int) (rest []byte, err erro
 }
 
 func (s *Survey) container(c *Column, from origin, text []byte) {
-	if c.origins |= from; c.origins != from && c.Odd == "" {
+	c.origins |= from
+	if c.origins != from && c.Odd == "" {
 		c.Odd = s.place() + " has " + shown(text)
 	}
 	c.Values++
@@ -156,7 +161,8 @@ func (s *Survey) members(c *Column, text []byte, depth int) (rest []byte, err er
 			return nil, faultf("%s has the key %q twice; remove one", s.place(), key)
 		}
 		member.object = object
-		if rest, err = s.value(member, skipMarks(rest), depth+1); err != nil {
+		rest, err = s.value(member, skipMarks(rest), depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -120,7 +120,8 @@ func isExact(s []byte) bool {
 	var fraction []byte
 	if after, ok := bytes.CutPrefix(rest, []byte(".")); ok {
 		rest = skipDigits(after)
-		if fraction = after[:len(after)-len(rest)]; len(fraction) == 0 {
+		fraction = after[:len(after)-len(rest)]
+		if len(fraction) == 0 {
 			return false
 		}
 	}

@@ -79,7 +79,8 @@ func (s *Survey) tidy(ctx context.Context, f *File, dir string) error {
 		}
 		var at int64
 		for _, gap := range append([][2]int64{{0, f.body}}, f.omit...) {
-			if _, copyErr = io.CopyN(out, in, gap[0]-at); copyErr != nil {
+			_, copyErr = io.CopyN(out, in, gap[0]-at)
+			if copyErr != nil {
 				return nil
 			}
 			if _, err := in.Discard(int(gap[1] - gap[0])); err != nil {
@@ -195,7 +196,8 @@ func (s *Survey) selectJSON(f *File) string {
 	items, fields := make([]string, len(s.Columns)), make([]string, len(s.Columns))
 	for i, c := range s.Columns {
 		name := duck.Ident(c.Name)
-		if items[i], fields[i] = name, name+": "+duck.Literal(c.sqlType()); c.needsParser() {
+		items[i], fields[i] = name, name+": "+duck.Literal(c.sqlType())
+		if c.needsParser() {
 			items[i], fields[i] = c.parsed(name)+" AS "+name, name+": 'VARCHAR'"
 		}
 	}

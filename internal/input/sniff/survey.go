@@ -42,7 +42,8 @@ const (
 // FormatOf returns the format that a name's extension stands for, or none, and that of its compression.
 func FormatOf(name string) (format Format, compression string) {
 	name = strings.ToLower(name)
-	if compression = map[string]string{".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}[path.Ext(name)]; compression != "" {
+	compression = map[string]string{".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}[path.Ext(name)]
+	if compression != "" {
 		name = strings.TrimSuffix(name, path.Ext(name))
 	}
 	return map[string]Format{
@@ -160,7 +161,8 @@ func (s *Survey) Add(ctx context.Context, local, name string) error {
 // Finish chooses each column's kind.
 func (s *Survey) Finish() error {
 	for _, c := range s.root.Children {
-		if s.settle(c); !c.Unnamed || c.Values > 0 { // a delimiter at the end of each line makes no column
+		s.settle(c)
+		if !c.Unnamed || c.Values > 0 { // a delimiter at the end of each line makes no column
 			s.Columns = append(s.Columns, c)
 		}
 	}
@@ -199,7 +201,8 @@ func (s *Survey) open(ctx context.Context, f *File, progress func(int64), read f
 		text, err = gzip.NewReader(in)
 	case bytes.Equal(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}):
 		var unpacked *zstd.Decoder
-		if unpacked, err = zstd.NewReader(in); err == nil {
+		unpacked, err = zstd.NewReader(in)
+		if err == nil {
 			defer unpacked.Close()
 		}
 		f.compression, text = "zstd", unpacked

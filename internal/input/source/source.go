@@ -43,7 +43,9 @@ func IdentityOptions() []string {
 }
 
 // StartOptions say where a source begins, and so matter only until it has had a row.
-func StartOptions() []string { return connectors.Collect(func(k connector.Kind) []string { return k.Start }) }
+func StartOptions() []string {
+	return connectors.Collect(func(k connector.Kind) []string { return k.Start })
+}
 
 // WordOptions have values that are the same in any letter case.
 func WordOptions() []string {
@@ -68,10 +70,14 @@ func TraitsOf(cfg Config) Traits {
 func Probe(ctx context.Context, cfg Config) error { return connectors.Probe(ctx, cfg) }
 
 // Open starts reading at a position that a Reader gave earlier, or at the beginning if there is none.
-func Open(ctx context.Context, cfg Config, at *Position) (Reader, error) { return connectors.Open(ctx, cfg, at) }
+func Open(ctx context.Context, cfg Config, at *Position) (Reader, error) {
+	return connectors.Open(ctx, cfg, at)
+}
 
 // Reachable checks that the records between two positions can be read again, and otherwise names what is gone. A nil to is from.
-func Reachable(ctx context.Context, cfg Config, from, to *Position) error { return connectors.Reachable(ctx, cfg, from, to) }
+func Reachable(ctx context.Context, cfg Config, from, to *Position) error {
+	return connectors.Reachable(ctx, cfg, from, to)
+}
 
 // AfterLine moves the position of a source that is not Replayable so that the next record is numbered after a line.
 func AfterLine(at *Position, connectorName string, line int64) (*Position, error) {
@@ -79,4 +85,6 @@ func AfterLine(at *Position, connectorName string, line int64) (*Position, error
 }
 
 // Redecode decodes the kept bytes of rejected records under the present options. The batch needs no Done.
-func Redecode(cfg Config, raw [][]byte, offsets []int64) (*Batch, error) { return connectors.Redecode(cfg, raw, offsets) }
+func Redecode(cfg Config, raw [][]byte, offsets []int64) (*Batch, error) {
+	return connectors.Redecode(cfg, raw, offsets)
+}

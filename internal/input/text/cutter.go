@@ -72,7 +72,8 @@ func (c *cutter) drop(n int) {
 // skipTo consumes the text up to an offset, or up to its end.
 func (c *cutter) skipTo(ctx context.Context, offset int64) error {
 	for c.Consumed.Bytes < offset && ctx.Err() == nil {
-		if c.fill(PeekSize); len(c.buffer) == 0 {
+		c.fill(PeekSize)
+		if len(c.buffer) == 0 {
 			return c.failure()
 		}
 		c.drop(int(min(int64(len(c.buffer)), offset-c.Consumed.Bytes)))
@@ -135,7 +136,8 @@ func (c *cutter) skipLine(ctx context.Context) bool {
 			c.drop(n + 1)
 			return true
 		}
-		if c.drop(len(c.buffer)); c.err != nil {
+		c.drop(len(c.buffer))
+		if c.err != nil {
 			break
 		}
 		c.paused = false

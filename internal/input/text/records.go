@@ -68,7 +68,8 @@ const stoppedEarly = "the job was stopped before the end of this record had come
 // Lines fills decoders from whole lines of JSON, or of CSV if there is a layout.
 func Lines(layout *decode.CSV, transcoded bool, data []byte, first int64) connector.Filler {
 	return func(d *decode.Decoder) bool {
-		if d.Transcoded = transcoded; layout != nil {
+		d.Transcoded = transcoded
+		if layout != nil {
 			data, first = d.CSV(layout, data, first)
 		} else {
 			data, first = d.JSONLines(data, first)

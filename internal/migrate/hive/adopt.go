@@ -87,7 +87,8 @@ type AddOptions struct {
 // AddFiles makes one attempt to adopt a folder's Parquet files into a table, whose columns stay as they are.
 func AddFiles(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, opts AddOptions) (report *Report, err error) {
 	m := &migration{Report: Report{Table: t, Before: t}, conn: conn, id: t.Ident()}
-	if m.Folder, err = List(ctx, t.Catalog(), dir); err != nil {
+	m.Folder, err = List(ctx, t.Catalog(), dir)
+	if err != nil {
 		return nil, err
 	}
 	if l, _ := readLedger(t); l != nil && m.Folder.isAt(l.Folder) && !opts.AllowDuplicates { // a damaged one concerns only --sync
@@ -96,7 +97,8 @@ func AddFiles(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, o
 	if err := m.choose(opts.Only); err != nil {
 		return nil, err
 	}
-	if m.content, err = m.Folder.Read(ctx, conn, m.take, ReadOptions{InPlace: true}); err != nil {
+	m.content, err = m.Folder.Read(ctx, conn, m.take, ReadOptions{InPlace: true})
+	if err != nil {
 		return nil, err
 	}
 	defer m.content.Close()
@@ -110,7 +112,8 @@ func AddFiles(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, o
 	if err == nil && !opts.AllowDuplicates {
 		err = m.checkNew(ctx, files)
 	}
-	if m.Files, m.Rows = len(files), m.content.Rows; err != nil || len(files) == 0 {
+	m.Files, m.Rows = len(files), m.content.Rows
+	if err != nil || len(files) == 0 {
 		return &m.Report, err
 	}
 	m.Table, err = t.Land(ctx, lake.Change{Add: files, Properties: m.adoptionProperties})
@@ -126,7 +129,8 @@ func (m *migration) choose(only map[string]string) error {
 		}
 		f.Partitions = slices.DeleteFunc(f.Partitions, func(p *Partition) bool { return *cmp.Or(p.Values[k], new(nullValue)) != want })
 	}
-	if m.take = f.Partitions; len(m.take) == 0 {
+	m.take = f.Partitions
+	if len(m.take) == 0 {
 		return fmt.Errorf("no partition of %s matches partition_filter; spell each value as its folder does", f.Root)
 	}
 	return nil

@@ -70,7 +70,8 @@ func (f *Folder) Read(ctx context.Context, conn *duck.Conn, partitions []*Partit
 	if len(c.files) == 0 {
 		return c, nil
 	}
-	if c.Format, err = c.findFormat(ctx); err != nil {
+	c.Format, err = c.findFormat(ctx)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -124,7 +125,8 @@ func (c *Content) findFormat(ctx context.Context) (sniff.Format, error) {
 			return "", fmt.Errorf("%s is %s, but %s is %s; move one of them out of the folder", file.Path, format, first, found)
 		}
 	}
-	if found = cmp.Or(c.opts.Text.Format, found); found != "" {
+	found = cmp.Or(c.opts.Text.Format, found)
+	if found != "" {
 		return found, nil
 	}
 	return c.formatByContent(ctx, c.files[0])
@@ -180,7 +182,8 @@ func (c *Content) each(ctx context.Context, step string, work func(context.Conte
 func (c *Content) readFooters(ctx context.Context) error {
 	var shapes sync.Map // so that files which are alike share their columns
 	err := c.each(ctx, "reading footers", func(ctx context.Context, file *dataFile) (err error) {
-		if file.footer, err = c.folder.catalog.ReadFooter(ctx, file.FolderFile); err != nil {
+		file.footer, err = c.folder.catalog.ReadFooter(ctx, file.FolderFile)
+		if err != nil {
 			if _, named := c.formatByContent(ctx, file); errors.Is(named, errUnreadable) {
 				return named
 			}
@@ -202,7 +205,8 @@ func (c *Content) readFooters(ctx context.Context) error {
 		if file := group[0]; c.opts.InPlace && file.footer.Unfit != "" {
 			return cannotAdopt(file, fmt.Errorf("%s, which Iceberg's readers cannot read in place", file.footer.Unfit))
 		}
-		if c.Fields, err = c.merge(c.Fields, group[0].footer.Fields, "", group[0].Path); err != nil {
+		c.Fields, err = c.merge(c.Fields, group[0].footer.Fields, "", group[0].Path)
+		if err != nil {
 			return err
 		}
 	}
@@ -222,7 +226,8 @@ func (c *Content) fetch(ctx context.Context) (err error) {
 	if c.dir != "" {
 		return nil
 	}
-	if c.dir, err = os.MkdirTemp(c.conn.DB().TempDir(), "folder-"); err != nil {
+	c.dir, err = os.MkdirTemp(c.conn.DB().TempDir(), "folder-")
+	if err != nil {
 		return err
 	}
 	return c.each(ctx, "fetching files", func(ctx context.Context, file *dataFile) (err error) {

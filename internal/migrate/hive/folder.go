@@ -195,7 +195,8 @@ func parsePath(name string) (keys []string, p *Partition) {
 			continue
 		}
 		keys, p.Dir = append(keys, unescape(key)), path.Join(p.Dir, part)
-		if p.Values = append(p.Values, nil); value != nullValue {
+		p.Values = append(p.Values, nil)
+		if value != nullValue {
 			p.Values[len(keys)-1] = new(unescape(value))
 		}
 	}
@@ -236,7 +237,8 @@ func Label(keys []string, values []*string) string {
 	}
 	parts := make([]string, len(keys))
 	for i, key := range keys {
-		if parts[i] = key + " IS NULL"; values[i] != nil {
+		parts[i] = key + " IS NULL"
+		if values[i] != nil {
 			parts[i] = key + "=" + *values[i]
 		}
 	}

@@ -68,19 +68,22 @@ func Migrate(ctx context.Context, conn *duck.Conn, catalog *lake.Catalog, id lak
 	err = lake.Retry(ctx, func() (err error) {
 		m := &migration{conn: conn, id: id, opts: opts}
 		report = &m.Report
-		if m.Before, err = catalog.Load(ctx, id); err != nil && !errors.Is(err, lake.ErrNoTable) {
+		m.Before, err = catalog.Load(ctx, id)
+		if err != nil && !errors.Is(err, lake.ErrNoTable) {
 			return err
 		}
 		if m.Before != nil && !opts.Sync {
 			return fmt.Errorf("table %s already exists; add --sync to bring it level with the folder, or choose another name", m.Before.Ident())
 		}
-		if m.Folder, err = List(ctx, catalog, dir); err != nil {
+		m.Folder, err = List(ctx, catalog, dir)
+		if err != nil {
 			return err
 		}
 		if catalog.Inside(m.Folder.Root) {
 			return fmt.Errorf("the warehouse is inside the folder %s, which must stay as it is; give a --warehouse outside it", m.Folder.Root)
 		}
-		if err = m.run(ctx); errors.Is(err, lake.ErrTableExists) {
+		err = m.run(ctx)
+		if errors.Is(err, lake.ErrTableExists) {
 			return lake.ErrConflict // someone was quicker; the next look decides
 		}
 		return err
@@ -92,17 +95,20 @@ func (m *migration) run(ctx context.Context) (err error) {
 	if err := m.openLedger(ctx); err != nil {
 		return err
 	}
-	if m.Table, m.Copied = m.Before, m.ledger.Copy; !m.compare() {
+	m.Table, m.Copied = m.Before, m.ledger.Copy
+	if !m.compare() {
 		return nil
 	}
-	if m.content, err = m.Folder.Read(ctx, m.conn, m.take, ReadOptions{m.ledger.Text, !m.Copied, m.opts.Progress}); err != nil {
+	m.content, err = m.Folder.Read(ctx, m.conn, m.take, ReadOptions{m.ledger.Text, !m.Copied, m.opts.Progress})
+	if err != nil {
 		return err
 	}
 	defer m.content.Close()
 	defer func() { m.Notes = append(m.Notes, m.content.Notes()...) }()
 	m.Files, m.Bytes, m.Rows = len(m.content.files), m.content.Bytes, m.content.Rows
 	if m.Before == nil {
-		if err = m.create(ctx); err == nil {
+		err = m.create(ctx)
+		if err == nil {
 			staged := m.Table
 			defer func() { err = staged.Abandon(ctx, err) }()
 		}
@@ -174,7 +180,8 @@ func (m *migration) create(ctx context.Context) (err error) {
 			d.Partitions = append(d.Partitions, lake.PartitionField{Column: key.Name})
 		}
 	}
-	if d.Schema = arrow.NewSchema(fields, nil); m.opts.DryRun {
+	d.Schema = arrow.NewSchema(fields, nil)
+	if m.opts.DryRun {
 		m.Table, err = m.Folder.catalog.Draft(m.id, d)
 	} else {
 		m.Table, err = m.Folder.catalog.Stage(ctx, m.id, d)

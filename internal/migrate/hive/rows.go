@@ -35,7 +35,8 @@ func (c *Content) Select(ctx context.Context, to Target) (string, error) {
 	}
 	parts := make([]string, len(sources))
 	for i, s := range sources {
-		if parts[i], err = c.conformed(ctx, s, to); err != nil {
+		parts[i], err = c.conformed(ctx, s, to)
+		if err != nil {
 			return "", fmt.Errorf("%s: %w", s.first, err)
 		}
 	}

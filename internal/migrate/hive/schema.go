@@ -36,9 +36,12 @@ func (c *Content) merge(known, fields []arrow.Field, prefix, file string) ([]arr
 				return nil, err
 			}
 			known[i].Type = lake.WithChildren(f.Type, merged)
-		} else if known[i].Type = Wider(before, f.Type, !c.opts.InPlace); known[i].Type == nil {
-			return nil, fmt.Errorf("column %s is %s in %s, but %s in %s; rewrite one of the two files with the other's type",
-				name, tableio.TypeName(f), file, tableio.TypeName(arrow.Field{Type: before}), c.origins[strings.ToLower(name)])
+		} else {
+			known[i].Type = Wider(before, f.Type, !c.opts.InPlace)
+			if known[i].Type == nil {
+				return nil, fmt.Errorf("column %s is %s in %s, but %s in %s; rewrite one of the two files with the other's type",
+					name, tableio.TypeName(f), file, tableio.TypeName(arrow.Field{Type: before}), c.origins[strings.ToLower(name)])
+			}
 		}
 		if before.ID() != known[i].Type.ID() || lake.Children(before) == nil && !arrow.TypeEqual(before, known[i].Type) {
 			c.origins[strings.ToLower(name)] = file
@@ -139,7 +142,8 @@ func (c *Content) gaps(matches []lake.Match, text []*sniff.Column, parent []stri
 			err = fmt.Errorf("column %s is %s in %s, but %s in the table; rewrite the file with the table's type",
 				name, tableio.TypeName(m.Field), c.origins[strings.ToLower(name)], tableio.TypeName(*m.Column))
 		}
-		if gaps = append(gaps, more...); err != nil {
+		gaps = append(gaps, more...)
+		if err != nil {
 			return nil, err
 		}
 	}

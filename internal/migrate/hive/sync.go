@@ -16,7 +16,8 @@ import (
 // digest that no files have marks a partition whose rows in the table are unknown.
 func (m *migration) openLedger(ctx context.Context) (err error) {
 	if m.Before != nil {
-		if m.ledger, err = readLedger(m.Before); err != nil {
+		m.ledger, err = readLedger(m.Before)
+		if err != nil {
 			return err
 		}
 	}
@@ -147,7 +148,8 @@ func (m *migration) planRemoval(ctx context.Context) (change lake.Change, err er
 		}
 	}
 	m.content.progress("removing rows", 0, 0)
-	if change, err = m.removeRows(ctx, others, exact); err != nil {
+	change, err = m.removeRows(ctx, others, exact)
+	if err != nil {
 		return change, err
 	}
 	deleted, err := t.Deleted(ctx, adopted)

@@ -41,7 +41,8 @@ func Record(ctx context.Context, conn *duck.Conn, t *lake.Table, r *Result, at t
 	}
 	var runs *lake.Table
 	err := lake.Retry(ctx, func() (err error) {
-		if runs, err = t.Catalog().Load(ctx, Runs); errors.Is(err, lake.ErrNoTable) {
+		runs, err = t.Catalog().Load(ctx, Runs)
+		if errors.Is(err, lake.ErrNoTable) {
 			runs, err = t.Catalog().Stage(ctx, Runs, lake.Definition{Schema: arrow.NewSchema(fields, nil)})
 		}
 		var change lake.Change

@@ -104,10 +104,12 @@ type comparison struct {
 // Compare reads both sides in full.
 func Compare(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, opts Options) (result *Result, err error) {
 	c := &comparison{conn: conn, table: t, opts: opts}
-	if c.folder, err = hive.List(ctx, t.Catalog(), dir); err != nil {
+	c.folder, err = hive.List(ctx, t.Catalog(), dir)
+	if err != nil {
 		return nil, err
 	}
-	if c.names, err = c.folder.Names(t); err != nil {
+	c.names, err = c.folder.Names(t)
+	if err != nil {
 		return nil, err
 	}
 	c.Result = Result{Folder: c.folder.Root, Table: t.Ident().String(), Where: opts.Where.String(),
@@ -116,7 +118,8 @@ func Compare(ctx context.Context, conn *duck.Conn, t *lake.Table, dir string, op
 		c.Snapshot = &head.ID
 	}
 	if !opts.Where.Empty() {
-		if c.opts.Where, err = sqltree.PlannableCondition(ctx, conn, opts.Where); err != nil {
+		c.opts.Where, err = sqltree.PlannableCondition(ctx, conn, opts.Where)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -190,7 +193,8 @@ func (c *comparison) bindKeys(ctx context.Context) error {
 			return fmt.Errorf("the folder is partitioned by %s, and table %s has no such column; say how it follows from the table's, as in --partition '%[1]s=CAST(event_time AS DATE)', or give --ignore %[1]s",
 				m.Field.Name, c.Table)
 		}
-		if c.keys = append(c.keys, key); key.Name != "" {
+		c.keys = append(c.keys, key)
+		if key.Name != "" {
 			c.groups = append(c.groups, key)
 		}
 	}
@@ -226,7 +230,8 @@ func (c *comparison) narrow(ctx context.Context) (lake.Filter, error) {
 	for k := range keys {
 		keys[k].Name = cmp.Or(keys[k].Name, fmt.Sprint("_serac_ignored_", k))
 	}
-	if c.LeftOut, err = c.folder.Narrow(ctx, c.conn, keys, c.opts.Where.String()); err != nil {
+	c.LeftOut, err = c.folder.Narrow(ctx, c.conn, keys, c.opts.Where.String())
+	if err != nil {
 		return lake.Filter{}, err
 	}
 	if len(c.folder.Partitions) == 0 {

@@ -106,7 +106,8 @@ func (c *comparison) compare(ctx context.Context, folderRows, tableRows string) 
 	}
 	both := maps.Clone(folder)
 	maps.Copy(both, table)
-	if c.Partitions = len(both); len(both) == 0 {
+	c.Partitions = len(both)
+	if len(both) == 0 {
 		return errors.New("neither side has a row to compare, which proves nothing; check --where")
 	}
 	for _, partition := range slices.Sorted(maps.Keys(both)) {
@@ -114,7 +115,8 @@ func (c *comparison) compare(ctx context.Context, folderRows, tableRows string) 
 		c.FolderRows, c.TableRows = c.FolderRows+f.rows, c.TableRows+t.rows
 		if f.rows != t.rows || f.checksum != t.checksum || !slices.Equal(f.sums, t.sums) {
 			d, err := c.difference(partition, f, t)
-			if c.Differences = append(c.Differences, d); err != nil {
+			c.Differences = append(c.Differences, d)
+			if err != nil {
 				return err
 			}
 		}
@@ -150,7 +152,8 @@ func (c *comparison) sample(ctx context.Context, folderRows, tableRows string) e
 	for i, d := range sampled {
 		test := "true"
 		for k, key := range c.groups {
-			if test += " AND " + duck.Ident(key.Name); d.values[k] == nil {
+			test += " AND " + duck.Ident(key.Name)
+			if d.values[k] == nil {
 				test += " IS NULL"
 			} else {
 				test += " = " + tableio.CastSQL(duck.Literal(*d.values[k]), key)

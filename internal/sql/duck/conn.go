@@ -77,7 +77,8 @@ func (c *Conn) Repeat(ctx context.Context, sql string) (rows int64, err error) {
 	defer c.interruptOn(ctx)()
 	statement, planned := c.plans[sql]
 	if !planned {
-		if statement, err = c.prepare(ctx, sql); err != nil {
+		statement, err = c.prepare(ctx, sql)
+		if err != nil {
 			return 0, err
 		}
 		if len(c.plans) == mostPlans {
@@ -103,7 +104,8 @@ func (c *Conn) change(ctx context.Context, statement mapping.PreparedStatement) 
 	}
 	// Left to itself, DuckDB spins on a whole core while one of its threads has the only task.
 	for state := mapping.PendingStateResultNotReady; state != mapping.PendingStateResultReady; {
-		switch state = mapping.PendingExecuteTask(pending); state {
+		state = mapping.PendingExecuteTask(pending)
+		switch state {
 		case mapping.PendingStateError:
 			return 0, failure(ctx, mapping.PendingError(pending))
 		case mapping.PendingStateNoTasksAvailable:

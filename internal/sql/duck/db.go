@@ -74,7 +74,8 @@ func (db *DB) start(cfg Config) error {
 		return fmt.Errorf("cannot start DuckDB: %s", message)
 	}
 	var err error
-	if db.admin, err = db.Connect(); err != nil {
+	db.admin, err = db.Connect()
+	if err != nil {
 		return err
 	}
 	if err := db.registerArrowScan(); err != nil {

@@ -160,7 +160,8 @@ func seracScanInit(pointer unsafe.Pointer) {
 	copy(unsafe.Slice(s.outputs, len(outputs)), outputs)
 	exported := unsafe.Slice(s.batches, len(pieces))
 	for i, piece := range pieces {
-		if exported[i].length = C.int64_t(piece.NumRows()); len(columns) > 0 {
+		exported[i].length = C.int64_t(piece.NumRows())
+		if len(columns) > 0 {
 			cdata.ExportArrowRecordBatch(piece, (*cdata.CArrowArray)(unsafe.Pointer(&exported[i])), nil)
 		}
 		piece.Release()

@@ -44,7 +44,8 @@ func (c *Conn) Query(ctx context.Context, sql string) (*Rows, error) {
 }
 
 func (r *Rows) start(c *Conn, sql string) (err error) {
-	if r.statement, err = c.prepare(r.ctx, sql); err != nil {
+	r.statement, err = c.prepare(r.ctx, sql)
+	if err != nil {
 		return err
 	}
 	var options unsafe.Pointer
@@ -91,7 +92,8 @@ func (r *Rows) Next() bool {
 	}
 	defer destroyChunk(chunk)
 	var array cdata.CArrowArray
-	if r.err = takeError(C.duckdb_data_chunk_to_arrow(r.options, chunk.Ptr, unsafe.Pointer(&array))); r.err == nil {
+	r.err = takeError(C.duckdb_data_chunk_to_arrow(r.options, chunk.Ptr, unsafe.Pointer(&array)))
+	if r.err == nil {
 		r.batch, r.err = cdata.ImportCRecordBatchWithSchema(&array, r.schema)
 	}
 	return r.err == nil

@@ -23,7 +23,8 @@ func makeTempDir() (dir string, unlock func(), err error) {
 			unlock()
 		}
 	}
-	if dir, err = os.MkdirTemp("", tempPattern); err != nil {
+	dir, err = os.MkdirTemp("", tempPattern)
+	if err != nil {
 		return "", nil, err
 	}
 	unlock, err = lockDir(dir)

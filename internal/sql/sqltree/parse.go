@@ -27,7 +27,8 @@ func Parse(ctx context.Context, conn *duck.Conn, text syntax.Text) (Node, error)
 	if err := decoder.Decode(&root); err != nil {
 		return nil, fmt.Errorf("cannot read DuckDB's parse tree: %w", err)
 	}
-	if root = root.Clone(); root.Flag("error") {
+	root = root.Clone()
+	if root.Flag("error") {
 		offset, _ := strconv.Atoi(root.Text("position"))
 		return nil, syntax.Errorf(text.Pos(offset), "%s", root.Text("error_message"))
 	}

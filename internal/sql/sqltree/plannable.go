@@ -31,10 +31,12 @@ func Plannable(ctx context.Context, conn *duck.Conn, text syntax.Text) (syntax.T
 		return text, err
 	}
 	r := regrouping{text: text}
-	if r.group, err = ParseGenerated(ctx, conn, "SELECT CASE WHEN true THEN true ELSE false END"); err != nil {
+	r.group, err = ParseGenerated(ctx, conn, "SELECT CASE WHEN true THEN true ELSE false END")
+	if err != nil {
 		return text, err
 	}
-	if r.visit(tree, false); r.err != nil || !r.changed {
+	r.visit(tree, false)
+	if r.err != nil || !r.changed {
 		return text, r.err
 	}
 	sql, err := SQL(ctx, conn, tree)

@@ -33,10 +33,12 @@ func GivesWindowTime(call Node) bool { return len(call.List("select_list")) > 1 
 // functions gain window_time only if it needs that to bind, so that it takes no name from another column.
 // written is the query with just that change.
 func Describe(ctx context.Context, conn *duck.Conn, query syntax.Text) (written, text syntax.Text, columns []duck.Column, err error) {
-	if text, err = Plannable(ctx, conn, query); err != nil {
+	text, err = Plannable(ctx, conn, query)
+	if err != nil {
 		return query, query, nil, err
 	}
-	if columns, err = conn.Describe(ctx, text.String()); err == nil {
+	columns, err = conn.Describe(ctx, text.String())
+	if err == nil {
 		return query, text, columns, nil
 	}
 	timed := query.WithWindowTime()

@@ -162,7 +162,8 @@ func (p *parser) addColumns() *AddColumns {
 			c.Parent = append(c.Parent, p.identifier("a column"))
 			p.next()
 		}
-		if c.Column = p.column(); c.Type == nil || c.Metadata != "" {
+		c.Column = p.column()
+		if c.Type == nil || c.Metadata != "" {
 			p.fail(c.Pos, "only a source has computed or METADATA columns; give %s a plain type", c.Name)
 		}
 		if p.sees("DEFAULT") {
@@ -214,7 +215,8 @@ func (p *parser) alterPartitions() *AlterPartitions {
 		p.expect("WITH")
 	}
 	if !verb.is("DROP") {
-		if a.Add = new(p.partitionField()); p.accept("AS") {
+		a.Add = new(p.partitionField())
+		if p.accept("AS") {
 			a.Name = p.identifier("the field's name")
 		}
 	}
@@ -249,7 +251,8 @@ func (p *parser) sortKeys() (keys []SortKey) {
 func (p *parser) setRef() *SetRef {
 	r := &SetRef{Create: p.accept("CREATE")}
 	r.Replace = p.accept("OR", "REPLACE") || !r.Create && p.accept("REPLACE")
-	if r.Tag = p.accept("TAG"); !r.Tag && !p.accept("BRANCH") {
+	r.Tag = p.accept("TAG")
+	if !r.Tag && !p.accept("BRANCH") {
 		p.expected("TAG or BRANCH")
 	}
 	r.IfNotExists = p.accept("IF", "NOT", "EXISTS")

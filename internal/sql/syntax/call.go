@@ -79,7 +79,8 @@ func parsePart(file *File, read func(*parser)) (err error) {
 		}
 	}()
 	p := &parser{file: file, tokens: tokens}
-	if read(p); !p.done() {
+	read(p)
+	if !p.done() {
 		p.expected("nothing more")
 	}
 	return nil
@@ -92,7 +93,8 @@ func ArgumentsAt(text Text, start int) (arguments []Argument, end int) {
 	var current []token
 	for depth, at := 0, NameEnd(file.Text, start); ; {
 		t, err := scanToken(file, at)
-		if at = t.end; err != nil || t.kind == endToken {
+		at = t.end
+		if err != nil || t.kind == endToken {
 			return arguments, len(file.Text)
 		}
 		if t.isAny(")", "]", "}") {

@@ -102,7 +102,8 @@ func (p *parser) outsideCase(word string) func() bool {
 	depth, counted := 0, -1
 	return func() bool {
 		if counted < p.at && !p.before(p.at).is(".") {
-			if counted = p.at; p.sees("CASE") {
+			counted = p.at
+			if p.sees("CASE") {
 				depth++
 			} else if p.sees("END") && depth > 0 {
 				depth--
@@ -154,13 +155,15 @@ func (p *parser) mergeClause(at Pos, inserts bool) MergeClause {
 	switch {
 	case inserts:
 		p.expect("INSERT")
-		if c.Star = p.accept("*"); !c.Star {
+		c.Star = p.accept("*")
+		if !c.Star {
 			c.Set = p.mergeValues()
 		}
 	case p.accept("DELETE"):
 		c.Delete = true
 	case p.accept("UPDATE", "SET"):
-		if c.Star = p.accept("*"); !c.Star {
+		c.Star = p.accept("*")
+		if !c.Star {
 			c.Set = p.assignments(p.outsideCase("WHEN"))
 		}
 	default:
@@ -182,7 +185,8 @@ func (p *parser) mergeValues() []Assignment {
 	}
 	set := make([]Assignment, len(values))
 	for i, value := range values {
-		if set[i].Value = value; columns != nil {
+		set[i].Value = value
+		if columns != nil {
 			set[i].Column = columns[i]
 		}
 	}

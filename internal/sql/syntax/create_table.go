@@ -139,7 +139,8 @@ func (p *parser) column() Column {
 		case p.accept("COMMENT"):
 			c.Comment = p.literal("a comment")
 		case p.accept("METADATA"):
-			if c.Metadata = strings.ToLower(c.Name); p.accept("FROM") {
+			c.Metadata = strings.ToLower(c.Name)
+			if p.accept("FROM") {
 				c.Metadata = p.literal("a metadata key")
 			}
 		default:
@@ -160,7 +161,8 @@ func (p *parser) watermark() *Watermark {
 	p.next()
 	if p.accept("-") {
 		at := p.pos()
-		if w.Delay = p.interval(); w.Delay < 0 {
+		w.Delay = p.interval()
+		if w.Delay < 0 {
 			p.fail(at, "a watermark's delay cannot be negative")
 		}
 	}

@@ -18,7 +18,8 @@ func ParseForeign(file *File) (statements []Statement, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if at = end + 1; start == end {
+		at = end + 1
+		if start == end {
 			continue
 		}
 		p := &parser{file: file}
@@ -29,7 +30,8 @@ func ParseForeign(file *File) (statements []Statement, err error) {
 			statements = append(statements, &Foreign{Start{Pos: Pos{file, start}}, file.Text[start:end]})
 			continue
 		}
-		if statements = append(statements, p.statement()); !p.done() {
+		statements = append(statements, p.statement())
+		if !p.done() {
 			p.expected("; to end the statement")
 		}
 	}
@@ -41,7 +43,8 @@ func foreignEnd(file *File, at int) (int, error) {
 	text := file.Text
 	for ; ; at++ {
 		var closed bool
-		if at, closed = skipSpace(text, at); !closed {
+		at, closed = skipSpace(text, at)
+		if !closed {
 			return 0, Errorf(Pos{file, at}, "this comment has no closing */")
 		}
 		if at == len(text) || text[at] == ';' {

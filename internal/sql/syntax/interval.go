@@ -19,7 +19,8 @@ var timeUnits = func() map[string]time.Duration {
 		time.Minute: "m min minute", time.Hour: "h hr hour", 24 * time.Hour: "d day", 7 * 24 * time.Hour: "w week",
 	} {
 		for name := range strings.FieldsSeq(names) {
-			if units[name] = unit; len(name) > 2 {
+			units[name] = unit
+			if len(name) > 2 {
 				units[name+"s"] = unit
 			}
 		}

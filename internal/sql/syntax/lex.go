@@ -123,7 +123,8 @@ func commentLength(text string) int {
 			depth++
 			i++
 		case "*/":
-			if i++; depth == 1 {
+			i++
+			if depth == 1 {
 				return i + 1
 			}
 			depth--

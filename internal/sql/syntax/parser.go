@@ -32,7 +32,8 @@ func Parse(file *File) (statements []Statement, err error) {
 		}
 		p := &parser{file: file, tokens: tokens[:n]}
 		tokens = tokens[min(n+1, len(tokens)):]
-		if p.skipStatementSet(); p.done() {
+		p.skipStatementSet()
+		if p.done() {
 			continue
 		}
 		p.hints = p.findHints()
@@ -52,7 +53,8 @@ func ParseExpression(file *File) (expression Text, err error) {
 	}
 	defer catch(&err)
 	p := &parser{file: file, tokens: tokens}
-	if expression = p.expression(func() bool { return p.sees(";") }); !p.done() {
+	expression = p.expression(func() bool { return p.sees(";") })
+	if !p.done() {
 		p.expected("the end of the expression")
 	}
 	return expression, nil
@@ -145,7 +147,8 @@ func (p *parser) expected(what string) {
 
 // nest guards one level of recursion: defer p.nest()().
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(p.pos(), "this nests more than %d levels deep", maxDepth)
 	}
 	return func() { p.depth-- }

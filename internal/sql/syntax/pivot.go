@@ -53,7 +53,8 @@ func FirstOpenPivot(text Text) (first OpenPivot, found bool) {
 					between(i+1, on).Wrap("", ") WHERE v IS NOT NULL ORDER BY 1"))
 				first, found = OpenPivot{values, tokens[end-1].end}, true
 			}
-			if start = end + 1; end == len(tokens) || !tokens[end].is(",") {
+			start = end + 1
+			if end == len(tokens) || !tokens[end].is(",") {
 				break
 			}
 		}

@@ -85,7 +85,8 @@ func (p *parser) skipOperand() {
 		if t := p.next(); t.is("(") {
 			depth++
 		} else if t.is(")") {
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return
 			}
 		}
@@ -100,7 +101,8 @@ func AtClause(text Text, name int) (value Text, start, end int) {
 	file := &File{Text: text.String()}
 	for at := NameEnd(file.Text, name); ; {
 		t, err := scanToken(file, at)
-		if at = t.end; err != nil || t.kind == endToken {
+		at = t.end
+		if err != nil || t.kind == endToken {
 			return Text{}, len(file.Text), len(file.Text)
 		}
 		if t.is("AT") {

@@ -78,7 +78,8 @@ func (f *File) read(p []byte, end int64) (int, error) {
 			f.body = out.Body
 		}
 		n, err := f.body.Read(p)
-		if f.offset += int64(n); err != nil {
+		f.offset += int64(n)
+		if err != nil {
 			_ = f.Close() // it has ended or broken
 		}
 		if n > 0 || err == nil {

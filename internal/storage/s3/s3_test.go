@@ -67,7 +67,8 @@ func TestABrokenDownloadResumesOnlyOnTheSameObject(t *testing.T) {
 		f, err := s.Open(t.Context(), "s3://bucket/key")
 		require.NoError(t, err)
 		got, err := io.ReadAll(f)
-		if require.ErrorIs(t, err, want); want == nil {
+		require.ErrorIs(t, err, want)
+		if want == nil {
 			require.Equal(t, content, string(got))
 		}
 	}

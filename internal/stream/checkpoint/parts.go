@@ -79,7 +79,8 @@ func (s *Store) extract(ctx context.Context, file lake.DataFile, missing map[str
 			if _, seen := rest[name]; !seen {
 				rest[name] = size
 			}
-			if rest[name] -= int64(len(part)); missing[name] == 0 {
+			rest[name] -= int64(len(part))
+			if missing[name] == 0 {
 				continue
 			}
 			if err := writeAt(filepath.Join(s.dir, name), part, batch.Column(2).(*array.Int64).Value(i)); err != nil {
@@ -88,7 +89,8 @@ func (s *Store) extract(ctx context.Context, file lake.DataFile, missing map[str
 			if missing[name] < 0 {
 				missing[name] = size
 			}
-			if missing[name] -= int64(len(part)); missing[name] == 0 {
+			missing[name] -= int64(len(part))
+			if missing[name] == 0 {
 				delete(missing, name)
 			}
 		}
@@ -147,7 +149,8 @@ func (s *Store) arrange(ctx context.Context, c *Checkpoint) (change lake.Change,
 			inMemory[name], _ = json.Marshal(c) // it is plain data
 		}
 		if !done {
-			if file, err = s.upload(ctx, name, inMemory[name]); err != nil {
+			file, err = s.upload(ctx, name, inMemory[name])
+			if err != nil {
 				return change, err
 			}
 		}

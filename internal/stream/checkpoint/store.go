@@ -78,7 +78,8 @@ func (s *Store) Latest(ctx context.Context) (*Checkpoint, error) {
 		return nil, err
 	}
 	found := Look(table, s.job)
-	if s.table, s.marker = table, found.Marker; s.marker == nil && table.Head() == nil {
+	s.table, s.marker = table, found.Marker
+	if s.marker == nil && table.Head() == nil {
 		return nil, nil
 	}
 	if s.marker != nil {
@@ -184,7 +185,8 @@ func (s *Store) Commit(ctx context.Context, c *Checkpoint, completeThrough strin
 		}
 		change = stamp(change, c, completeThrough)
 		change.Summary[ReadKey] = strconv.FormatInt(c.Totals().Read(), 10)
-		if table, err = table.Commit(ctx, change); errors.Is(err, lake.ErrConflict) {
+		table, err = table.Commit(ctx, change)
+		if errors.Is(err, lake.ErrConflict) {
 			clear(s.written) // whoever came first may have removed them as orphans
 			return err
 		} else if err != nil {
@@ -210,7 +212,8 @@ func (s *Store) Discard() error {
 
 func (s *Store) create(ctx context.Context) (err error) {
 	definition := lake.Definition{Schema: partSchema, Properties: map[string]string{CreatedBy: strings.ToLower(s.job)}}
-	if s.table, err = s.catalog.Create(ctx, s.Ident(), definition); errors.Is(err, lake.ErrTableExists) {
+	s.table, err = s.catalog.Create(ctx, s.Ident(), definition)
+	if errors.Is(err, lake.ErrTableExists) {
 		s.table, err = s.catalog.Load(ctx, s.Ident())
 	}
 	if err != nil {

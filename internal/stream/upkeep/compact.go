@@ -38,7 +38,8 @@ func (k *Keeper) planCompaction(table *lake.Table) {
 }
 
 func (k *Keeper) compact(ctx context.Context, table *lake.Table) (commit func(context.Context) error, err error) {
-	if table, err = table.Reload(ctx); err != nil || table.Head() == nil {
+	table, err = table.Reload(ctx)
+	if err != nil || table.Head() == nil {
 		return nil, err
 	}
 	plan, err := table.Plan(ctx, table.Head(), lake.Filter{})
@@ -88,7 +89,8 @@ func choose(tasks []lake.Task, target, head int64) (groups [][]lake.Task) {
 		}
 		if n := worthMerging(sizes, target, head-written[key] >= coldCommits); n > 0 {
 			for i, size := range sizes[:n] {
-				if budget -= size; budget < 0 && i > 0 {
+				budget -= size
+				if budget < 0 && i > 0 {
 					n = i + 1
 					break
 				}
@@ -106,7 +108,8 @@ func worthMerging(sizes []int64, target int64, cold bool) (n int) {
 	var sum int64
 	for i, size := range sizes {
 		doubled := size <= max(sum, tinyBytes)
-		if sum += size; i > 0 && (cold || doubled && i+1 >= tierFiles || sum >= target) {
+		sum += size
+		if i > 0 && (cold || doubled && i+1 >= tierFiles || sum >= target) {
 			n = i + 1
 		}
 	}

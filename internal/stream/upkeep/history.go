@@ -76,17 +76,20 @@ func (k *Keeper) retire(ctx context.Context, checkpoints *lake.Table, sinks []*l
 		return err
 	}
 	for _, table := range append(slices.Clone(sinks), checkpoints) {
-		if table, err = table.Reload(ctx); err != nil {
+		table, err = table.Reload(ctx)
+		if err != nil {
 			return err
 		}
 		for _, epoch := range epochs {
 			if snapshot := checkpoint.AsOf(table, k.Job, epoch); tagged[epoch] == 0 && snapshot != nil {
-				if table, err = table.SetRef(ctx, lake.Ref{Name: fmt.Sprint(k.tagPrefix(), epoch), Tag: true, SnapshotID: snapshot.ID}); err != nil {
+				table, err = table.SetRef(ctx, lake.Ref{Name: fmt.Sprint(k.tagPrefix(), epoch), Tag: true, SnapshotID: snapshot.ID})
+				if err != nil {
 					return err
 				}
 			}
 		}
-		if table, err = k.untag(ctx, table, wanted); err != nil {
+		table, err = k.untag(ctx, table, wanted)
+		if err != nil {
 			return err
 		}
 		if err := k.expire(ctx, table, oldest, now, sweep); err != nil {
@@ -114,7 +117,8 @@ func (k *Keeper) expirable(table *lake.Table, oldest int64, now time.Time) (ids 
 	}
 	keep := map[int64]bool{}
 	for _, ref := range table.Refs() {
-		if keep[ref.SnapshotID] = true; !ref.Tag && ref.Name != lake.MainBranch {
+		keep[ref.SnapshotID] = true
+		if !ref.Tag && ref.Name != lake.MainBranch {
 			for _, snapshot := range table.Ancestry(ref.SnapshotID) {
 				keep[snapshot.ID] = true
 			}

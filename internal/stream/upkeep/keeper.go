@@ -89,7 +89,8 @@ func (k *Keeper) Poll(ctx context.Context) {
 	next, result := k.queue[0], make(chan outcome, 1)
 	k.queue, k.running = k.queue[1:], result
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	if k.cancel = cancel; next.deletes {
+	k.cancel = cancel
+	if next.deletes {
 		background = context.WithoutCancel(background)
 	}
 	go func() {
@@ -100,7 +101,8 @@ func (k *Keeper) Poll(ctx context.Context) {
 
 func (k *Keeper) finish(ctx context.Context, done outcome) {
 	k.cancel()
-	if k.running = nil; done.err == nil && done.commit != nil {
+	k.running = nil
+	if done.err == nil && done.commit != nil {
 		done.err = done.commit(context.WithoutCancel(ctx))
 	}
 	if done.err != nil {
@@ -129,7 +131,8 @@ func (k *Keeper) Drain(ctx context.Context) {
 
 // Close drops the work that is left. Files that it had written, or had yet to delete, are orphans.
 func (k *Keeper) Close() {
-	if k.queue = nil; k.running != nil {
+	k.queue = nil
+	if k.running != nil {
 		k.cancel()
 		<-k.running
 		k.running = nil

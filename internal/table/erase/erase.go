@@ -49,7 +49,8 @@ func Preview(ctx context.Context, conn *duck.Conn, t *lake.Table, conditionSQL s
 		return o, err
 	}
 	for _, path := range slices.Sorted(maps.Keys(matches)) {
-		if o.StoredRows += matches[path].Count(); !t.Owns(path) {
+		o.StoredRows += matches[path].Count()
+		if !t.Owns(path) {
 			o.Adopted = append(o.Adopted, path)
 		}
 	}

@@ -139,7 +139,8 @@ func summarizeColumn(footer *metadata.FileMetaData, column int, t iceberg.Type) 
 			s.nullsKnown, s.bounded = false, false
 			continue
 		}
-		if s.nulls += *stats.NullCount; *stats.NullCount == chunk.NumValues() {
+		s.nulls += *stats.NullCount
+		if *stats.NullCount == chunk.NumValues() {
 			continue
 		}
 		lower, upper := decodePlain(t, chunk.Type(), stats.MinValue), decodePlain(t, chunk.Type(), stats.MaxValue)

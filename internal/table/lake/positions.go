@@ -178,7 +178,8 @@ func (s *Staging) storePositionDeletes(ctx context.Context, data DataFile, p *pa
 		paths, positions := b.Field(0).(*array.StringBuilder), b.Field(1).(*array.Int64Builder)
 		for position := range deleted.All() {
 			paths.Append(data.Path())
-			if positions.Append(position); positions.Len() == 1<<16 && !yield(b.NewRecordBatch(), nil) {
+			positions.Append(position)
+			if positions.Len() == 1<<16 && !yield(b.NewRecordBatch(), nil) {
 				return
 			}
 		}

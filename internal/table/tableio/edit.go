@@ -58,7 +58,8 @@ func (r *Relation) Plan(ctx context.Context, conn *duck.Conn, t *lake.Table, e E
 			continue
 		}
 		rows += hits[i].Count()
-		if hits[i].AddAll(r.deleted[i]); hits[i].Count() >= task.File.Rows() {
+		hits[i].AddAll(r.deleted[i])
+		if hits[i].Count() >= task.File.Rows() {
 			c.Remove = append(c.Remove, task.File)
 		} else {
 			partly = append(partly, source{task: task, deleted: hits[i]})

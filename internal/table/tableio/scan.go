@@ -229,7 +229,8 @@ func (r *Relation) stageDeleted(first int) (string, error) {
 				if position >= r.Tasks[i].File.Rows() {
 					break
 				}
-				if ids.Append(int64(i)<<positionBits + position); ids.Len() == 1<<17 && !yield(b.NewRecordBatch(), nil) {
+				ids.Append(int64(i)<<positionBits + position)
+				if ids.Len() == 1<<17 && !yield(b.NewRecordBatch(), nil) {
 					return
 				}
 			}

@@ -62,7 +62,8 @@ func (c *connection) Build(context.Context) (_ *grpc.ClientConn, err error) {
 
 func (c *connection) withHeaders(ctx context.Context) context.Context {
 	headers := metadata.New(c.Headers())
-	if headers.Delete("use_ssl"); c.Token() != "" {
+	headers.Delete("use_ssl")
+	if c.Token() != "" {
 		headers.Set("authorization", "Bearer "+c.Token())
 	}
 	return metadata.NewOutgoingContext(ctx, headers)
@@ -86,7 +87,8 @@ type responses struct {
 
 // RecvMsg takes the rows out of a response. Its type is internal to the library.
 func (r responses) RecvMsg(response any) error {
-	if r.of.failure = r.ClientStream.RecvMsg(response); r.of.failure != nil || r.of.batch == nil {
+	r.of.failure = r.ClientStream.RecvMsg(response)
+	if r.of.failure != nil || r.of.batch == nil {
 		return r.of.failure
 	}
 	message := response.(proto.Message).ProtoReflect()

@@ -47,12 +47,14 @@ func Connect(ctx context.Context, s *session.Session, address string) (*Engine, 
 		return nil, err
 	}
 	e := &Engine{session: s, link: link}
-	if e.remote, err = sql.NewSessionBuilder().WithChannelBuilder(link).Build(ctx); err != nil {
+	e.remote, err = sql.NewSessionBuilder().WithChannelBuilder(link).Build(ctx)
+	if err != nil {
 		return nil, err
 	}
 	limited, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
-	if _, err = e.remote.Config().Get(limited, zoneSetting); err == nil {
+	_, err = e.remote.Config().Get(limited, zoneSetting)
+	if err == nil {
 		return e, nil
 	}
 	mend, failure := "check --remote, and that the server is up (its usual port is 15002)", status.Convert(link.cause(err))
@@ -69,7 +71,7 @@ func (e *Engine) Close() error { return e.link.conn.Close() }
 func (*Engine) Parse(file *syntax.File) ([]syntax.Statement, error) { return syntax.ParseForeign(file) }
 
 // Run implements tablesql.Engine.
-func (e *Engine) Run(ctx context.Context, statement syntax.Statement, out tablesql.Output) error {
+func (e *Engine) Run(ctx context.Context, statement syntax.Statement, to tablesql.Receiver) error {
 	if set, ok := statement.(*syntax.Set); ok && strings.HasPrefix(set.Option.Key, "spark.") && set.Option.Key != zoneSetting && set.Option.Key != session.OverwriteMode {
 		value, err := session.Expand(set.Option)
 		if err != nil {
@@ -86,8 +88,9 @@ func (e *Engine) Run(ctx context.Context, statement syntax.Statement, out tables
 		return err
 	}
 	frame, err := e.remote.Sql(ctx, foreign.Text)
-	if err = e.link.cause(err); err == nil {
-		err = e.print(ctx, frame, out)
+	err = e.link.cause(err)
+	if err == nil {
+		err = e.give(ctx, frame, to)
 	}
 	return e.explain(ctx, err, foreign)
 }
@@ -145,7 +148,8 @@ func (e *Engine) batches(ctx context.Context, frame sql.DataFrame) iter.Seq2[arr
 			defer reader.Release()
 			for reader.Next() {
 				batch := reader.RecordBatch()
-				if batch.Retain(); !yield(batch, nil) {
+				batch.Retain()
+				if !yield(batch, nil) {
 					return errUnwanted
 				}
 			}
@@ -157,7 +161,7 @@ func (e *Engine) batches(ctx context.Context, frame sql.DataFrame) iter.Seq2[arr
 	}
 }
 
-func (e *Engine) print(ctx context.Context, frame sql.DataFrame, out tablesql.Output) error {
+func (e *Engine) give(ctx context.Context, frame sql.DataFrame, to tablesql.Receiver) error {
 	next, stop := iter.Pull2(e.batches(ctx, frame))
 	defer stop()
 	first, err, ok := next()
@@ -165,7 +169,7 @@ func (e *Engine) print(ctx context.Context, frame sql.DataFrame, out tablesql.Ou
 		return err
 	}
 	if !ok || first.NumCols() == 0 {
-		_, _ = fmt.Fprintln(out.Notes, "done on Spark") // it is done, so a closed stream is no failure
+		to.Notice("done on Spark")
 		return nil
 	}
 	var columns []render.Column
@@ -177,5 +181,5 @@ func (e *Engine) print(ctx context.Context, frame sql.DataFrame, out tablesql.Ou
 		}
 	})
 	defer rows.Release()
-	return render.Rows(out.Rows, render.Options{Format: out.Format, Zone: e.session.Zone(), Terminal: out.Terminal}, columns, rows)
+	return to.Result(tablesql.Result{Columns: columns, Rows: rows, Zone: e.session.Zone()})
 }

@@ -105,7 +105,8 @@ func TestRandomArrays(t *testing.T) {
 		cfg.BatchBytes = 1 + random.IntN(30)
 		first := Read(t, cfg, nil, random.IntN(4))
 		got := slices.Concat(first.Records, ReadAll(t, cfg, first.Position).Records)
-		if got = slices.Compact(got); !slices.Equal(got, slices.Compact(whole.Records)) { // each run reports an unfinished end
+		got = slices.Compact(got)
+		if !slices.Equal(got, slices.Compact(whole.Records)) { // each run reports an unfinished end
 			t.Fatalf("%s gives %q whole, and %q in parts", text, whole.Records, got)
 		}
 	}

@@ -89,7 +89,8 @@ func (t *tracker) open(ctx context.Context, e entry) (_ *file, err error) {
 	}
 	f := &file{local: e.held}
 	if e.held == nil {
-		if f.local, err = os.Open(e.location); errors.Is(err, fs.ErrNotExist) {
+		f.local, err = os.Open(e.location)
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, errMoved
 		} else if err != nil {
 			return nil, err
@@ -103,7 +104,8 @@ func (t *tracker) open(ctx context.Context, e entry) (_ *file, err error) {
 	if err == nil {
 		guard := guardedFile{f.local, make([]byte, min(info.Size(), guardSize))}
 		f.ReaderAt, f.stamp = guard, stampOf(info)
-		if _, err = f.local.ReadAt(guard.start, 0); err == io.EOF {
+		_, err = f.local.ReadAt(guard.start, 0)
+		if err == io.EOF {
 			err = errMoved
 		}
 	}

@@ -42,7 +42,7 @@ func (f *pendingFile) markAt(consumed text.Prefix, s stamp, end bool) fileMark {
 // A fileReader reads what each look at the files finds: once, or for as long as it follows them.
 type fileReader struct {
 	*connector.Pipeline
-	source *source
+	source    *source
 	files     *tracker
 	submitted int64 // the progress of the last batch
 	// barren has the files that gave no record. They get no mark, and are left alone until they change.
@@ -82,7 +82,8 @@ func (r *fileReader) produce(ctx context.Context, sc *scan) (err error) {
 		if err == nil {
 			err = r.readScan(ctx, sc)
 		}
-		if moves++; err == nil || r.submitted > before {
+		moves++
+		if err == nil || r.submitted > before {
 			moves = 0
 		}
 		if err == nil && r.source.monitor > 0 && r.files.folderGone {

@@ -42,7 +42,8 @@ func listLocal(s *source) (map[string]entry, error) {
 	case !info.IsDir():
 		err = errors.New("neither a file nor a folder; read a pipe with 'connector' = 'stdin'")
 	default:
-		if err = l.visit("", root, info, pattern, nil); err == nil && pattern != nil && l.inside == 0 {
+		err = l.visit("", root, info, pattern, nil)
+		if err == nil && pattern != nil && l.inside == 0 {
 			err = errNoFiles
 		}
 	}
@@ -146,7 +147,8 @@ func (l *lister) visit(name, location string, info fs.FileInfo, pattern []string
 		childName, childLocation := path.Join(name, child.Name()), filepath.Join(location, child.Name())
 		if !matched {
 			if r, ok := parseRotation(child.Name()); ok && len(rest) == 0 {
-				if matched, _ = path.Match(step, r.live); matched {
+				matched, _ = path.Match(step, r.live)
+				if matched {
 					l.addOutside(childName, childLocation)
 				}
 			}

@@ -103,7 +103,8 @@ func withParquet(ctx context.Context, s *source, f *file, use func(*parquetFile)
 		return err
 	}
 	if compressed {
-		if f, err = spool(contextReader{in, ctx}); err != nil {
+		f, err = spool(contextReader{in, ctx})
+		if err != nil {
 			return err
 		}
 		defer f.close()
@@ -293,14 +294,16 @@ func (f *parquetFile) readFlat(most int64, buffers []flatBuffers) (rows int64, e
 func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *file) (err error) {
 	local := f
 	if p.source.store != nil { // one request, where reading its columns in turn would take thousands
-		if local, err = spool(f.from(0)); err != nil {
+		local, err = spool(f.from(0))
+		if err != nil {
 			return err
 		}
 		defer local.close()
 	}
 	consumed := pending.mark.Prefix
 	if consumed.Bytes == 0 || !pending.mark.holdsFor(f.stamp) {
-		if consumed, err = parquetPrefix(ctx, local, consumed); err != nil {
+		consumed, err = parquetPrefix(ctx, local, consumed)
+		if err != nil {
 			return err
 		}
 	}
@@ -322,7 +325,8 @@ func (p *fileReader) readParquet(ctx context.Context, pending *pendingFile, f *f
 			if err != nil {
 				return damaged(err)
 			}
-			if read += record.NumRows(); read <= consumed.Lines {
+			read += record.NumRows()
+			if read <= consumed.Lines {
 				p.Discard(b)
 				continue
 			}

@@ -154,7 +154,8 @@ func readText(c *flatColumn, b *flatBuffers, most int) error {
 		}
 		offsets = append(offsets, int32(len(text)))
 	}
-	if b.values, b.offsets = text, offsets; len(text) > math.MaxInt32 {
+	b.values, b.offsets = text, offsets
+	if len(text) > math.MaxInt32 {
 		return errors.New("a batch of the column " + c.Field.Name + " has more than 2 GB of text")
 	}
 	return err

@@ -36,8 +36,9 @@ func parseRotation(name string) (r rotation, ok bool) {
 		r.live, r.tag, r.suffixed = m[1], m[2], true
 	} else if m := infixedName.FindStringSubmatch(name); m != nil {
 		r.live, r.tag = m[1]+m[3], m[2]
-	} else if r.live, r.suffixed = name, true; r.compression == "" {
-		return r, false
+	} else {
+		r.live, r.suffixed = name, true
+		return r, r.compression != ""
 	}
 	return r, true
 }

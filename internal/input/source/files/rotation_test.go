@@ -90,7 +90,8 @@ func (l *logger) rotate() {
 		l.between()
 		l.write(old) // its writer has not heard yet
 	}
-	if l.between(); l.compress {
+	l.between()
+	if l.compress {
 		l.copy(old, old+".gz", Compressions[".gz"])
 		Must(l.t, os.Remove(filepath.Join(l.cfg.Dir, old)))
 	}
@@ -256,7 +257,8 @@ func TestFollowingWaitsForWhatIsHalfWritten(t *testing.T) {
 
 	whole := parquetOf(t, `[{"id":8}]`)
 	write(t, cfg, "c.parquet", whole[:20])
-	if l.ExpectLog("c.parquet: this is not a whole Parquet file"); l.CaughtUp() {
+	l.ExpectLog("c.parquet: this is not a whole Parquet file")
+	if l.CaughtUp() {
 		t.Error("caught up with a file half written")
 	}
 	appendTo(t, cfg, "c.parquet", whole[20:])
@@ -313,7 +315,8 @@ func TestFilesAreNotCaughtUpWithoutTheirFolder(t *testing.T) {
 	l := OpenLive(t, cfg, nil)
 	l.Expect("a.jsonl 1: 1|(null)")
 	Must(t, os.Rename(filepath.Join(cfg.Dir, "in"), filepath.Join(cfg.Dir, "away")))
-	if l.ExpectLog("the folder of 'path' is gone"); l.CaughtUp() {
+	l.ExpectLog("the folder of 'path' is gone")
+	if l.CaughtUp() {
 		t.Error("caught up with no folder")
 	}
 	delete(cfg.Options, "source.monitor-interval")

@@ -80,7 +80,8 @@ func (sc *scan) run(ctx context.Context) error {
 func (sc *scan) claim(i int, e entry, s stamp, end bool) {
 	mark := &sc.after[i]
 	mark.Name, mark.Gone, mark.Size, mark.Modified, mark.End = e.name, e.held != nil, s.size, s.modified, end
-	if sc.claims[i] = e; e.held == nil {
+	sc.claims[i] = e
+	if e.held == nil {
 		sc.claimed[e.name] = i
 	}
 }

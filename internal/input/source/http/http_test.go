@@ -172,7 +172,8 @@ func TestHTTPRefusals(t *testing.T) {
 		}
 	}
 	expectAnswer(t, l.post(row, "Authorization", "Bearer hidden", "Content-Encoding", "br"), "415 ")
-	if l.Expect(); !l.Position().Equal(start) {
+	l.Expect()
+	if !l.Position().Equal(start) {
 		t.Errorf("the position moved to %s", Spelled(l.Position()))
 	}
 	l.await("memory to be given back", func(_, held int) bool { return held == 0 })
@@ -188,7 +189,8 @@ func TestHTTPRefusals(t *testing.T) {
 		_, err = io.WriteString(conn, head+"\r\nHost: h\r\n\r\n")
 		Must(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if Must(t, err); response.StatusCode != want {
+		Must(t, err)
+		if response.StatusCode != want {
 			t.Errorf("%s: got %s", head, response.Status)
 		}
 		Must(t, conn.Close())

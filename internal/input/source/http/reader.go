@@ -214,7 +214,8 @@ func tally(b *connector.Draft, posts []*post) {
 		}
 		p.outcome.Accepted += count
 		for rows = rows[len(own):]; len(rejects) > 0 && rejects[0].Offset < end; rejects = rejects[1:] {
-			if p.outcome.Rejected++; p.outcome.Rejected == 1 {
+			p.outcome.Rejected++
+			if p.outcome.Rejected == 1 {
 				p.outcome.FirstReason = fmt.Sprintf("%s %d: %s", unit, rejects[0].Offset-p.first+1, rejects[0].Reason)
 			}
 			if _, decoded := slices.BinarySearch(own, rejects[0].Offset); decoded {

@@ -175,7 +175,8 @@ func (r *reader) readBody(p *post, body io.Reader) (data []byte, _ *refusal) {
 			data = append(make([]byte, 0, size), data...)
 		}
 		n, err := body.Read(data[len(data):cap(data)])
-		switch data = data[:len(data)+n]; {
+		data = data[:len(data)+n]
+		switch {
 		case len(data) > maxBody:
 			return nil, errTooLarge
 		case err == io.EOF:
@@ -190,11 +191,13 @@ func (r *reader) readBody(p *post, body io.Reader) (data []byte, _ *refusal) {
 
 // fill reads all of a body before any of it is applied.
 func (r *reader) fill(p *post, body io.Reader) (refused *refusal) {
-	if p.text, refused = r.readBody(p, body); refused != nil || len(p.text) == 0 {
+	p.text, refused = r.readBody(p, body)
+	if refused != nil || len(p.text) == 0 {
 		return refused
 	}
 	if r.Encoding != nil || p.text[0] != '{' || bytes.IndexByte(p.text, '\r') >= 0 {
-		if refused = r.unpack(p); refused != nil || len(p.text) == 0 {
+		refused = r.unpack(p)
+		if refused != nil || len(p.text) == 0 {
 			return refused
 		}
 	}
@@ -205,14 +208,16 @@ func (r *reader) fill(p *post, body io.Reader) (refused *refusal) {
 	if document, _ := decode.IsDocument(p.text); document && r.Format != connector.CSV {
 		return r.split(p)
 	}
-	if p.lines = text.CountLines(p.text); p.lines > maxBodyLines {
+	p.lines = text.CountLines(p.text)
+	if p.lines > maxBodyLines {
 		return errTooLarge
 	}
 	if r.Format != connector.CSV {
 		return nil
 	}
 	var err error
-	if p.layout, err = decode.DetectCSV(r.Columns, r.CSV, p.text, true); p.layout == nil {
+	p.layout, err = decode.DetectCSV(r.Columns, r.CSV, p.text, true)
+	if p.layout == nil {
 		p.lines = 0
 	}
 	if err != nil {

@@ -58,7 +58,8 @@ func TestKafkaWaitsForAStoreThatIsLoading(t *testing.T) {
 			b.withhold(4, func(offset int64) bool { return !loaded.Load() && test.loading(offset) })
 			from := []string{"topic", "c", "scan.startup.mode", "specific-offsets", "scan.startup.specific-offsets", "partition:0,offset:1"}
 			l := OpenLive(t, b.bounded(from...), nil)
-			if l.ExpectLog("the broker has the offsets 1 to 3, but sends no records"); l.CaughtUp() {
+			l.ExpectLog("the broker has the offsets 1 to 3, but sends no records")
+			if l.CaughtUp() {
 				t.Error("caught up with a backlog")
 			}
 			loaded.Store(true)

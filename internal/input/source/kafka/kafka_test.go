@@ -233,7 +233,8 @@ func TestKafkaLostRecordsStopOrAreSkipped(t *testing.T) {
 			refuse.Store(false)
 
 			records, err := stopping.Rest()
-			if ExpectError(t, err, test.what, "'scan.on-data-loss' = 'skip'"); records != nil {
+			ExpectError(t, err, test.what, "'scan.on-data-loss' = 'skip'")
+			if records != nil {
 				t.Errorf("got %q", records)
 			}
 			skipping.Expect("t/0 1! ", test.rest)
@@ -303,7 +304,8 @@ func TestKafkaIsNotCaughtUpWhilePausedOrFailing(t *testing.T) {
 		}
 		return nil, nil, false
 	})
-	if l.ExpectLog("waiting for Kafka broker"); l.CaughtUp() {
+	l.ExpectLog("waiting for Kafka broker")
+	if l.CaughtUp() {
 		t.Error("caught up in an outage")
 	}
 	b.send(0, 3)
@@ -352,7 +354,8 @@ func TestKafkaMetadataAndCSV(t *testing.T) {
 		`"timestamp":"1970-01-01T00:00:01.5Z","timestamp-type":"CreateTime","topic":"t"}]`
 	var rows []map[string]any
 	Must(t, json.Unmarshal(got, &rows))
-	if got, _ = json.Marshal(rows); string(got) != want || string(batch.Raw(0)) != "2;\"caf\xe9\n\"\r\n" {
+	got, _ = json.Marshal(rows)
+	if string(got) != want || string(batch.Raw(0)) != "2;\"caf\xe9\n\"\r\n" {
 		t.Errorf("got %s from %q", got, batch.Raw(0))
 	}
 	if len(batch.Rejects) != 2 || !strings.HasPrefix(batch.Rejects[1].Reason, `key: "\xff" is not valid UTF-8`) {

@@ -23,7 +23,7 @@ const (
 
 type reader struct {
 	*connector.Pipeline
-	source *source
+	source   *source
 	head     *head
 	consumer *consumer.Consumer
 	schemas  *registry // nil unless the format is Avro
@@ -127,7 +127,8 @@ func (r *reader) writersOf(ctx context.Context, run *consumer.Run) (map[uint32]w
 		id, ok := schemaID(record.Value)
 		if _, known := writers[id]; ok && !known {
 			var err error
-			if writers[id], err = r.schemas.schema(ctx, schemaKey{run.Topic, id}); err != nil {
+			writers[id], err = r.schemas.schema(ctx, schemaKey{run.Topic, id})
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -46,7 +46,8 @@ type registryOptions struct {
 }
 
 func (o *registryOptions) setURL(v string) (err error) {
-	if o.url, err = url.Parse(v); err != nil || o.url.Scheme != "http" && o.url.Scheme != "https" || o.url.Host == "" {
+	o.url, err = url.Parse(v)
+	if err != nil || o.url.Scheme != "http" && o.url.Scheme != "https" || o.url.Host == "" {
 		return errors.New("use one address, such as 'http://localhost:8081'")
 	}
 	return nil
@@ -153,7 +154,8 @@ func (r *registry) ask(ctx context.Context, path string, answer any) (status int
 	}
 	defer func() { _ = response.Body.Close() }()
 	err = json.NewDecoder(io.LimitReader(response.Body, maxSchemaBytes)).Decode(answer)
-	if status = response.StatusCode; status != http.StatusOK {
+	status = response.StatusCode
+	if status != http.StatusOK {
 		return status, fmt.Errorf("it answers %d %s", status, http.StatusText(status))
 	}
 	if err != nil {
@@ -213,7 +215,8 @@ func (r *registry) fetch(ctx context.Context, key schemaKey) (writer writerSchem
 	}
 	subject := cmp.Or(answer.Subject, r.registry.subject)
 	if len(answer.References) > 0 && answer.Subject == "" && query != "" && contextOf(subject) == "" {
-		if subject, err = r.subjectOf(ctx, path+"/versions"+query); err != nil {
+		subject, err = r.subjectOf(ctx, path+"/versions"+query)
+		if err != nil {
 			return writer, 0, err
 		}
 	}
@@ -221,7 +224,8 @@ func (r *registry) fetch(ctx context.Context, key schemaKey) (writer writerSchem
 	if err := r.gather(ctx, answer, contextOf(subject), &texts, &visited); err != nil {
 		return writer, 0, err
 	}
-	if writer.avro, err = decode.ParseAvro(texts...); err != nil {
+	writer.avro, err = decode.ParseAvro(texts...)
+	if err != nil {
 		writer = writerSchema{fault: fmt.Sprintf("the schema %d is not valid Avro: %v", id, err)}
 	}
 	return writer, 0, nil

@@ -57,7 +57,8 @@ func TestAvroSchemasChangeAndTheRegistryFails(t *testing.T) {
 
 	status.Store(http.StatusNotFound) // as a proxy answers while the registry restarts
 	b.put(avro(2, 2, 9, 4), avro(1, 6))
-	if l.ExpectLog("waiting for the schema registry"); l.CaughtUp() {
+	l.ExpectLog("waiting for the schema registry")
+	if l.CaughtUp() {
 		t.Error("caught up in an outage")
 	}
 	status.Store(0)

@@ -85,13 +85,16 @@ func Open(ctx context.Context, o *Options, stored map[string]Mark) (*Consumer, m
 	var marks []Mark
 	var ends []int64
 	err = cl.insist(ctx, func(ctx context.Context) (err error) {
-		if s, err = cl.survey(ctx, nil); err != nil {
+		s, err = cl.survey(ctx, nil)
+		if err != nil {
 			return err
 		}
-		if marks, err = cl.starts(ctx, s, stored); err != nil {
+		marks, err = cl.starts(ctx, s, stored)
+		if err != nil {
 			return err
 		}
-		if ends, err = cl.ends(ctx, s); err != nil || o.SkipLoss {
+		ends, err = cl.ends(ctx, s)
+		if err != nil || o.SkipLoss {
 			return err
 		}
 		return s.loss(marks)

@@ -23,7 +23,8 @@ func (c *Consumer) discover(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if c.report("Kafka at "+c.Shown("properties.bootstrap.servers"), err); err != nil {
+		c.report("Kafka at "+c.Shown("properties.bootstrap.servers"), err)
+		if err != nil {
 			nudge(c.refresh)
 		}
 	}
@@ -64,7 +65,8 @@ func (c *Consumer) relead(ctx context.Context, places []place) (strange []place,
 		case p == nil || at.replaces(Mark{TopicID: p.storedID()}):
 			strange = append(strange, at)
 		default:
-			if p.place = at; at.leader < 0 {
+			p.place = at
+			if at.leader < 0 {
 				leaderless = at.name
 			}
 			c.follow(ctx, at.leader)
@@ -82,7 +84,8 @@ func (c *Consumer) admit(ctx context.Context, s survey) (news []string) {
 		if index := slices.IndexFunc(before, func(p *partition) bool { return p.name == at.name }); index >= 0 {
 			p := before[index]
 			old := Mark{TopicID: p.storedID(), Offset: p.fetched.Offset}
-			if p.place, p.high, p.loss = at, s.last[i], nil; c.bounded() {
+			p.place, p.high, p.loss = at, s.last[i], nil
+			if c.bounded() {
 				p.end = min(p.end, s.last[i])
 			}
 			c.lose(p, lossAt(at, old, s.first[i], s.last[i]))
@@ -114,7 +117,8 @@ func (c *Consumer) report(subject string, err error) {
 	c.mu.Lock()
 	switch t := c.troubles[subject]; {
 	case err == nil && t != nil:
-		if delete(c.troubles, subject); !t.told.IsZero() {
+		delete(c.troubles, subject)
+		if !t.told.IsZero() {
 			news = fmt.Sprintf("no longer waiting for %s, after %v", subject, time.Since(t.since).Round(time.Second))
 		}
 	case err == nil:

@@ -53,14 +53,16 @@ func (c *Consumer) fetchFrom(ctx context.Context, broker int32) {
 			c.report(subject, nil)
 			return
 		}
-		if wait = idleWait; asks == nil {
+		wait = idleWait
+		if asks == nil {
 			continue
 		}
 		err := c.fetch(ctx, broker, asks)
 		if ctx.Err() != nil {
 			return
 		}
-		if c.report(subject, err); err == nil {
+		c.report(subject, err)
+		if err == nil {
 			wait, backOff = 0, 0
 			continue
 		}
@@ -151,7 +153,8 @@ func (c *Consumer) fetch(ctx context.Context, broker int32, asks []ask) error {
 		if err == nil {
 			err = c.crossHole(ctx, a, answer, response.ThrottleMillis == 0 && size < fetchMaxBytes/2)
 		}
-		if c.report(a.at.name, err); err != nil {
+		c.report(a.at.name, err)
+		if err != nil {
 			c.mu.Lock()
 			a.asked, a.retryAt = time.Time{}, time.Now().Add(faultWait)
 			c.mu.Unlock()
@@ -176,7 +179,8 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 	var pieces []piece
 	if !full { // or else it is fetched again: what compressed records unpack to has no other bound
 		u := unpacker{from: a.from.Offset, end: a.to, runBytes: c.RunBytes, whole: c.WholeRecords}
-		if pieces, after.Offset, err = u.unpack(a.at, answer); err != nil {
+		pieces, after.Offset, err = u.unpack(a.at, answer)
+		if err != nil {
 			return err
 		}
 	}
@@ -188,7 +192,8 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 	if answer.HighWatermark >= a.from.Offset { // a broker that is behind the job does not know the end
 		a.high, a.asked = answer.HighWatermark, sent
 	}
-	if after.Offset = min(after.Offset, a.end); after.Offset > a.from.Offset {
+	after.Offset = min(after.Offset, a.end)
+	if after.Offset > a.from.Offset {
 		after.TopicID, after.Epoch = a.at.storedID(), epochAt(answer.RecordBatches, after.Offset-1)
 		c.advance(a.partition, after, pieces)
 	}
@@ -197,7 +202,8 @@ func (c *Consumer) absorb(ctx context.Context, a ask, answer *kmsg.FetchResponse
 
 // advance holds the records that lie before a mark. The caller holds the lock.
 func (c *Consumer) advance(p *partition, after Mark, pieces []piece) {
-	if p.served = time.Now(); !p.waiting() {
+	p.served = time.Now()
+	if !p.waiting() {
 		p.since = p.served
 	}
 	for _, more := range pieces {

@@ -21,7 +21,8 @@ func FuzzEpochAt(f *testing.F) {
 			t.Errorf("an offset in no batch has the epoch %d", between)
 		}
 		batches = append(batches, rest...)
-		if epochAt(batches, 99); epochAt(batches, 4) != 7 || epochAt(batches, 10) != 8 {
+		epochAt(batches, 99)
+		if epochAt(batches, 4) != 7 || epochAt(batches, 10) != 8 {
 			t.Errorf("got %d and %d", epochAt(batches, 4), epochAt(batches, 10))
 		}
 	})

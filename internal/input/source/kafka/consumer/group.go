@@ -60,18 +60,21 @@ func (g *groupCopy) run(ctx context.Context, c *Consumer) {
 		case offsets = <-g.newest:
 		case <-retry:
 		case <-g.closing:
-			if closing = true; len(g.newest) > 0 {
+			closing = true
+			if len(g.newest) > 0 {
 				offsets = <-g.newest
 			}
 		}
-		if retry = nil; len(offsets) == 0 {
+		retry = nil
+		if len(offsets) == 0 {
 			continue
 		}
 		err := c.admin.CommitAllOffsets(ctx, c.group, offsets)
 		if errors.Is(err, kerr.UnknownMemberID) {
 			err = found("other consumers are members of it; give the job a group of its own")
 		}
-		if c.report("the group "+c.Shown("properties.group.id")+" to take a copy of the offsets (reading goes on)", err); err == nil {
+		c.report("the group "+c.Shown("properties.group.id")+" to take a copy of the offsets (reading goes on)", err)
+		if err == nil {
 			offsets = nil
 		} else {
 			retry = time.After(2 * time.Second)

@@ -67,7 +67,8 @@ type bound struct {
 var Parsers = map[string]func(o *Options, value string) error{
 	"topic": func(o *Options, v string) error {
 		for topic := range strings.SplitSeq(v, ";") {
-			if topic = strings.TrimSpace(topic); !topicName.MatchString(topic) || slices.Contains(o.topics, topic) {
+			topic = strings.TrimSpace(topic)
+			if !topicName.MatchString(topic) || slices.Contains(o.topics, topic) {
 				return errors.New("name one topic, or several with ';' between them, each once")
 			}
 			o.topics = append(o.topics, topic)
@@ -75,7 +76,8 @@ var Parsers = map[string]func(o *Options, value string) error{
 		return nil
 	},
 	"topic-pattern": func(o *Options, v string) (err error) {
-		if o.pattern, err = regexp.Compile("^(?:" + v + ")$"); err != nil {
+		o.pattern, err = regexp.Compile("^(?:" + v + ")$")
+		if err != nil {
 			return errors.New("use a regular expression such as 'orders-.*'")
 		}
 		return nil
@@ -111,7 +113,8 @@ var Parsers = map[string]func(o *Options, value string) error{
 	"scan.startup.specific-offsets": func(o *Options, v string) error { return o.start.setOffsets(v) },
 	"scan.bounded.specific-offsets": func(o *Options, v string) error { return o.end.setOffsets(v) },
 	"scan.topic-partition-discovery.interval": func(o *Options, v string) (err error) {
-		if o.discovery, err = syntax.ParseDuration(v); err != nil || o.discovery <= 0 {
+		o.discovery, err = syntax.ParseDuration(v)
+		if err != nil || o.discovery <= 0 {
 			return errors.New("use a length of time above zero, such as '5 s'")
 		}
 		return nil
@@ -133,7 +136,8 @@ var Parsers = map[string]func(o *Options, value string) error{
 	"properties.ssl.keystore.key":               func(o *Options, v string) error { o.keyText += v + "\n"; return nil },
 	"properties.ssl.keystore.certificate.chain": func(o *Options, v string) error { o.keyText += v + "\n"; return nil },
 	"properties.ssl.endpoint.identification.algorithm": func(o *Options, v string) error {
-		if o.anyHost = v == ""; !o.anyHost && !strings.EqualFold(v, "https") {
+		o.anyHost = v == ""
+		if !o.anyHost && !strings.EqualFold(v, "https") {
 			return errors.New("use 'https', or '' to accept a trusted certificate for any host")
 		}
 		return nil
@@ -156,7 +160,8 @@ func oneOf(into *string, value string, words ...string) error {
 }
 
 func (b *bound) setMillis(v string) (err error) {
-	if b.millis, err = strconv.ParseInt(v, 10, 64); err != nil || b.millis < 0 {
+	b.millis, err = strconv.ParseInt(v, 10, 64)
+	if err != nil || b.millis < 0 {
 		return errors.New("use milliseconds since 1970, such as '1767225600000'")
 	}
 	return nil

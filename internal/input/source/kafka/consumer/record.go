@@ -145,11 +145,13 @@ func (u *unpacker) plainBatch(b *kmsg.RecordBatch) bool {
 			_, at = field(record, at)
 			_, at = field(record, at)
 		}
-		if i = len(record); at != i || size < 0 || headers < 0 {
+		i = len(record)
+		if at != i || size < 0 || headers < 0 {
 			return false
 		}
 		if offset := b.FirstOffset + int64(delta); offset >= u.from {
-			if u.from = offset + 1; b.Attributes&controlBit == 0 {
+			u.from = offset + 1
+			if b.Attributes&controlBit == 0 {
 				u.add(Record{Offset: offset, Value: in[end-size : end : end]}, b.PartitionLeaderEpoch, max(key, 0)+size, headers*headerBytes+i-end-1)
 			}
 		}

@@ -134,7 +134,8 @@ func (o *Options) tlsConfig() (*tls.Config, error) {
 		return nil, err
 	}
 	if len(trusted) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(trusted) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(trusted) {
 			return nil, errors.New("the trust store has no certificate; " + pemMend)
 		}
 	}

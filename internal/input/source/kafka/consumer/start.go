@@ -62,12 +62,15 @@ type survey struct {
 }
 
 func (c *cluster) survey(ctx context.Context, places []place) (s survey, err error) {
-	if s.places = places; places == nil {
-		if s.places, err = c.places(ctx); err != nil {
+	s.places = places
+	if places == nil {
+		s.places, err = c.places(ctx)
+		if err != nil {
 			return s, err
 		}
 	}
-	if s.first, err = c.offsets(ctx, s.places, atStart, false); err == nil {
+	s.first, err = c.offsets(ctx, s.places, atStart, false)
+	if err == nil {
 		s.last, err = c.offsets(ctx, s.places, atEnd, false)
 	}
 	return s, err
@@ -89,7 +92,8 @@ func (c *cluster) starts(ctx context.Context, s survey, stored map[string]Mark) 
 	if len(stored) > 0 {
 		for i, p := range s.places {
 			var known bool
-			if marks[i], known = stored[p.name]; !known {
+			marks[i], known = stored[p.name]
+			if !known {
 				sibling, topicKnown := stored[partitionName(c.label(p.topic), 0)]
 				marks[i] = firstMark(p, s.first[i], topicKnown && !p.replaces(sibling))
 			}
@@ -108,7 +112,8 @@ func (c *cluster) starts(ctx context.Context, s survey, stored map[string]Mark) 
 	}
 	offsets, err := c.resolve(ctx, s, c.start, "scan.startup")
 	for i := 0; err == nil && i < len(marks); i++ {
-		if marks[i] = (Mark{s.places[i].storedID(), offsets[i], -1}); offsets[i] > s.last[i] {
+		marks[i] = (Mark{s.places[i].storedID(), offsets[i], -1})
+		if offsets[i] > s.last[i] {
 			err = found("%s ends at offset %d, so it cannot start at %d; check 'scan.startup.mode'", s.places[i].name, s.last[i], offsets[i])
 		}
 	}
