@@ -13,7 +13,8 @@ const (
 	clickTypes = "{ts: 'TIMESTAMP', user_id: 'BIGINT', page: 'VARCHAR', country: 'VARCHAR', amount: 'DOUBLE'}"
 
 	tenSeconds = "TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND))"
-	salesFrom  = "SELECT window_start, window_end, page, count(*) AS clicks, sum(amount) AS total FROM %s GROUP BY window_start, window_end, page"
+	salesFrom  = "SELECT window_start, window_end, page, count(*) AS clicks, sum(amount) AS total FROM %s " +
+		"GROUP BY window_start, window_end, page"
 	salesBatch = "SELECT epoch_ms(ts) // 10000 * 10000 AS start_ms, page, count(*) AS clicks, sum(amount) AS total FROM events GROUP BY 1, 2"
 	salesRows  = "SELECT epoch_ms(window_start) AS start_ms, page, clicks, total FROM result"
 )
@@ -29,7 +30,9 @@ var (
 	clicksInCSV  = events{csvClicks, clickRows, clickColumns, func(path string) string {
 		return "read_csv(" + duck.Literal(path) + ", auto_detect = false, header = true, columns = " + clickTypes + ")"
 	}}
-	clicksInParquet = events{parquetClicks, clickRows, clickColumns, func(path string) string { return "read_parquet(" + duck.Literal(path) + ")" }}
+	clicksInParquet = events{parquetClicks, clickRows, clickColumns, func(path string) string {
+		return "read_parquet(" + duck.Literal(path) + ")"
+	}}
 )
 
 func tumbling(name string, input events) streamWorkload {
@@ -40,7 +43,8 @@ func tumbling(name string, input events) streamWorkload {
 func sessionsOf(key, from string, gap int) string {
 	return fmt.Sprintf(`SELECT min(ms) AS start_ms, k AS %[1]s, count(*) AS events FROM (
   SELECT *, sum(opens) OVER (PARTITION BY k ORDER BY ms) AS session FROM (
-    SELECT *, coalesce(ms - lag(ms) OVER (PARTITION BY k ORDER BY ms) > %[3]d, true)::INT AS opens FROM (SELECT epoch_ms(ts) AS ms, %[1]s AS k FROM %[2]s)))
+    SELECT *, coalesce(ms - lag(ms) OVER (PARTITION BY k ORDER BY ms) > %[3]d, true)::INT AS opens
+  FROM (SELECT epoch_ms(ts) AS ms, %[1]s AS k FROM %[2]s)))
 GROUP BY k, session`, key, from, gap)
 }
 
@@ -54,7 +58,8 @@ func init() {
 	registerStream(streamWorkload{
 		name: "hop", input: clicksInJSON, result: salesRows, beside: &json,
 		query: fmt.Sprintf(salesFrom, "TABLE(HOP(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND, INTERVAL '60' SECOND))"),
-		batch: "SELECT start_ms - back AS start_ms, page, sum(clicks) AS clicks, sum(total) AS total FROM (" + salesBatch + "), range(0, 60000, 10000) AS panes(back) GROUP BY 1, 2",
+		batch: "SELECT start_ms - back AS start_ms, page, sum(clicks) AS clicks, sum(total) AS total FROM (" + salesBatch +
+			"), range(0, 60000, 10000) AS panes(back) GROUP BY 1, 2",
 	})
 	registerStream(streamWorkload{
 		name: "sessions", input: clicksInJSON, onFlink: true,
@@ -65,7 +70,8 @@ FROM TABLE(SESSION(TABLE events PARTITION BY user_id, DESCRIPTOR(ts), INTERVAL '
 	})
 	registerStream(streamWorkload{
 		name: "distinct", input: clicksInJSON, onFlink: true,
-		query:  "SELECT window_start, window_end, page, count(DISTINCT user_id) AS users FROM " + tenSeconds + " GROUP BY window_start, window_end, page",
+		query: "SELECT window_start, window_end, page, count(DISTINCT user_id) AS users FROM " + tenSeconds +
+			" GROUP BY window_start, window_end, page",
 		result: "SELECT epoch_ms(window_start) AS start_ms, page, users FROM result",
 		batch:  "SELECT epoch_ms(ts) // 10000 * 10000 AS start_ms, page, count(DISTINCT user_id) AS users FROM events GROUP BY 1, 2",
 	})

@@ -25,8 +25,10 @@ func init() {
 	register(workload{"job_fold", func(b *bench) ([]line, error) {
 		const days, late = 30, 1000
 		rows := b.scaled(15_000_000)
-		input, err := b.generate("month.parquet", fmt.Sprintf(`SELECT to_timestamp(1735689600 + CASE WHEN i < %d THEN i * %d // %[1]d ELSE 14 * 86400 + hash(i) %% 86400 END) AS ts,
-  '/p/' || hash(i, 1) %% 100 AS page, (hash(i, 2) %% 100)::BIGINT AS cents FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
+		input, err := b.generate("month.parquet", fmt.Sprintf(`SELECT to_timestamp(1735689600 + CASE WHEN i < %d THEN i * %d // %[1]d
+  ELSE 14 * 86400 + hash(i) %% 86400 END) AS ts,
+  '/p/' || hash(i, 1) %% 100 AS page, (hash(i, 2) %% 100)::BIGINT AS cents
+  FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
 		err = errors.Join(err, os.RemoveAll(b.warehouse()))
 		if err != nil {
 			return nil, err
@@ -43,17 +45,20 @@ CREATE TABLE bench.sales PARTITIONED BY (days(window_start)) AS ` + windows
 		if err != nil {
 			return nil, err
 		}
-		all, _, err := b.sql("CREATE TABLE bench.again PARTITIONED BY (days(window_start)) AS " + strings.Replace(windows, "TABLE clicks", "TABLE bench.clicks", 1))
+		all, _, err := b.sql("CREATE TABLE bench.again PARTITIONED BY (days(window_start)) AS " +
+			strings.Replace(windows, "TABLE clicks", "TABLE bench.clicks", 1))
 		if err != nil {
 			return nil, err
 		}
 		var differing, counted int
-		if err := b.numbers(`SELECT (SELECT count(*) FROM (FROM bench.sales EXCEPT ALL FROM bench.again)), (SELECT sum(clicks) FROM bench.sales)`, &differing, &counted); err != nil {
+		if err := b.numbers(`SELECT (SELECT count(*) FROM (FROM bench.sales EXCEPT ALL FROM bench.again)),
+  (SELECT sum(clicks) FROM bench.sales)`, &differing, &counted); err != nil {
 			return nil, err
 		}
 		if differing != 0 || counted != rows+late {
 			return nil, fmt.Errorf("after the fold, %d rows differ from batch, and %d events are counted", differing, counted)
 		}
-		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"}, {rows: rows, step: "every window again", usage: all, ratio: fold.over(all)}}, os.Remove(input)
+		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"},
+			{rows: rows, step: "every window again", usage: all, ratio: fold.over(all)}}, os.Remove(input)
 	}})
 }

@@ -28,9 +28,11 @@ func init() {
 		rows := b.scaled(30 * freshRate)
 		path := filepath.Join(b.out, "job.sql")
 		job := fmt.Sprintf(`SET 'execution.checkpointing.interval' = '%d ms';
-CREATE TABLE clicks (ts TIMESTAMP, page STRING, cents BIGINT, WATERMARK FOR ts AS ts) WITH ('connector' = 'stdin', 'timestamp.format' = 'epoch_us');
+CREATE TABLE clicks (ts TIMESTAMP, page STRING, cents BIGINT, WATERMARK FOR ts AS ts)
+  WITH ('connector' = 'stdin', 'timestamp.format' = 'epoch_us');
 CREATE TABLE bench.sales AS SELECT window_end, page, count(*) AS clicks, sum(cents) AS total
-FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '%d' MILLISECOND) GROUP BY ALL`, freshInterval.Milliseconds(), freshWindow.Milliseconds())
+FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '%d' MILLISECOND)
+  GROUP BY ALL`, freshInterval.Milliseconds(), freshWindow.Milliseconds())
 		if err := errors.Join(os.RemoveAll(b.warehouse()), os.WriteFile(path, []byte(job), 0o666)); err != nil {
 			return nil, err
 		}
@@ -54,8 +56,9 @@ FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '%d' MILLISECOND) GROUP BY AL
 			return nil, errors.Join(err, fmt.Errorf("%d of %d events counted, and %d windows seen", counted, rows, len(delays)))
 		}
 		slices.Sort(delays)
-		return []line{{rows: rows, step: "100,000 events a second", usage: u, note: fmt.Sprintf("readable after %d ms (median), %d ms (p99); checkpoint interval %v",
-			delays[len(delays)/2].Milliseconds(), delays[len(delays)*99/100].Milliseconds(), freshInterval)}}, nil
+		return []line{{rows: rows, step: "100,000 events a second", usage: u,
+			note: fmt.Sprintf("readable after %d ms (median), %d ms (p99); checkpoint interval %v",
+				delays[len(delays)/2].Milliseconds(), delays[len(delays)*99/100].Milliseconds(), freshInterval)}}, nil
 	}})
 }
 

@@ -28,13 +28,15 @@ func (b *bench) atTwoSizes(size int, step func(size int) (line, error)) (lines [
 // foldScattered runs a job on rows spread evenly over some days, and folds in late ones that are spread likewise.
 func (b *bench) foldScattered(window string, days, rows, late int) (line, error) {
 	input, err := b.generate("scattered.parquet", fmt.Sprintf(`SELECT to_timestamp(1600000000 + CASE WHEN i < %d THEN i * %d // %[1]d
-  ELSE (i - %[1]d) * (%[2]d - 43200) // %[3]d + hash(i) %% 60 END) AS ts, i %% 5 AS k FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
+  ELSE (i - %[1]d) * (%[2]d - 43200) // %[3]d + hash(i) %% 60 END) AS ts, i %% 5 AS k
+  FROM range(%[1]d + %[3]d) AS numbers(i)`, rows, days*86400, late))
 	if err != nil {
 		return line{}, err
 	}
 	job := `CREATE TABLE s (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts)
 WITH ('connector' = 'filesystem', 'history.table' = 'bench.history', 'path' = ` + duck.Literal(input) + `);
-CREATE TABLE bench.counts PARTITIONED BY (days(window_start)) AS SELECT window_start, window_end, k, count(*) AS n FROM ` + window + ` GROUP BY ALL`
+CREATE TABLE bench.counts PARTITIONED BY (days(window_start)) AS SELECT window_start, window_end, k, count(*) AS n
+  FROM ` + window + ` GROUP BY ALL`
 	if _, err := b.jobCommand("run", job); err != nil {
 		return line{}, err
 	}
@@ -74,7 +76,8 @@ func (b *bench) endlessSession(rows int) (line, error) {
 		return line{}, err
 	}
 	job := `CREATE TABLE s (ts TIMESTAMP, WATERMARK FOR ts AS ts) WITH ('connector' = 'filesystem', 'path' = ` + duck.Literal(input) + `);
-CREATE TABLE bench.counts AS SELECT window_start, window_end, count(*) AS n FROM SESSION(TABLE s, DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY ALL`
+CREATE TABLE bench.counts AS SELECT window_start, window_end, count(*) AS n
+  FROM SESSION(TABLE s, DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY ALL`
 	run, err := b.jobCommand("run", job)
 	if err != nil {
 		return line{}, err

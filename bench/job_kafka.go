@@ -35,7 +35,8 @@ func (b *bench) fillTopic(path string) (err error) {
 	}
 	sent, lines := kgo.AbortingFirstErrPromise(client), bufio.NewScanner(f)
 	for i := 0; lines.Scan(); i++ {
-		client.Produce(ctx, &kgo.Record{Topic: "clicks", Partition: int32(i % runtime.NumCPU()), Value: slices.Clone(lines.Bytes())}, sent.Promise())
+		client.Produce(ctx, &kgo.Record{Topic: "clicks", Partition: int32(i % runtime.NumCPU()), Value: slices.Clone(lines.Bytes())},
+			sent.Promise())
 	}
 	return errors.Join(lines.Err(), f.Close(), sent.Err())
 }
@@ -66,8 +67,10 @@ func fromKafka(w streamWorkload, sparkQuery string) workload {
 			return u, errors.Join(err, b.sameResult(w.result, "bench.result", answer))
 		}}, b.onFlink(w, source, answer), warmed("Spark, as a batch", func() (usage, error) {
 			table := b.newTable()
-			u, _, err := b.sparkSQL("CREATE OR REPLACE TEMPORARY VIEW topic USING kafka OPTIONS (subscribe 'clicks', `kafka.bootstrap.servers` '" + b.kafka.Address + "');" +
-				"CREATE TABLE " + table + " USING iceberg AS WITH events AS (SELECT e.* FROM (SELECT from_json(string(value), 'ts TIMESTAMP, " + clickColumns + "') AS e FROM topic)) " + sparkQuery)
+			u, _, err := b.sparkSQL("CREATE OR REPLACE TEMPORARY VIEW topic USING kafka OPTIONS (subscribe 'clicks', " +
+				"`kafka.bootstrap.servers` '" + b.kafka.Address + "');" +
+				"CREATE TABLE " + table + " USING iceberg AS WITH events AS (SELECT e.* FROM (SELECT from_json(string(value), " +
+				"'ts TIMESTAMP, " + clickColumns + "') AS e FROM topic)) " + sparkQuery)
 			return u, errors.Join(err, b.sameResult(w.result, table, answer), os.RemoveAll(filepath.Join(b.peerWarehouse(), "bench")))
 		}))
 	}}
@@ -77,7 +80,9 @@ func init() {
 	input := clicksInJSON
 	input.rows = kafkaRows
 	register(fromKafka(tumbling("kafka_tumble", input),
-		"SELECT w.start AS window_start, w.end AS window_end, page, count(*) AS clicks, sum(amount) AS total FROM (SELECT window(ts, '10 seconds') AS w, page, amount FROM events) GROUP BY w, page"))
-	register(fromKafka(streamWorkload{name: "kafka_plain", input: input, query: "SELECT * FROM events", result: clickDigest, batch: "WITH result AS (FROM events) " + clickDigest},
+		"SELECT w.start AS window_start, w.end AS window_end, page, count(*) AS clicks, sum(amount) AS total "+
+			"FROM (SELECT window(ts, '10 seconds') AS w, page, amount FROM events) GROUP BY w, page"))
+	register(fromKafka(streamWorkload{name: "kafka_plain", input: input, query: "SELECT * FROM events", result: clickDigest,
+		batch: "WITH result AS (FROM events) " + clickDigest},
 		"SELECT * FROM events"))
 }

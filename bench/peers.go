@@ -79,7 +79,8 @@ func (b *bench) flinkJob(w streamWorkload, source, table string) []string {
 	statements := []string{
 		"SET 'table.dml-sync' = 'true'", "SET 'pipeline.object-reuse' = 'true'", "SET 'table.local-time-zone' = 'UTC'",
 		fmt.Sprintf("SET 'parallelism.default' = '%d'", runtime.NumCPU()), "SET 'execution.checkpointing.interval' = '5 s'",
-		"SET 'execution.checkpointing.dir' = " + duck.Literal("file://"+filepath.Join(b.peerWarehouse(), "_checkpoints")), "SET 'restart-strategy.type' = 'none'",
+		"SET 'execution.checkpointing.dir' = " + duck.Literal("file://"+filepath.Join(b.peerWarehouse(), "_checkpoints")),
+		"SET 'restart-strategy.type' = 'none'",
 		"SET 'table.exec.iceberg.use-v2-sink' = 'true'", // the older one loses rows at the end of an input
 		"CREATE CATALOG peer WITH ('type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = " + duck.Literal(b.peerWarehouse()) + ")",
 		"CREATE DATABASE IF NOT EXISTS peer.bench",
@@ -127,9 +128,11 @@ const warmingShare = 5
 func (b *bench) sparkSQL(statements string) (u usage, rows string, err error) {
 	err = b.Do(func(t testing.TB) {
 		if b.spark == nil {
-			b.spark = servers.Spark(t, servers.SparkFullSpeed, "spark.master=local[*]", "spark.sql.shuffle.partitions="+strconv.Itoa(runtime.NumCPU()),
+			b.spark = servers.Spark(t, servers.SparkFullSpeed, "spark.master=local[*]",
+				"spark.sql.shuffle.partitions="+strconv.Itoa(runtime.NumCPU()),
 				"spark.sql.codegen.wholeStage=true", "spark.sql.adaptive.enabled=true", "spark.sql.catalog.peer.cache-enabled=false",
-				"spark.sql.catalog.peer=org.apache.iceberg.spark.SparkCatalog", "spark.sql.catalog.peer.type=hadoop", "spark.sql.catalog.peer.warehouse="+b.peerWarehouse())
+				"spark.sql.catalog.peer=org.apache.iceberg.spark.SparkCatalog", "spark.sql.catalog.peer.type=hadoop",
+				"spark.sql.catalog.peer.warehouse="+b.peerWarehouse())
 		}
 		u, _ = during([]int{b.spark.PID}, func() error { rows = b.spark.SQL(t, statements); return nil })
 	})

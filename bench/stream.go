@@ -42,7 +42,8 @@ type streamWorkload struct {
 func registerStream(w streamWorkload) { register(workload{w.name, w.run}) }
 
 func (w streamWorkload) job(options string) string {
-	job := "CREATE TABLE events (ts TIMESTAMP, " + w.input.columns + ", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH (" + options + ");\n"
+	job := "CREATE TABLE events (ts TIMESTAMP, " + w.input.columns + ", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH (" +
+		options + ");\n"
 	for _, v := range w.views {
 		job += "CREATE VIEW " + v.name + " AS " + v.query + ";\n"
 	}
@@ -90,10 +91,14 @@ func (w streamWorkload) run(b *bench) ([]line, error) {
 		engines = append(engines, b.onFlink(w, fromFile(input), answer))
 	}
 	if w.beside != nil {
-		engines = append(engines, engine{name: "Serac, " + w.beside.name, run: func() (usage, error) { return b.freshJob(w.beside.job(fromFile(input))) }})
+		engines = append(engines, engine{name: "Serac, " + w.beside.name, run: func() (usage, error) {
+			return b.freshJob(w.beside.job(fromFile(input)))
+		}})
 	}
 	if w.scaling && runtime.GOOS == "linux" {
-		engines = append(engines, engine{name: "Serac on one core", run: func() (usage, error) { return b.freshJob(job, "taskset", "--cpu-list", "0") }})
+		engines = append(engines, engine{name: "Serac on one core", run: func() (usage, error) {
+			return b.freshJob(job, "taskset", "--cpu-list", "0")
+		}})
 	}
 	lines, err := b.compare(rows, engines...)
 	if err != nil || !w.scaling || b.growth < 2 {
@@ -104,13 +109,15 @@ func (w streamWorkload) run(b *bench) ([]line, error) {
 		return nil, err
 	}
 	grown, err := b.freshJob(w.job(fromFile(input)))
-	return append(lines, line{rows: rows * b.growth, step: "Serac", usage: grown, note: "one run"}), errors.Join(err, os.Remove(input)) // too large to leave behind
+	err = errors.Join(err, os.Remove(input)) // too large to leave behind
+	return append(lines, line{rows: rows * b.growth, step: "Serac", usage: grown, note: "one run"}), err
 }
 
 // sameResult compares a query over a table, which it calls "result", with a Parquet file.
 func (b *bench) sameResult(query, table, parquet string) error {
 	var answers [2]*os.File
-	for i, query := range []string{"WITH result AS (FROM " + table + ") FROM (" + query + ")", "FROM read_parquet(" + duck.Literal(parquet) + ")"} {
+	for i, query := range []string{"WITH result AS (FROM " + table + ") FROM (" + query + ")",
+		"FROM read_parquet(" + duck.Literal(parquet) + ")"} {
 		f, err := os.Create(filepath.Join(b.out, fmt.Sprintf("answer%d.csv", i)))
 		if err != nil {
 			return err

@@ -20,7 +20,8 @@ type change struct {
 }
 
 func numbered(rows int) string {
-	return fmt.Sprintf("SELECT i AS id, '/page/' || hash(i) %% 1000 AS page, hash(i, 1) %% 10000 / 100 AS amount FROM range(%d) AS numbers(i)", rows)
+	return fmt.Sprintf("SELECT i AS id, '/page/' || hash(i) %% 1000 AS page, "+
+		"hash(i, 1) %% 10000 / 100 AS amount FROM range(%d) AS numbers(i)", rows)
 }
 
 func (b *bench) change(c change) ([]line, error) {
@@ -58,8 +59,10 @@ func init() {
 		const rowsInFile = 1000
 		rows := max(b.scaled(2000), 10) * rowsInFile
 		// A partition for each file makes them in one commit, and is then taken away.
-		return b.change(change{rows: rows, files: 1, want: numbered(rows), statement: "CALL peer.system.rewrite_data_files('bench.changed')", prepare: fmt.Sprintf(
-			"CREATE TABLE peer.bench.changed PARTITIONED BY (truncate(%d, id)) AS %s; ALTER TABLE peer.bench.changed DROP PARTITION FIELD truncate(%[1]d, id)", rowsInFile, numbered(rows))})
+		return b.change(change{rows: rows, files: 1, want: numbered(rows),
+			statement: "CALL peer.system.rewrite_data_files('bench.changed')", prepare: fmt.Sprintf(
+				"CREATE TABLE peer.bench.changed PARTITIONED BY (truncate(%d, id)) AS %s; "+
+					"ALTER TABLE peer.bench.changed DROP PARTITION FIELD truncate(%[1]d, id)", rowsInFile, numbered(rows))})
 	}})
 	const files = 10
 	partitioned := func(rows int) string {
@@ -69,14 +72,16 @@ func init() {
 		rows := b.scaled(1_000_000) * files
 		condition := fmt.Sprint("id = ", rows/2+1)
 		return b.change(change{rows: rows, files: 2 * files, prepare: partitioned(rows),
-			statement: "DELETE FROM peer.bench.changed WHERE " + condition, want: numbered(rows) + " WHERE " + strings.Replace(condition, "=", "<>", 1)})
+			statement: "DELETE FROM peer.bench.changed WHERE " + condition,
+			want:      numbered(rows) + " WHERE " + strings.Replace(condition, "=", "<>", 1)})
 	}})
 	// One row in a hundred, spread over every file: half of them updates, and half new.
 	register(workload{"table_merge", func(b *bench) ([]line, error) {
 		rows := b.scaled(1_000_000) * files
 		updates := fmt.Sprintf("SELECT i AS id, 'merged' AS page, 1.5::DOUBLE AS amount FROM range(0, %d, 200) AS numbers(i)", 2*rows)
 		return b.change(change{rows: rows, files: 5 * files, prepare: partitioned(rows) + "; CREATE TABLE peer.bench.updates AS " + updates,
-			statement: "MERGE INTO peer.bench.changed t USING peer.bench.updates u ON t.id = u.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
-			want:      numbered(rows) + " WHERE i % 200 <> 0 UNION ALL " + updates})
+			statement: "MERGE INTO peer.bench.changed t USING peer.bench.updates u ON t.id = u.id " +
+				"WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+			want: numbered(rows) + " WHERE i % 200 <> 0 UNION ALL " + updates})
 	}})
 }

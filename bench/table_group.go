@@ -11,6 +11,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return b.besideDuckDB(rows, "SELECT page, country, count(*) AS clicks, sum(amount) AS total FROM %s GROUP BY ALL ORDER BY 1, 2", "bench.clicks", files)
+		return b.besideDuckDB(rows, "SELECT page, country, count(*) AS clicks, sum(amount) AS total FROM %s GROUP BY ALL ORDER BY 1, 2",
+			"bench.clicks", files)
 	}})
 }

@@ -17,9 +17,11 @@ func init() {
 		count := func(rows, changed int) string { return fmt.Sprintf("n,changed\n%d,%d\n", rows, changed) }
 		const counting = "SELECT count(*) AS n, count(*) FILTER (WHERE payload = '') AS changed FROM bench.large"
 		for _, step := range []struct{ name, statement, want string }{
-			{"create", fmt.Sprintf(`CREATE TABLE bench.large PARTITIONED BY (days(ts)) AS SELECT i AS id, to_timestamp(1767225600 + i %% 10 * 86400) AS ts,
+			{"create", fmt.Sprintf(`CREATE TABLE bench.large PARTITIONED BY (days(ts)) AS SELECT i AS id,
+  to_timestamp(1767225600 + i %% 10 * 86400) AS ts,
   sha256(i::VARCHAR) || sha256((-i)::VARCHAR) || sha256(i || '.') AS payload FROM range(%d) AS numbers(i)`, rows), ""},
-			{"grouped query", "SELECT count(*) AS n FROM (SELECT id, max(payload) AS m FROM bench.large GROUP BY id) WHERE m > ''", fmt.Sprintf("n\n%d\n", rows)},
+			{"grouped query", "SELECT count(*) AS n FROM (SELECT id, max(payload) AS m FROM bench.large GROUP BY id) WHERE m > ''",
+				fmt.Sprintf("n\n%d\n", rows)},
 			{"update in every file", "UPDATE bench.large SET payload = '' WHERE id % 1000 < 10", ""},
 			{"compaction", "CALL system.rewrite_data_files(table => 'bench.large', options => map('rewrite-all', 'true'))", ""},
 			{"scan", counting, count(rows, rows/100)},

@@ -95,7 +95,8 @@ func (b *bench) sparkAddFiles(folder string, files int) engine {
 	const call = "CALL peer.system.add_files(table => '%s', source_table => '`parquet`.`%s`')"
 	return engine{name: "Spark add_files, one run", slow: true, run: sync.OnceValues(func() (usage, error) {
 		day, table := b.newTable(), b.newTable()
-		if _, _, err := b.sparkSQL(fmt.Sprintf("CREATE TABLE %s (%s) USING iceberg; CREATE TABLE %s (%[2]s, dt date) USING iceberg PARTITIONED BY (dt); ", day, columns, table) +
+		if _, _, err := b.sparkSQL(fmt.Sprintf("CREATE TABLE %s (%s) USING iceberg; "+
+			"CREATE TABLE %s (%[2]s, dt date) USING iceberg PARTITIONED BY (dt); ", day, columns, table) +
 			fmt.Sprintf(call, day, filepath.Join(folder, "dt=2000-01-01"))); err != nil {
 			return usage{}, err
 		}

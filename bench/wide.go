@@ -22,7 +22,8 @@ func writeWide(w io.Writer, rows int) error {
 	random := rand.New(rand.NewPCG(5, 6))
 	var fields []string
 	for c := range clicks(rows) {
-		fields = append(fields[:0], `"ts":"`+c.time.Format(isoMillis)+`"`, fmt.Sprintf(`"page":"/ページ/%d"`, c.page), fmt.Sprintf(`"amount":%g`, float64(c.cents)/100))
+		fields = append(fields[:0], `"ts":"`+c.time.Format(isoMillis)+`"`, fmt.Sprintf(`"page":"/ページ/%d"`, c.page),
+			fmt.Sprintf(`"amount":%g`, float64(c.cents)/100))
 		sometimes := func(format string, args ...any) {
 			if random.IntN(10) > 0 {
 				fields = append(fields, fmt.Sprintf(format, args...))

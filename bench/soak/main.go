@@ -66,7 +66,8 @@ func soak(dir string, epochs int) (err error) {
 	input, err1 := freeAddress()
 	metrics, err2 := freeAddress()
 	binary, path, warehouse := filepath.Join(dir, "serac"), filepath.Join(dir, "soak.sql"), filepath.Join(dir, "warehouse")
-	if err := errors.Join(err1, err2, exec.Command("go", "build", "-o", binary, "serac/cmd/serac").Run(), os.WriteFile(path, fmt.Appendf(nil, job, input), 0o666)); err != nil {
+	if err := errors.Join(err1, err2, exec.Command("go", "build", "-o", binary, "serac/cmd/serac").Run(),
+		os.WriteFile(path, fmt.Appendf(nil, job, input), 0o666)); err != nil {
 		return err
 	}
 	cmd := exec.Command(binary, "run", path, "--warehouse", warehouse, "--listen", metrics)
@@ -118,7 +119,8 @@ func drive(input, metrics, warehouse string, epochs int) (samples [4][]float64, 
 		text, err = fetch(http.Get("http://" + metrics + "/metrics"))
 		now := parseMetrics(text)
 		if metadata, files := onDisk(warehouse); epoch > warmUp {
-			commit := (now["serac_commit_seconds_sum"] - before["serac_commit_seconds_sum"]) / (now["serac_commit_seconds_count"] - before["serac_commit_seconds_count"])
+			commit := (now["serac_commit_seconds_sum"] - before["serac_commit_seconds_sum"]) /
+				(now["serac_commit_seconds_count"] - before["serac_commit_seconds_count"])
 			for i, value := range []float64{now["process_resident_memory_bytes"] / 1e6, commit * 1e3, metadata / 1e6, files} {
 				samples[i] = append(samples[i], value)
 			}

@@ -57,7 +57,8 @@ func PartitionField(p syntax.PartitionField) lake.PartitionField {
 // CheckProperty refuses a table property that would put a secret where every reader of the table sees it.
 func CheckProperty(o syntax.Option) error {
 	if strings.Contains(o.Value, "${") || syntax.Secret(o.Key) {
-		return syntax.Errorf(o.KeyPos, "a table's properties are stored in plain text, so '%s' cannot hold a secret or ${NAME}; put credentials in CREATE CATALOG", o.Key)
+		return syntax.Errorf(o.KeyPos, "a table's properties are stored in plain text, so '%s' cannot hold a secret or ${NAME}; "+
+			"put credentials in CREATE CATALOG", o.Key)
 	}
 	return nil
 }
@@ -73,7 +74,8 @@ func definedColumns(st *syntax.CreateTable, query []duck.Column) (*arrow.Schema,
 	fields := make([]arrow.Field, len(st.Columns))
 	for i, c := range st.Columns {
 		if c.Type == nil || c.Metadata != "" {
-			return nil, syntax.Errorf(c.Pos, "only a source has computed or METADATA columns; give %s a plain type, or add WITH ('connector' = …)", c.Name)
+			return nil, syntax.Errorf(c.Pos, "only a source has computed or METADATA columns; "+
+				"give %s a plain type, or add WITH ('connector' = …)", c.Name)
 		}
 		fields[i] = c.Field()
 	}
@@ -109,7 +111,8 @@ func InsertOrder(st *syntax.Insert, query []duck.Column, table *arrow.Schema) ([
 		return order, nil
 	}
 	if len(names) != len(query) {
-		return nil, syntax.Errorf(at, "the query gives %d columns, but the INSERT lists %d (%s)", len(query), len(names), strings.Join(names, ", "))
+		return nil, syntax.Errorf(at, "the query gives %d columns, but the INSERT lists %d (%s)", len(query), len(names),
+			strings.Join(names, ", "))
 	}
 	order = slices.Repeat([]int{-1}, len(order))
 	for from, name := range names {

@@ -54,7 +54,8 @@ type Session struct {
 // Open starts a session. It creates nothing in the warehouse.
 func Open(ctx context.Context, opts Options) (*Session, error) {
 	s := &Session{
-		settings: map[string]string{}, fixed: map[string]bool{}, declared: map[string]map[string]string{}, written: map[string]map[string]string{},
+		settings: map[string]string{}, fixed: map[string]bool{}, declared: map[string]map[string]string{},
+		written: map[string]map[string]string{},
 		catalog: lake.DefaultCatalog, namespace: []string{"default"},
 	}
 	s.zone.Store(time.UTC)

@@ -180,7 +180,9 @@ func parseMemory(text string) (int64, error) {
 	lower := strings.ToLower(strings.TrimSpace(text))
 	number := strings.TrimRight(lower, "abcdefghijklmnopqrstuvwxyz ")
 	unit := strings.TrimSpace(lower[len(number):])
-	power := slices.IndexFunc([]string{"", "k", "m", "g", "t"}, func(u string) bool { return unit == u || unit == u+"b" || u != "" && unit == u+"ib" })
+	power := slices.IndexFunc([]string{"", "k", "m", "g", "t"}, func(u string) bool {
+		return unit == u || unit == u+"b" || u != "" && unit == u+"ib"
+	})
 	n, err := strconv.ParseFloat(number, 64)
 	n *= math.Pow(1024, float64(power))
 	if err != nil || power < 0 || n > 1<<60 {

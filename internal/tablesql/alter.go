@@ -148,7 +148,8 @@ func alterPartitions(a *lake.Alteration, action *syntax.AlterPartitions) error {
 
 func sortOrder(keys []syntax.SortKey) (order []lake.SortField) {
 	for _, key := range keys {
-		order = append(order, lake.SortField{PartitionField: session.PartitionField(key.PartitionField), Descending: key.Descending, NullsLast: key.NullsLast})
+		order = append(order, lake.SortField{PartitionField: session.PartitionField(key.PartitionField), Descending: key.Descending,
+			NullsLast: key.NullsLast})
 	}
 	return order
 }
@@ -232,6 +233,7 @@ func (r *Runner) dropRef(ctx context.Context, t *lake.Table, action *syntax.Drop
 		return err
 	}
 	r.note("dropped %s %s of table %s", refKind(ref.Tag), ref.Name, t.Ident())
-	r.note("to undo: ALTER TABLE %s CREATE %s %s AS OF VERSION %d", fullName(t), strings.ToUpper(refKind(ref.Tag)), tableio.QuoteIfNeeded(ref.Name), ref.SnapshotID)
+	r.note("to undo: ALTER TABLE %s CREATE %s %s AS OF VERSION %d", fullName(t), strings.ToUpper(refKind(ref.Tag)),
+		tableio.QuoteIfNeeded(ref.Name), ref.SnapshotID)
 	return nil
 }

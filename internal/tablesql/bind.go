@@ -191,7 +191,8 @@ func (b *binding) bindNames(ctx context.Context, text syntax.Text, tree sqltree.
 	tree.Walk(func(n sqltree.Node) bool {
 		if start, _ := n.Span(); n.Class() == "COLUMN_REF" && start >= 0 && !within(start) {
 			if short := withoutNamespace(n.Texts("column_names"), unaliased); short != "" {
-				edits = append(edits, syntax.Edit{Start: start, End: syntax.NameEnd(text.String(), start), With: syntax.Generated(text.Pos(start), short)})
+				edits = append(edits, syntax.Edit{Start: start, End: syntax.NameEnd(text.String(), start),
+					With: syntax.Generated(text.Pos(start), short)})
 			}
 		}
 		return true

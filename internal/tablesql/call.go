@@ -25,11 +25,13 @@ var procedures = map[string]procedure{
 	"fast_forward":          {signature{[]string{"table", "branch", "to"}, 3}, (*invocation).fastForward},
 	"ancestors_of":          {signature{[]string{"table", "snapshot_id"}, 1}, (*invocation).ancestorsOf},
 	"register_table":        {signature{[]string{"table", "metadata_file"}, 2}, (*invocation).registerTable},
-	"add_files":             {signature{[]string{"table", "source_table", "partition_filter", "check_duplicate_files", "parallelism"}, 2}, (*invocation).addFiles},
-	"rewrite_data_files":    {signature{[]string{"table", "strategy", "sort_order", "options", "where"}, 1}, (*invocation).rewriteDataFiles},
-	"erase":                 {signature{[]string{"table", "where", "dry_run", "force"}, 2}, (*invocation).erase},
-	"rewrite_manifests":     {signature{[]string{"table", "use_caching"}, 1}, (*invocation).rewriteManifests},
-	"expire_snapshots": {signature{[]string{"table", "older_than", "retain_last", "max_concurrent_deletes", "stream_results", "snapshot_ids"}, 1},
+	"add_files": {signature{[]string{"table", "source_table", "partition_filter", "check_duplicate_files", "parallelism"}, 2},
+		(*invocation).addFiles},
+	"rewrite_data_files": {signature{[]string{"table", "strategy", "sort_order", "options", "where"}, 1}, (*invocation).rewriteDataFiles},
+	"erase":              {signature{[]string{"table", "where", "dry_run", "force"}, 2}, (*invocation).erase},
+	"rewrite_manifests":  {signature{[]string{"table", "use_caching"}, 1}, (*invocation).rewriteManifests},
+	"expire_snapshots": {signature{[]string{"table", "older_than", "retain_last", "max_concurrent_deletes", "stream_results",
+		"snapshot_ids"}, 1},
 		(*invocation).expireSnapshots},
 	"remove_orphan_files": {signature{[]string{"table", "older_than", "location", "dry_run", "max_concurrent_deletes", "force"}, 1},
 		(*invocation).removeOrphanFiles},
@@ -120,5 +122,6 @@ func (in *invocation) registerTable(ctx context.Context) (*result, error) {
 		}
 		return nil
 	}
-	return newResult("current_snapshot_id", "total_records_count", "total_data_files_count").add(idOrNil(t.Head()), total("total-records"), total("total-data-files")), nil
+	return newResult("current_snapshot_id", "total_records_count", "total_data_files_count").add(idOrNil(t.Head()), total("total-records"),
+		total("total-data-files")), nil
 }

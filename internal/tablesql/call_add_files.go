@@ -55,7 +55,8 @@ func sourceFolder(c constant) (string, error) {
 		case "parquet":
 			return name.Parts[1], nil
 		case "orc", "avro":
-			return "", syntax.Errorf(c.at, "Serac cannot read %s; have Hive or Spark write the table as Parquet, and add that folder", strings.ToUpper(format))
+			return "", syntax.Errorf(c.at, "Serac cannot read %s; have Hive or Spark write the table as Parquet, and add that folder",
+				strings.ToUpper(format))
 		case "csv", "json":
 			return "", syntax.Errorf(c.at, "a table can adopt only Parquet; use serac migrate --copy, which rewrites the rows")
 		}

@@ -37,10 +37,12 @@ func (in *invocation) erase(ctx context.Context) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipt := newResult("erased_rows_count", "expired_snapshots_count", "deleted_files_count", "verified_files_count", "remaining_matches_count")
+	receipt := newResult("erased_rows_count", "expired_snapshots_count", "deleted_files_count", "verified_files_count",
+		"remaining_matches_count")
 	if outlook.StoredRows == 0 && !force {
 		// A slip in the condition must not cost the table its history.
-		in.note("%s: no row of any snapshot matches, so nothing was changed; to clear what an earlier DELETE left in manifests and orphans, add force => true", t.Ident())
+		in.note("%s: no row of any snapshot matches, so nothing was changed; "+
+			"to clear what an earlier DELETE left in manifests and orphans, add force => true", t.Ident())
 		return receipt.add(0, 0, 0, 0, 0), nil
 	}
 	in.announceErasure(t, outlook)
@@ -60,7 +62,8 @@ func (in *invocation) erase(ctx context.Context) (*result, error) {
 		return nil, err
 	}
 	if reading.Matches > 0 || len(reading.Unread) > 0 {
-		return nil, fmt.Errorf("table %s was written during the erasure, and has %s that match and %s being written; stop its writers and run the call again",
+		return nil, fmt.Errorf("table %s was written during the erasure, and has %s that match and %s being written; "+
+			"stop its writers and run the call again",
 			t.Ident(), render.Count(reading.Matches, "row"), render.Count(len(reading.Unread), "file"))
 	}
 	in.note("beyond reach: backups, old versions in a bucket, and copies in other tables")

@@ -85,7 +85,8 @@ func checkRollback(t *lake.Table, s *lake.Snapshot) error {
 	if holds(mainHistory(t), s.ID) || isRestorePoint {
 		return nil
 	}
-	return fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(), CallText(t, "set_current_snapshot", s.ID))
+	return fmt.Errorf("snapshot %d is not an ancestor of the head of %s; to go there anyway, %s", s.ID, t.Ident(),
+		CallText(t, "set_current_snapshot", s.ID))
 }
 
 func (in *invocation) setCurrentSnapshot(ctx context.Context) (*result, error) {
@@ -116,7 +117,8 @@ func (in *invocation) fastForward(ctx context.Context) (*result, error) {
 		case !exists && name.text != lake.MainBranch:
 			return nil, noRef(t, name.text, name.at)
 		case exists && !holds(t.Ancestry(to.ID), branch.SnapshotID):
-			return nil, fmt.Errorf("branch %s of table %s has commits that %s lacks, which moving it would lose; make the branch again from %[1]s and repeat its writes",
+			return nil, fmt.Errorf("branch %s of table %s has commits that %s lacks, which moving it would lose; "+
+				"make the branch again from %[1]s and repeat its writes",
 				name.text, t.Ident(), in.values["to"].text)
 		case exists:
 			previous = branch.SnapshotID

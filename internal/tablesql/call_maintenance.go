@@ -39,7 +39,8 @@ func (in *invocation) rewriteDataFiles(ctx context.Context) (*result, error) {
 		if len(c.Old) > 0 {
 			deletes, _ = constant{text: after.Head().Summary["removed-delete-files"]}.integer() // absent means none
 		}
-		return newResult("rewritten_data_files_count", "added_data_files_count", "rewritten_bytes_count", "failed_data_files_count", "removed_delete_files_count").
+		return newResult("rewritten_data_files_count", "added_data_files_count", "rewritten_bytes_count", "failed_data_files_count",
+			"removed_delete_files_count").
 			add(len(c.Old), len(c.New), bytesIn(lake.FilesOf(c.Old)), 0, deletes), nil
 	})
 }
@@ -125,7 +126,8 @@ func readCompactOptions(pairs []constant, opts *maintain.CompactOptions) (err er
 				return err
 			}
 		case !slices.Contains(clusterOptions, key.text):
-			return syntax.Errorf(key.at, "'%s' is not an option; %s", key.text, suggest.Hint(key.text, append(slices.Sorted(maps.Keys(numbers)), "rewrite-all")))
+			return syntax.Errorf(key.at, "'%s' is not an option; %s", key.text,
+				suggest.Hint(key.text, append(slices.Sorted(maps.Keys(numbers)), "rewrite-all")))
 		}
 	}
 	opts.MinFiles, opts.MinDeleteFiles = int(minFiles), int(minDeleteFiles)
@@ -177,7 +179,8 @@ func (in *invocation) expireSnapshots(ctx context.Context) (*result, error) {
 		if err != nil {
 			return nil, err
 		}
-		in.note("%s: %s expired, %s left", t.Ident(), render.Count(len(expiry.Snapshots), "snapshot"), render.Count(len(after.Snapshots()), "snapshot"))
+		in.note("%s: %s expired, %s left", t.Ident(), render.Count(len(expiry.Snapshots), "snapshot"),
+			render.Count(len(after.Snapshots()), "snapshot"))
 		for _, name := range expiry.Refs {
 			in.note("%s was past its own age limit, and is dropped", name)
 		}
@@ -213,7 +216,8 @@ func (in *invocation) removeOrphanFiles(ctx context.Context) (*result, error) {
 		}
 		// With a minute's grace for now() - INTERVAL 1 DAY on another clock.
 		if time.Since(olderThan) < 24*time.Hour-time.Minute && !dryRun && !force {
-			return nil, syntax.Errorf(c.at, "files less than 24 hours old may belong to a write that is under way, which removing them would corrupt; give an earlier time, or add force => true if nothing is writing the table")
+			return nil, syntax.Errorf(c.at, "files less than 24 hours old may belong to a write that is under way, "+
+				"which removing them would corrupt; give an earlier time, or add force => true if nothing is writing the table")
 		}
 	}
 	return in.retry(ctx, func(t *lake.Table) (*result, error) {

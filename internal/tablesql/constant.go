@@ -131,7 +131,8 @@ type arguments struct {
 // listParameters take array(…) or map(…).
 var listParameters = []string{"options", "snapshot_ids", "partition_filter"}
 
-func (b *binding) evaluateArguments(ctx context.Context, function string, s signature, at syntax.Pos, given []syntax.Argument) (arguments, error) {
+func (b *binding) evaluateArguments(ctx context.Context, function string, s signature, at syntax.Pos,
+	given []syntax.Argument) (arguments, error) {
 	args := arguments{map[string]constant{}, map[string][]constant{}}
 	named, err := s.match(function, at, given)
 	if err != nil {

@@ -44,7 +44,8 @@ func (r *Runner) checkNotCatalog(name syntax.Name) error {
 
 func (r *Runner) createTable(ctx context.Context, st *syntax.CreateTable) error {
 	if o, ok := st.Option("connector"); ok {
-		return syntax.Errorf(o.KeyPos, "a table with a 'connector' is a source, which lives only in a job; use serac run, or query a file as SELECT * FROM 'clicks.csv'")
+		return syntax.Errorf(o.KeyPos, "a table with a 'connector' is a source, which lives only in a job; "+
+			"use serac run, or query a file as SELECT * FROM 'clicks.csv'")
 	}
 	if st.Temporary {
 		return syntax.Errorf(st.Pos, "there are no temporary tables; use CREATE VIEW, or a table that you DROP afterwards")
@@ -142,7 +143,8 @@ func (b *binding) commitReplacement(ctx context.Context, old, staged *lake.Table
 	if _, err := staged.Land(ctx, c); err != nil {
 		return err
 	}
-	b.note("replaced table %s: %s added, %s removed", old.Ident(), render.Count(tableio.RowsIn(c.Add), "row"), render.Count(everything.removed, "row"))
+	b.note("replaced table %s: %s added, %s removed", old.Ident(), render.Count(tableio.RowsIn(c.Add), "row"),
+		render.Count(everything.removed, "row"))
 	if everything.removed > 0 {
 		// A rollback would bring back the rows, but not their columns.
 		b.note("to undo: CREATE OR REPLACE TABLE %s AS SELECT * FROM %[1]s VERSION AS OF %d", fullName(old), old.Head().ID)

@@ -131,7 +131,8 @@ func (e *editor) decide(ctx context.Context, from syntax.Text, existing bool, cl
 		}
 	}
 	// DuckDB lets the user's expressions see these aliases, so none may look like a column.
-	text, columns, err := e.prepare(ctx, syntax.Join(choice(clauses, sets).Wrap("SELECT ", " AS _serac_choice, "+strings.Join(items, ", ")), from))
+	text, columns, err := e.prepare(ctx,
+		syntax.Join(choice(clauses, sets).Wrap("SELECT ", " AS _serac_choice, "+strings.Join(items, ", ")), from))
 	if err != nil {
 		return "", err
 	}
@@ -192,7 +193,8 @@ func choice(clauses []syntax.MergeClause, sets [][]assignment) syntax.Text {
 func (e *editor) assignments(c syntax.MergeClause, clause int, existing bool) (set []assignment, err error) {
 	fields := e.rows.schema.Fields()
 	if len(c.Set) > 0 && c.Set[0].Column.Parts == nil && len(c.Set) != len(fields) {
-		return nil, syntax.Errorf(c.Set[0].Value.Pos(0), "there are %d values, but the table has %d columns; list the columns after INSERT", len(c.Set), len(fields))
+		return nil, syntax.Errorf(c.Set[0].Value.Pos(0), "there are %d values, but the table has %d columns; list the columns after INSERT",
+			len(c.Set), len(fields))
 	}
 	for i, given := range c.Set {
 		a := assignment{value: given.Value, slot: fmt.Sprintf("v%d_%d", clause, i)}

@@ -49,7 +49,8 @@ func (b *binding) bindFunction(ctx context.Context, text syntax.Text, ref refere
 func (b *binding) bindMetadataFile(ctx context.Context, args arguments) (string, error) {
 	file := args.values["metadata_file"]
 	if !strings.Contains(file.text, ".json") {
-		return "", syntax.Errorf(file.at, "give the path of one of the table's metadata files, such as '%s/metadata/v3.metadata.json'", strings.TrimRight(file.text, "/"))
+		return "", syntax.Errorf(file.at, "give the path of one of the table's metadata files, such as '%s/metadata/v3.metadata.json'",
+			strings.TrimRight(file.text, "/"))
 	}
 	catalog, _ := b.session.Current()
 	t, err := catalog.LoadFile(ctx, file.text)
@@ -124,7 +125,8 @@ func (b *binding) bindChanges(ctx context.Context, args arguments) (string, erro
 	difference := func(kind, these, without string) string {
 		return fmt.Sprintf("SELECT *, %s AS _change_type FROM (%s EXCEPT ALL %s)", duck.Literal(kind), these, without)
 	}
-	return b.define(ctx, "changes of "+t.Ident().String(), difference("DELETE", sides[0], sides[1])+" UNION ALL "+difference("INSERT", sides[1], sides[0]))
+	return b.define(ctx, "changes of "+t.Ident().String(),
+		difference("DELETE", sides[0], sides[1])+" UNION ALL "+difference("INSERT", sides[1], sides[0]))
 }
 
 // tableArgument loads the table that an argument names.

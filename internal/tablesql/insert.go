@@ -85,7 +85,8 @@ func (b *binding) insertedRows(ctx context.Context, st *syntax.Insert, t *lake.T
 }
 
 // partitionValues returns the SQL for each column that PARTITION (column = value) fixes.
-func (b *binding) partitionValues(ctx context.Context, st *syntax.Insert, t *lake.Table) (values map[string]string, condition syntax.Text, err error) {
+func (b *binding) partitionValues(ctx context.Context, st *syntax.Insert, t *lake.Table) (values map[string]string,
+	condition syntax.Text, err error) {
 	values = map[string]string{}
 	var tests []string
 	for _, a := range st.Partition {
@@ -94,8 +95,11 @@ func (b *binding) partitionValues(ctx context.Context, st *syntax.Insert, t *lak
 			return nil, condition, err
 		}
 		f := t.Schema().Field(i)
-		if values[f.Name] != "" || !slices.ContainsFunc(t.Partitions(), func(p lake.PartitionField) bool { return p.Column == f.Name && p.Transform == "identity" }) {
-			return nil, condition, syntax.Errorf(a.Column.Pos, "PARTITION takes each column that the table is partitioned by as it is, once; to replace the partitions that the new rows are in, SET '%s' = 'dynamic'", session.OverwriteMode)
+		if values[f.Name] != "" || !slices.ContainsFunc(t.Partitions(), func(p lake.PartitionField) bool {
+			return p.Column == f.Name && p.Transform == "identity"
+		}) {
+			return nil, condition, syntax.Errorf(a.Column.Pos, "PARTITION takes each column that the table is partitioned by as it is, "+
+				"once; to replace the partitions that the new rows are in, SET '%s' = 'dynamic'", session.OverwriteMode)
 		}
 		c, err := b.evaluate(ctx, a.Value)
 		if err != nil {

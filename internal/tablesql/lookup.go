@@ -88,7 +88,8 @@ func (b *binding) lookup(ctx context.Context, name syntax.Name) (t *lake.Table, 
 	case parentErr == nil && known:
 		return t, selector, nil
 	case parentErr == nil && n > 2:
-		return nil, "", syntax.Errorf(name.Pos, "table %s has no metadata table %s; %s", t.Ident(), selector, suggest.Hint(selector, lake.MetadataTables()))
+		return nil, "", syntax.Errorf(name.Pos, "table %s has no metadata table %s; %s", t.Ident(), selector,
+			suggest.Hint(selector, lake.MetadataTables()))
 	case known && n > 2:
 		return nil, "", b.explainMissing(ctx, parent, parentErr)
 	}

@@ -106,7 +106,8 @@ func (s mergeSource) expandStars(e *editor, clauses []syntax.MergeClause) ([]syn
 		}
 		for _, f := range e.rows.schema.Fields() {
 			if !slices.ContainsFunc(s.columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, f.Name) }) {
-				return nil, syntax.Errorf(c.Pos, "* takes each of the table's columns from the source, which has no %s; add it there, or list the columns", f.Name)
+				return nil, syntax.Errorf(c.Pos, "* takes each of the table's columns from the source, which has no %s; "+
+					"add it there, or list the columns", f.Name)
 			}
 			clauses[k].Set = append(clauses[k].Set, syntax.Assignment{
 				Column: syntax.Name{Parts: []string{f.Name}, Pos: c.Pos},
@@ -119,9 +120,11 @@ func (s mergeSource) expandStars(e *editor, clauses []syntax.MergeClause) ([]syn
 
 // checkOneMatch refuses a MERGE whose result would depend on the order of the source's rows.
 func (e *editor) checkOneMatch(ctx context.Context, decisions string) error {
-	n, err := e.conn.Int(ctx, "SELECT count(*) FROM (SELECT 1 FROM "+decisions+" WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1 AND bool_or(kept))")
+	n, err := e.conn.Int(ctx, "SELECT count(*) FROM (SELECT 1 FROM "+decisions+
+		" WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1 AND bool_or(kept))")
 	if err == nil && n > 0 {
-		err = fmt.Errorf("more than one source row matches the same row of %s (for %d of its rows), so nothing was changed; keep one source row for each key, as with QUALIFY row_number() OVER (PARTITION BY key ORDER BY …) = 1",
+		err = fmt.Errorf("more than one source row matches the same row of %s (for %d of its rows), so nothing was changed; "+
+			"keep one source row for each key, as with QUALIFY row_number() OVER (PARTITION BY key ORDER BY …) = 1",
 			e.rows.table.Ident(), n)
 	}
 	return err

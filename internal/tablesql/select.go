@@ -55,8 +55,8 @@ func Printable(sql string, columns []duck.Column) (string, []render.Column) {
 }
 
 func foreignToArrow(c duck.Column) bool {
-	return slices.Contains([]string{"INTERVAL", "UHUGEINT", "BIGNUM", "BIT", "TIMETZ", "UNION", "VARIANT", "GEOMETRY", "UNKNOWN"}, c.Type.Name) ||
-		slices.ContainsFunc(c.Type.Children, foreignToArrow)
+	foreign := []string{"INTERVAL", "UHUGEINT", "BIGNUM", "BIT", "TIMETZ", "UNION", "VARIANT", "GEOMETRY", "UNKNOWN"}
+	return slices.Contains(foreign, c.Type.Name) || slices.ContainsFunc(c.Type.Children, foreignToArrow)
 }
 
 // errExplained ends a statement under EXPLAIN once its scans are planned.

@@ -37,7 +37,8 @@ func (b *binding) target(ctx context.Context, name syntax.Name) (target, error) 
 	branch := selector[len("branch_"):]
 	ref, exists := t.Ref(branch)
 	if !exists || ref.Tag {
-		return target{}, syntax.Errorf(name.Pos, "table %s has no branch %s; make it with ALTER TABLE %s CREATE BRANCH %[2]s", t.Ident(), branch, fullName(t))
+		return target{}, syntax.Errorf(name.Pos, "table %s has no branch %s; make it with ALTER TABLE %s CREATE BRANCH %[2]s", t.Ident(),
+			branch, fullName(t))
 	}
 	return target{t, branch, t.Snapshot(ref.SnapshotID)}, nil
 }
@@ -126,7 +127,8 @@ func (r *Runner) report(t target, w work) {
 
 // CallText spells the CALL of a procedure on a table, for people to paste.
 func CallText(t *lake.Table, procedure string, argument any) string {
-	return fmt.Sprintf("CALL %s.system.%s(%s, %v)", tableio.QuoteIfNeeded(t.Catalog().Name()), procedure, duck.Literal(sqlName(t.Ident())), argument)
+	return fmt.Sprintf("CALL %s.system.%s(%s, %v)", tableio.QuoteIfNeeded(t.Catalog().Name()), procedure,
+		duck.Literal(sqlName(t.Ident())), argument)
 }
 
 // removeAll takes every file out, without reading those that have no deletes.

@@ -46,7 +46,8 @@ func REST(t testing.TB, store *S3Server) string {
 	return front(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/oauth/tokens" {
 			if r.FormValue("grant_type") != "client_credentials" || r.FormValue("client_id") != "interop" || r.FormValue("client_secret") != Secret {
-				http.Error(w, `{"error": "invalid_client", "error_description": "no client has the secret `+r.FormValue("client_secret")+`"}`, http.StatusUnauthorized)
+				http.Error(w, `{"error": "invalid_client", "error_description": "no client has the secret `+r.FormValue("client_secret")+
+					`"}`, http.StatusUnauthorized)
 				return
 			}
 			token, left := "issued-"+strconv.FormatInt(issued.Add(1), 10), new(atomic.Int64)

@@ -81,8 +81,10 @@ func Flink(t testing.TB, opts FlinkOptions) *FlinkCluster {
 	t.Helper()
 	opts.TaskManagers, opts.Slots = cmp.Or(opts.TaskManagers, 2), cmp.Or(opts.Slots, 1)
 	rest, gateway := FreePort(t), FreePort(t)
-	f := &FlinkCluster{GatewayURL: "http://" + Loopback + ":" + gateway, JobManagerURL: "http://" + Loopback + ":" + rest, t: t, opts: opts, conf: t.TempDir()}
-	settings := strings.NewReplacer("{host}", Loopback, "{rpc}", FreePort(t), "{rest}", rest, "{gateway}", gateway, "{slots}", strconv.Itoa(opts.Slots)).Replace(flinkSettings)
+	f := &FlinkCluster{GatewayURL: "http://" + Loopback + ":" + gateway, JobManagerURL: "http://" + Loopback + ":" + rest, t: t, opts: opts,
+		conf: t.TempDir()}
+	settings := strings.NewReplacer("{host}", Loopback, "{rpc}", FreePort(t), "{rest}", rest, "{gateway}", gateway,
+		"{slots}", strconv.Itoa(opts.Slots)).Replace(flinkSettings)
 	require.NoError(t, os.WriteFile(filepath.Join(f.conf, "config.yaml"), []byte(settings), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(f.conf, "log4j2.properties"), []byte(flinkLogging), 0o600))
 	f.JobManager = Start(t, f.java("org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint", "--configDir", f.conf))
@@ -104,7 +106,8 @@ func Flink(t testing.TB, opts FlinkOptions) *FlinkCluster {
 
 // AddTaskManager starts one more, and does not wait for it to join.
 func (f *FlinkCluster) AddTaskManager() {
-	f.TaskManagers = append(f.TaskManagers, Start(f.t, f.java("org.apache.flink.runtime.taskexecutor.TaskManagerRunner", "--configDir", f.conf)))
+	f.TaskManagers = append(f.TaskManagers, Start(f.t,
+		f.java("org.apache.flink.runtime.taskexecutor.TaskManagerRunner", "--configDir", f.conf)))
 }
 
 const flinkClient = "org.apache.flink.table.client.SqlClient"
@@ -129,8 +132,10 @@ func (f *FlinkCluster) java(args ...string) *exec.Cmd {
 	if args[0] == flinkClient {
 		path = append(path, Tool(f.t, "flink", "home", "opt", "*"))
 	}
-	options := []string{"-cp", strings.Join(append(path, f.opts.Jars...), ":"), "-Dlog4j.configurationFile=" + filepath.Join(f.conf, "log4j2.properties")}
-	for _, pkg := range []string{"java.lang", "java.lang.reflect", "java.io", "java.net", "java.nio", "java.text", "java.time", "java.util", "java.util.concurrent", "java.util.concurrent.atomic", "sun.nio.ch"} {
+	options := []string{"-cp", strings.Join(append(path, f.opts.Jars...), ":"),
+		"-Dlog4j.configurationFile=" + filepath.Join(f.conf, "log4j2.properties")}
+	for _, pkg := range []string{"java.lang", "java.lang.reflect", "java.io", "java.net", "java.nio", "java.text", "java.time", "java.util",
+		"java.util.concurrent", "java.util.concurrent.atomic", "sun.nio.ch"} {
 		options = append(options, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}
 	cmd := Java(f.t, append(options, args...)...)

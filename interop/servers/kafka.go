@@ -143,5 +143,6 @@ func (k *KafkaServer) writeCertificate() {
 	require.NoError(k.t, err)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 	require.NoError(k.t, os.WriteFile(k.Certificate, certificate, 0o600))
-	require.NoError(k.t, os.WriteFile(k.Identity, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), certificate...), 0o600))
+	require.NoError(k.t,
+		os.WriteFile(k.Identity, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), certificate...), 0o600))
 }

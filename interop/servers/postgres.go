@@ -26,7 +26,8 @@ func Postgres(t testing.TB, flags ...string) string {
 		cmd.Dir, cmd.Env = dir, Env()
 		return cmd
 	}
-	out, err := command("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale", "--encoding=UTF8").CombinedOutput()
+	out, err := command("initdb", "--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync",
+		"--no-locale", "--encoding=UTF8").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	port := FreePort(t)
 	flags = append([]string{"-D", "data", "-h", Loopback, "-p", port, "-k", "", "-c", "fsync=off"}, flags...)

@@ -36,12 +36,14 @@ func S3(t testing.TB) *S3Server {
 	dir, port := t.TempDir(), FreePort(t)
 	identities := filepath.Join(dir, "identities.json")
 	require.NoError(t, os.WriteFile(identities, fmt.Appendf(nil,
-		`{"identities": [{"name": "interop", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`,
+		`{"identities": [{"name": "interop", "credentials": [{"accessKey": %q, "secretKey": %q}], `+
+			`"actions": ["Admin", "Read", "Write", "List"]}]}`,
 		AccessKey, Secret), 0o666))
 	cmd := exec.Command(Tool(t, "seaweedfs", "bin", "weed"), "-logtostderr", "server", "-dir", dir, "-ip", Loopback, "-ip.bind", Loopback,
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=100", "-volume.minFreeSpace=0",
 		"-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-s3", "-s3.config", identities, "-s3.port", port, "-s3.port.iceberg=0")
-	for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
+	for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc",
+		"s3.port.grpc"} {
 		cmd.Args = append(cmd.Args, "-"+flag, FreePort(t))
 	}
 	cmd.Dir = dir

@@ -49,7 +49,8 @@ func SparkConnect(t testing.TB, jars ...string) string {
 }
 
 func sparkJava(t testing.TB, settings []string, main string, jars ...string) *exec.Cmd {
-	jars = append([]string{Tool(t, "spark", "jars", "*"), Tool(t, "spark", "iceberg", "*"), Project(".tools", "sparkkafka", "jars", "*")}, jars...)
+	jars = append([]string{Tool(t, "spark", "jars", "*"), Tool(t, "spark", "iceberg", "*"), Project(".tools", "sparkkafka", "jars", "*")},
+		jars...)
 	args := []string{"-cp", strings.Join(jars, ":")}
 	for _, pkg := range []string{"java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
 		args = append(args, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")

@@ -78,7 +78,8 @@ func (m *meter) draw(lineFor func(width int) string) {
 
 // progressLine is ASCII. It has a bar if the input's size is known and the width leaves room.
 func progressLine(p run.Progress, rate float64, width int) string {
-	line := fmt.Sprintf("%s rows  %s/s  late %s  rejected %s", short(float64(p.Counts.Read())), short(rate), number(p.Counts.Late), number(p.Counts.Rejected))
+	line := fmt.Sprintf("%s rows  %s/s  late %s  rejected %s", short(float64(p.Counts.Read())), short(rate), number(p.Counts.Late),
+		number(p.Counts.Rejected))
 	if p.Watermark != "" {
 		whole, _, _ := strings.Cut(strings.TrimSuffix(p.Watermark, "Z"), ".")
 		line += "  watermark " + whole

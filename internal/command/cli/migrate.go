@@ -103,7 +103,8 @@ func (a *app) printMigration(r *hive.Report, dryRun bool, args []string) {
 	if r.Level() {
 		a.say("%s is level with %s; nothing to do", r.Table.Ident(), r.Folder.Root)
 	} else {
-		a.say("%s: %s in %s (%sB) %s from %s", r.Table.Ident(), counted(r.Rows, "row"), counted(int64(r.Files), "file"), short(float64(r.Bytes)), verb, r.Folder.Root)
+		a.say("%s: %s in %s (%sB) %s from %s", r.Table.Ident(), counted(r.Rows, "row"), counted(int64(r.Files), "file"),
+			short(float64(r.Bytes)), verb, r.Folder.Root)
 	}
 	if r.Before == nil || dryRun {
 		for _, f := range r.Table.Schema().Fields() {
@@ -115,7 +116,8 @@ func (a *app) printMigration(r *hive.Report, dryRun bool, args []string) {
 	}
 	for i, partitions := range [][]string{r.New, r.Grown, r.Rewritten, r.Removed} {
 		if len(partitions) > 0 && (r.Before != nil || len(r.Folder.Keys) > 0) {
-			a.say("  %s: %s", counted(int64(len(partitions)), [...]string{"new", "grown", "rewritten", "removed"}[i]+" partition"), hive.Some(partitions, shown))
+			a.say("  %s: %s", counted(int64(len(partitions)), [...]string{"new", "grown", "rewritten", "removed"}[i]+" partition"),
+				hive.Some(partitions, shown))
 		}
 	}
 	if r.RowsRemoved > 0 {

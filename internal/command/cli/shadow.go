@@ -125,7 +125,8 @@ func (a *app) shadow(ctx context.Context, dir, name string, opts shadow.Options,
 const listedPartitions = 50
 
 func shadowLines(r *shadow.Result) []string {
-	size := fmt.Sprintf("%s in %s, %s", counted(r.FolderRows, "row"), counted(int64(r.Partitions), "partition"), counted(int64(len(r.Columns)), "column"))
+	size := fmt.Sprintf("%s in %s, %s", counted(r.FolderRows, "row"), counted(int64(r.Partitions), "partition"),
+		counted(int64(len(r.Columns)), "column"))
 	lines := []string{fmt.Sprintf("%s equals %s: %s", r.Table, r.Folder, size)}
 	if !r.Equal {
 		lines = []string{fmt.Sprintf("%s differs from %s in %s of %s; %s", r.Table, r.Folder, number(int64(len(r.Differences))),

@@ -29,7 +29,8 @@ func (a *app) stopCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&opts.Savepoint, "savepoint", "", "only record that you have stopped the job yourself, with a savepoint in this `folder`")
+	command.Flags().StringVar(&opts.Savepoint, "savepoint", "",
+		"only record that you have stopped the job yourself, with a savepoint in this `folder`")
 	command.Flags().BoolVar(&opts.Finished, "finished", false, "only record that the job came to the end of its input")
 	command.MarkFlagsMutuallyExclusive("savepoint", "finished")
 	addJobManagerFlag(command, &opts.JobManager)

@@ -65,7 +65,8 @@ func (a *app) withTask(ctx context.Context, work func(context.Context, *task) er
 	if err := runAll(ctx, tablesql.New(s), out, nil, first); err != nil {
 		return err
 	}
-	if err := s.Duck().Exec(ctx, "SET enable_progress_bar_print = false; SET enable_progress_bar = true; SET progress_bar_time = 0"); err != nil {
+	if err := s.Duck().Exec(ctx, "SET enable_progress_bar_print = false; SET enable_progress_bar = true; "+
+		"SET progress_bar_time = 0"); err != nil {
 		return err
 	}
 	ctx, stop := untilSignal(ctx)

@@ -86,7 +86,8 @@ func (t *textFlags) forFile(path string) (sniff.Options, error) {
 
 func (t *textFlags) checkLocal(path string) error {
 	if scheme, _, remote := strings.Cut(path, "://"); remote {
-		return usageError("%s works only with files on this machine, not %s://; copy the file with the store's own tool", t.command.CommandPath(), scheme)
+		return usageError("%s works only with files on this machine, not %s://; copy the file with the store's own tool",
+			t.command.CommandPath(), scheme)
 	}
 	return nil
 }

@@ -41,7 +41,8 @@ func (a *app) uiCommand() *cobra.Command {
 			return server.Close()
 		},
 	}
-	command.Flags().StringVar(&address, "listen", "127.0.0.1:9080", "serve at `HOST:PORT`; off loopback, $"+web.TokenVariable+" must hold a password")
+	command.Flags().StringVar(&address, "listen", "127.0.0.1:9080",
+		"serve at `HOST:PORT`; off loopback, $"+web.TokenVariable+" must hold a password")
 	return command
 }
 

@@ -134,7 +134,8 @@ func (c *conversion) keepSpelling(column *sniff.Column) {
 	switch {
 	case c.format == sniff.JSONLines && fromJSON:
 		column.Kind, column.Children = sniff.JSON, nil
-	case c.format == sniff.CSV && (!fromJSON || len(column.Children) > 0), c.format != sniff.Parquet && column.Kind.IsTime(), column.Kind == sniff.JSON:
+	case c.format == sniff.CSV && (!fromJSON || len(column.Children) > 0), c.format != sniff.Parquet && column.Kind.IsTime(),
+		column.Kind == sniff.JSON:
 		column.KeepText()
 	}
 }
@@ -166,7 +167,8 @@ func (c *conversion) write(ctx context.Context, rows, draft, out string) (err er
 		return err
 	}
 	if written != c.Rows {
-		return fmt.Errorf("it had %d rows, but %d were read from it, so nothing was written; if it is being written, try again afterwards", c.Rows, written)
+		return fmt.Errorf("it had %d rows, but %d were read from it, so nothing was written; if it is being written, try again afterwards",
+			c.Rows, written)
 	}
 	f, err := os.Open(draft)
 	if err != nil {
@@ -200,7 +202,8 @@ func (c *conversion) writeText(ctx context.Context, sql, draft, name string) (wr
 		return 0, err
 	}
 	defer rows.Close()
-	opts := render.Options{Format: render.Format(c.format), Zone: c.opts.Zone, Tabs: strings.Contains(strings.ToLower(filepath.Base(name))+".", ".tsv.")}
+	opts := render.Options{Format: render.Format(c.format), Zone: c.opts.Zone,
+		Tabs: strings.Contains(strings.ToLower(filepath.Base(name))+".", ".tsv.")}
 	err = render.Rows(out, opts, columns, counting{rows, &written})
 	return written, err
 }

@@ -64,7 +64,8 @@ func (d *draft) measure(ctx context.Context) error {
 	for _, o := range d.options {
 		options[o[0]] = o[1]
 	}
-	reader, err := source.Open(ctx, source.Config{Name: "sample", Columns: arrow.NewSchema(d.columns, nil), Options: options, Shown: options, Zone: d.opts.Zone}, nil)
+	reader, err := source.Open(ctx, source.Config{Name: "sample", Columns: arrow.NewSchema(d.columns, nil), Options: options,
+		Shown: options, Zone: d.opts.Zone}, nil)
 	if err != nil {
 		return err
 	}
@@ -120,7 +121,9 @@ func (c *clock) add(micros int64) {
 		c.earliest, c.latest = micros, micros
 	}
 	if lag := c.latest - micros; lag > 0 {
-		enough, _ := slices.BinarySearchFunc(delays, lag, func(delay time.Duration, lag int64) int { return cmp.Compare(delay.Microseconds(), lag) })
+		enough, _ := slices.BinarySearchFunc(delays, lag, func(delay time.Duration, lag int64) int {
+			return cmp.Compare(delay.Microseconds(), lag)
+		})
 		c.behind[enough-1]++
 	}
 	c.earliest, c.latest, c.sum = min(c.earliest, micros), max(c.latest, micros), c.sum+float64(micros)
@@ -195,7 +198,8 @@ func (c *clock) score(rows int64) (score int) {
 func (d *draft) chooseEventTime() error {
 	d.clocks = slices.DeleteFunc(d.clocks, func(c *clock) bool {
 		if c.times == 0 && c.ahead > 0 && c.unit == "" {
-			d.guess("%s is not the event time, since all its times are in the future; if they are local times, give --set table.local-time-zone=ZONE", c.name())
+			d.guess("%s is not the event time, since all its times are in the future; "+
+				"if they are local times, give --set table.local-time-zone=ZONE", c.name())
 		}
 		return c.times == 0 || c.implausible*10 > c.times
 	})

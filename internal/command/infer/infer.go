@@ -246,7 +246,8 @@ func (d *draft) setPattern(columns []*sniff.Column) {
 	sure := slices.ContainsFunc(columns, func(c *sniff.Column) bool { return c.Kind.Pattern == pattern && c.Rival == nil })
 	for _, c := range columns {
 		if c.Kind.Pattern == pattern && !sure {
-			d.guess("the days and months of %s could be in either order; if '%s' is wrong, give --timestamp-format '%s'", c.Path, pattern, c.Rival.Pattern)
+			d.guess("the days and months of %s could be in either order; if '%s' is wrong, give --timestamp-format '%s'", c.Path, pattern,
+				c.Rival.Pattern)
 		}
 	}
 	if strings.Contains(pattern, "%y") && d.opts.Text.TimeFormat == "" {

@@ -90,9 +90,11 @@ func (d *draft) heading(t *jobText, file string) {
 		t.comment("", "The job will reject %s, first %s", render.Count(d.rejected, "record"), d.firstReject)
 	}
 	if c := d.eventTime; c == nil {
-		t.comment("", "No column holds a time for most rows, so there is no watermark and no window. For text that does, give --timestamp-format.")
+		t.comment("", "No column holds a time for most rows, so there is no watermark and no window. "+
+			"For text that does, give --timestamp-format.")
 	} else if timeless := d.rows - c.times - c.implausible; timeless > 0 {
-		t.comment("", "The job will reject %s whose %s is missing, or over an hour ahead of the clock.", render.Count(timeless, "record"), c.name())
+		t.comment("", "The job will reject %s whose %s is missing, or over an hour ahead of the clock.",
+			render.Count(timeless, "record"), c.name())
 	}
 	if d.opts.Zone != time.UTC {
 		t.line("\nSET 'table.local-time-zone' = %s;", duck.Literal(d.opts.Zone.String()))
@@ -119,9 +121,11 @@ func (d *draft) watermark(column string) string {
 	t.comment("  ", "A longer delay leaves fewer rows late, and closes each window that much later.")
 	t.comment("  ", "%10s  %s", "delay", "late rows in the sample")
 	for step, delay := range delays[:complete+1] {
-		if step == chosen-1 || step == chosen || step == complete || slices.Contains([]time.Duration{0, time.Second, time.Minute, time.Hour, day}, delay) {
+		if step == chosen-1 || step == chosen || step == complete ||
+			slices.Contains([]time.Duration{0, time.Second, time.Minute, time.Hour, day}, delay) {
 			n, unit := inUnits(delay)
-			line := fmt.Sprintf("%10s  %6.2f%%  %s", render.Count(n, strings.ToLower(unit)), 100*float64(c.lateAt(step))/float64(c.times), render.Count(c.lateAt(step), "row"))
+			line := fmt.Sprintf("%10s  %6.2f%%  %s", render.Count(n, strings.ToLower(unit)), 100*float64(c.lateAt(step))/float64(c.times),
+				render.Count(c.lateAt(step), "row"))
 			if step == chosen {
 				line += "  <- chosen"
 			}
@@ -163,12 +167,14 @@ func sourceName(file string) string {
 }
 
 // reserved are the words that DuckDB or a column's definition would not take for a name.
-var reserved = strings.Fields(`all analyse analyze and anti any array as asc asof asymmetric at authorization between binary both by case cast check collate
-	collation column columns concurrently constraint create cross default deferrable desc describe distinct do else end except false fetch for foreign freeze
-	from full generated glob grant group having ilike in initially inner intersect interval into is isnull join lambda lateral leading left like limit map natural
-	not notnull null offset on only or order outer overlaps pivot pivot_longer pivot_wider placing positional primary qualify references returning right row
-	select semi show similar some struct summarize symmetric table tablesample then to trailing true try_cast union unique unpack unpivot using values
-	variadic verbose watermark when where window with`)
+var reserved = strings.Fields(`
+	all analyse analyze and anti any array as asc asof asymmetric at authorization between binary both by case cast check collate
+	collation column columns concurrently constraint create cross default deferrable desc describe distinct do else end except false
+	fetch for foreign freeze from full generated glob grant group having ilike in initially inner intersect interval into is isnull
+	join lambda lateral leading left like limit map natural not notnull null offset on only or order outer overlaps pivot pivot_longer
+	pivot_wider placing positional primary qualify references returning right row select semi show similar some struct summarize
+	symmetric table tablesample then to trailing true try_cast union unique unpack unpivot using values variadic verbose watermark when
+	where window with`)
 
 func quoted(name string) string {
 	if slices.Contains(reserved, strings.ToLower(name)) {

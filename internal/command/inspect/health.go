@@ -70,13 +70,16 @@ func healthOf(ctx context.Context, t *lake.Table) (Health, error) {
 	}
 	slices.SortFunc(h.Partitions, func(a, b Files) int { return cmp.Or(cmp.Compare(b.Small, a.Small), strings.Compare(b.Name, a.Name)) })
 	if len(h.Partitions) > 0 && h.Partitions[0].Small >= manyFiles {
-		h.Findings = append(h.Findings, Finding{fmt.Sprintf("Too many small files: one partition has %d, and a query opens each.", h.Partitions[0].Small), call(t, "rewrite_data_files")})
+		h.Findings = append(h.Findings, Finding{fmt.Sprintf("Too many small files: one partition has %d, and a query opens each.",
+			h.Partitions[0].Small), call(t, "rewrite_data_files")})
 	}
 	if h.WithDeletes*10 > h.Count {
-		h.Findings = append(h.Findings, Finding{fmt.Sprintf("%d of %d files have deletes, which every query must apply.", h.WithDeletes, h.Count), call(t, "rewrite_data_files")})
+		h.Findings = append(h.Findings, Finding{fmt.Sprintf("%d of %d files have deletes, which every query must apply.", h.WithDeletes,
+			h.Count), call(t, "rewrite_data_files")})
 	}
 	if n := len(t.Snapshots()); n > manySnapshots {
-		h.Findings = append(h.Findings, Finding{fmt.Sprintf("%d snapshots make every commit slow, and keep removed files on disk.", n), call(t, "expire_snapshots")})
+		h.Findings = append(h.Findings, Finding{fmt.Sprintf("%d snapshots make every commit slow, and keep removed files on disk.", n),
+			call(t, "expire_snapshots")})
 	}
 	return h, nil
 }

@@ -80,7 +80,8 @@ func (r *Result) read(ctx context.Context, s *session.Session, measure string) e
 	cells, _, err := newest(ctx, s, t, chartedRows, fmt.Sprintf(`WITH points AS (
 			FROM (SELECT epoch_us(%s), concat_ws(', ', %s), %s::DOUBLE FROM recent) AS p(us, label, value)
 			QUALIFY dense_rank() OVER (ORDER BY us DESC) <= %d),
-		series AS (SELECT label, row_number() OVER (ORDER BY sum(abs(value)) DESC, label) AS rank, count(*) OVER () AS total FROM points GROUP BY label)
+		series AS (SELECT label, row_number() OVER (ORDER BY sum(abs(value)) DESC, label) AS rank, count(*) OVER () AS total FROM points
+			GROUP BY label)
 		SELECT * FROM (SELECT rank, us, left(label, 60), value, total FROM points JOIN series USING (label)
 			WHERE rank <= %d AND us IS NOT NULL AND value IS NOT NULL ORDER BY us DESC LIMIT %d) ORDER BY rank, us`,
 		duck.Ident(r.Time), strings.Join(labels, ", "), duck.Ident(r.Measure), chartedTimes, chartedSeries, chartedPoints))

@@ -62,7 +62,8 @@ func readSource(ctx context.Context, s *session.Session, c *checkpoint.Checkpoin
 	source := Source{SourceStatus: status, Delay: time.Duration(state.Delay) * time.Microsecond}
 	for _, sink := range c.Sinks {
 		if fields, ok := sink.Fields[job.OwnWriter("late", status.Name)]; ok && status.Late > 0 {
-			source.Problem = errors.Join(source.Problem, source.readLate(ctx, s, sink.Name, fields[strings.ToLower(state.EventTime)], fields["_watermark"]))
+			source.Problem = errors.Join(source.Problem, source.readLate(ctx, s, sink.Name, fields[strings.ToLower(state.EventTime)],
+				fields["_watermark"]))
 		}
 		if fields, ok := sink.Fields[job.OwnWriter("rejected", status.Name)]; ok && status.Rejected > 0 {
 			source.Problem = errors.Join(source.Problem, source.readRejected(ctx, s, sink.Name, fields))
@@ -114,7 +115,8 @@ func histogram(within []string, delay time.Duration) (steps []Lateness) {
 	for i, by := range latenessSteps {
 		rows, _ := strconv.ParseInt(within[i], 10, 64)
 		if rows > 0 && before < total {
-			steps = append(steps, Lateness{By: by, Rows: rows - before, Share: float64(rows-before) / float64(total), Delay: delay + by, Caught: float64(rows) / float64(total)})
+			steps = append(steps, Lateness{By: by, Rows: rows - before, Share: float64(rows-before) / float64(total), Delay: delay + by,
+				Caught: float64(rows) / float64(total)})
 		}
 		before = rows
 	}
@@ -146,6 +148,7 @@ func sample(ctx context.Context, s *session.Session, t *lake.Table, names, value
 	for i, value := range values {
 		values[i] = fmt.Sprintf("left(%s, %d) || if(length(%[1]s) > %[2]d, '…', '')", value, shownChars)
 	}
-	rows, _, err := newest(ctx, s, t, shownRows, fmt.Sprintf("SELECT %s FROM recent ORDER BY %s DESC LIMIT %d", strings.Join(values, ", "), tableio.RowID, shownRows))
+	rows, _, err := newest(ctx, s, t, shownRows, fmt.Sprintf("SELECT %s FROM recent ORDER BY %s DESC LIMIT %d", strings.Join(values, ", "),
+		tableio.RowID, shownRows))
 	return Sample{nameOf(t.Catalog(), t.Ident()), names, rows}, err
 }

@@ -57,7 +57,8 @@ func ReadTable(ctx context.Context, s *session.Session, name Name) (*Table, erro
 	if err != nil {
 		return nil, err
 	}
-	table := &Table{Name: nameOf(t.Catalog(), t.Ident()), Format: t.FormatVersion(), Partitions: t.Partitions(), Events: events(t), Schemas: versions(t)}
+	table := &Table{Name: nameOf(t.Catalog(), t.Ident()), Format: t.FormatVersion(), Partitions: t.Partitions(), Events: events(t),
+		Schemas: versions(t)}
 	table.Health, err = healthOf(ctx, t)
 	return table, err
 }
@@ -90,8 +91,9 @@ func events(t *lake.Table) (events []Event) {
 		id, job := strconv.FormatInt(s.ID, 10), s.Summary[checkpoint.JobKey]
 		e := Event{
 			Time: s.Time, Snapshot: s.ID, Kind: cmp.Or(s.Summary[checkpoint.OperationKey], strings.Replace(s.Operation, "replace", "compaction", 1)),
-			Who: cmp.Or(s.Summary["engine-name"], "another engine"), What: changed(s.Summary), Refs: refs[s.ID], Head: s.ID == head, OffMain: !onMain[s.ID],
-			Read: "SELECT * FROM " + nameOf(t.Catalog(), t.Ident()).String() + " VERSION AS OF " + id,
+			Who: cmp.Or(s.Summary["engine-name"], "another engine"), What: changed(s.Summary), Refs: refs[s.ID], Head: s.ID == head,
+			OffMain: !onMain[s.ID],
+			Read:    "SELECT * FROM " + nameOf(t.Catalog(), t.Ident()).String() + " VERSION AS OF " + id,
 		}
 		if job != "" {
 			e.Who = "job " + job + ", epoch " + s.Summary[checkpoint.EpochKey]
@@ -109,7 +111,8 @@ func events(t *lake.Table) (events []Event) {
 	for i := 1; i < len(heads); i++ {
 		from, to := t.Snapshot(heads[i-1].Snapshot), t.Snapshot(heads[i].Snapshot)
 		if from != nil && to != nil && to.Sequence < from.Sequence {
-			events = append(events, Event{Time: heads[i].Since, Snapshot: to.ID, Kind: "rollback", What: fmt.Sprintf("main went back from %d to %d", from.ID, to.ID)})
+			events = append(events, Event{Time: heads[i].Since, Snapshot: to.ID, Kind: "rollback",
+				What: fmt.Sprintf("main went back from %d to %d", from.ID, to.ID)})
 		}
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })

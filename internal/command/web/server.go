@@ -21,7 +21,8 @@ import (
 const TokenVariable = "SERAC_UI_TOKEN"
 
 // ErrNeedsToken means that the dashboard would be open to other machines.
-var ErrNeedsToken = errors.New("the dashboard shows your data, so off loopback it needs a password; set " + TokenVariable + ", or listen on 127.0.0.1")
+var ErrNeedsToken = errors.New("the dashboard shows your data, so off loopback it needs a password; set " + TokenVariable +
+	", or listen on 127.0.0.1")
 
 // Options say what a Server shows.
 type Options struct {
@@ -96,7 +97,8 @@ func (s *Server) routes() http.Handler {
 
 func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "+
+			"img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		switch {

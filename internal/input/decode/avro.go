@@ -42,7 +42,8 @@ func (d *Decoder) AvroMessage(schema *Avro, message []byte, start int, offset in
 	fits := len(message) <= MaxRecord && d.avroValue(r.plan)
 	switch {
 	case r.broken || fits && len(r.rest) > 0:
-		d.Refuse(message, offset, "the message does not follow the Avro schema that it names; check that 'avro-confluent.url' is the producer's registry")
+		d.Refuse(message, offset, "the message does not follow the Avro schema that it names; "+
+			"check that 'avro-confluent.url' is the producer's registry")
 	case !fits:
 		d.Refuse(message, offset, d.reason)
 	default:
@@ -81,7 +82,8 @@ func (d *Decoder) planFields(p *avroPlan) {
 		case count == 0:
 			p.missing = append(p.missing, child)
 		case count > 1 || p.parts[index].column != nil:
-			p.fault = fmt.Sprintf("%s: it is in doubt which field of the writer's schema this is; declare each field once, as the writer spells it", child.path)
+			p.fault = fmt.Sprintf("%s: it is in doubt which field of the writer's schema this is; "+
+				"declare each field once, as the writer spells it", child.path)
 		default:
 			p.parts[index] = d.planAvro(p.children[index], child)
 		}

@@ -168,7 +168,8 @@ func (c *Column) needsParser() bool { return c.Kind.IsTime() && (c.Kind.Pattern 
 func (s *Survey) settleValue(c *Column) {
 	c.running = slices.DeleteFunc(c.running, func(r runner) bool {
 		// With no comma anywhere, 10.100.200.101 is no number.
-		return r.misses > max(c.Values/10, min(c.Values/4, 1)) || r.Decimal == ',' && !c.commas && s.opts.Decimal == 0 && s.settled(c).Decimal == 0
+		return r.misses > max(c.Values/10, min(c.Values/4, 1)) ||
+			r.Decimal == ',' && !c.commas && s.opts.Decimal == 0 && s.settled(c).Decimal == 0
 	})
 	if len(c.running) == 0 || c.origins&(jsonObject|jsonArray) != 0 {
 		c.Kind = Text
@@ -186,7 +187,8 @@ func (s *Survey) settleValue(c *Column) {
 	best := slices.MinFunc(c.running, func(a, b runner) int { return int(a.misses - b.misses) })
 	c.Kind = best.Kind
 	for _, other := range c.running {
-		if other.misses == best.misses && (best.Decimal == '.' && other.Decimal == ',' || best.Pattern != "" && other.Pattern == swapped(best.Pattern)) && other != best {
+		if other.misses == best.misses && other != best &&
+			(best.Decimal == '.' && other.Decimal == ',' || best.Pattern != "" && other.Pattern == swapped(best.Pattern)) {
 			c.Rival = other.Kind
 		}
 	}
@@ -194,7 +196,8 @@ func (s *Survey) settleValue(c *Column) {
 	case c.Rival != nil && c.Kind.Decimal != 0:
 		c.Kind, c.Odd = Text, "its commas may mark decimals or thousands; give --decimal-separator"
 	case c.Rival != nil && !s.opts.Lenient:
-		c.Kind, c.Odd = Text, fmt.Sprintf("its days and months could be in either order; give --timestamp-format '%s' or '%s'", best.Pattern, c.Rival.Pattern)
+		c.Kind, c.Odd = Text, fmt.Sprintf("its days and months could be in either order; give --timestamp-format '%s' or '%s'",
+			best.Pattern, c.Rival.Pattern)
 	case c.Kind.Decimal == ',' && s.opts.Decimal == 0:
 		s.note("%s is read as numbers with a decimal comma", c.Path)
 	case c.Kind.Decimal == '.' && s.opts.Decimal == 0:

@@ -63,7 +63,8 @@ func firstRecords(head []byte, delimiter byte, skip int) (records []record, widt
 		}
 	}
 	// A comma in one name of a list does not make a second column.
-	if len(records) > 0 && len(records[0].cells) == 1 && (agree < 2 || len(records[len(records)-1].cells) == 1 && agree < widths[1]) || width == 0 {
+	if len(records) > 0 && len(records[0].cells) == 1 && (agree < 2 || len(records[len(records)-1].cells) == 1 && agree < widths[1]) ||
+		width == 0 {
 		return records, 1, 0
 	}
 	return records, width, agree
@@ -89,7 +90,8 @@ func (s *Survey) layOut(head []byte) (rows []record, err error) {
 		rows = rows[1:]
 	}
 	if len(rows) > 0 && len(rows[0].cells) != width && !s.opts.Lenient {
-		return nil, faultf("%s line %d has %d fields, and most lines have %d; give --skip-rows if the header is further down, or --delimiter if it is not %q",
+		return nil, faultf("%s line %d has %d fields, and most lines have %d; "+
+			"give --skip-rows if the header is further down, or --delimiter if it is not %q",
 			f.Name, rows[0].line, len(rows[0].cells), width, f.Delimiter)
 	}
 	return rows, nil
@@ -103,9 +105,10 @@ func isTitle(rows []record, width int, opts Options) bool {
 	}
 	headless := opts.Columns != nil || opts.Header != nil && !*opts.Header
 	// A header with unnamed columns is followed by rows, and a title by a fuller line of names.
-	return !headless && filled(cells) <= width/2 && strings.TrimSpace(cells[0]) != "" && slices.ContainsFunc(rows[1:min(len(rows), 6)], func(r record) bool {
-		return filled(r.cells) > filled(cells) && (filled(cells) == 1 && width > 2 || !slices.ContainsFunc(r.cells, looksLikeValue))
-	})
+	return !headless && filled(cells) <= width/2 && strings.TrimSpace(cells[0]) != "" &&
+		slices.ContainsFunc(rows[1:min(len(rows), 6)], func(r record) bool {
+			return filled(r.cells) > filled(cells) && (filled(cells) == 1 && width > 2 || !slices.ContainsFunc(r.cells, looksLikeValue))
+		})
 }
 
 func looksLikeValue(text string) bool {
@@ -144,7 +147,8 @@ func (s *Survey) readHeader(head []byte, rows []record) error {
 		f.Header = *s.opts.Header
 	case s.opts.Columns != nil:
 	case sign != "" && !s.opts.Lenient:
-		return faultf("%s line %d has %s, so it may be a row and not a header; name the columns with --columns a,b,c, or give --header if it is one",
+		return faultf("%s line %d has %s, so it may be a row and not a header; "+
+			"name the columns with --columns a,b,c, or give --header if it is one",
 			f.Name, first.line, sign)
 	case sign != "":
 		s.note("line %d has %s, so it is taken for a row; give --header if it names the columns, or name them with --columns", first.line, sign)
@@ -173,7 +177,8 @@ func (s *Survey) readHeader(head []byte, rows []record) error {
 		f.columns = append(f.columns, c)
 	}
 	if known > 0 && len(s.root.Children) == known+len(f.columns) {
-		return faultf("%s line %d names none of the columns of the files before it; if the files have no header, name the columns with --columns a,b,c", f.Name, first.line)
+		return faultf("%s line %d names none of the columns of the files before it; "+
+			"if the files have no header, name the columns with --columns a,b,c", f.Name, first.line)
 	}
 	var start int
 	for range first.line - 1 {

@@ -155,7 +155,8 @@ func (s *Survey) members(c *Column, text []byte, depth int) (rest []byte, err er
 			return nil, faultf("%s has an empty key, or the objects have over %d different keys, so they cannot be columns", s.place(), maxFields)
 		}
 		if member.Name != string(key) && !s.opts.Lenient {
-			return nil, faultf("%s has the key %q, and an earlier one is %q; names match without regard to case, so rename one", s.place(), key, member.Name)
+			return nil, faultf("%s has the key %q, and an earlier one is %q; names match without regard to case, so rename one", s.place(),
+				key, member.Name)
 		}
 		if member.object == object && !s.opts.Lenient {
 			return nil, faultf("%s has the key %q twice; remove one", s.place(), key)

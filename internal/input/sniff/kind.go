@@ -181,7 +181,8 @@ func timeKinds(pattern string, lenient bool) (kinds []*Kind) {
 			return ok && accepts(time) && (lenient || !hasNanoseconds(s))
 		}})
 	}
-	hasClock := strings.Contains(pattern, "%H") || strings.Contains(pattern, "%I") || strings.Contains(pattern, "%T") || strings.Contains(pattern, "%R")
+	hasClock := strings.Contains(pattern, "%H") || strings.Contains(pattern, "%I") || strings.Contains(pattern, "%T") ||
+		strings.Contains(pattern, "%R")
 	if !hasClock {
 		add(arrow.FixedWidthTypes.Date32, func(t decode.Time) bool { return !t.Timed })
 	}

@@ -96,7 +96,8 @@ func (s *Survey) tidy(ctx context.Context, f *File, dir string) error {
 }
 
 func (f *File) commonOptions() string {
-	return fmt.Sprintf("auto_detect = false, hive_partitioning = false, filename = '%s', compression = '%s'", FileColumn, cmp.Or(f.compression, "uncompressed"))
+	return fmt.Sprintf("auto_detect = false, hive_partitioning = false, filename = '%s', compression = '%s'", FileColumn,
+		cmp.Or(f.compression, "uncompressed"))
 }
 
 func (s *Survey) selectCSV(f *File) string {

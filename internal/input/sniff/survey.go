@@ -75,8 +75,10 @@ func (o Options) Over(earlier Options) Options {
 		o.Columns = earlier.Columns
 	}
 	return Options{
-		Format: cmp.Or(o.Format, earlier.Format), Encoding: cmp.Or(o.Encoding, earlier.Encoding), Delimiter: cmp.Or(o.Delimiter, earlier.Delimiter),
-		Decimal: cmp.Or(o.Decimal, earlier.Decimal), Header: cmp.Or(o.Header, earlier.Header), Columns: o.Columns, SkipRows: cmp.Or(o.SkipRows, earlier.SkipRows),
+		Format: cmp.Or(o.Format, earlier.Format), Encoding: cmp.Or(o.Encoding, earlier.Encoding),
+		Delimiter: cmp.Or(o.Delimiter, earlier.Delimiter),
+		Decimal:   cmp.Or(o.Decimal, earlier.Decimal), Header: cmp.Or(o.Header, earlier.Header), Columns: o.Columns,
+		SkipRows:    cmp.Or(o.SkipRows, earlier.SkipRows),
 		NullLiteral: cmp.Or(o.NullLiteral, earlier.NullLiteral), TimeFormat: cmp.Or(o.TimeFormat, earlier.TimeFormat), Settled: earlier.Settled,
 	}
 }
@@ -234,7 +236,8 @@ func (s *Survey) decoded(f *File, in *bufio.Reader) (*bufio.Reader, error) {
 	case err != nil && err != io.EOF:
 		return nil, err
 	case bytes.IndexByte(head[:min(len(head), 512)], 0) >= 0:
-		return nil, faultf("%s is not text; Serac reads CSV and JSON Lines, plain or packed with gzip or zstd. For UTF-16, give --encoding utf-16le", f.Name)
+		return nil, faultf("%s is not text; Serac reads CSV and JSON Lines, plain or packed with gzip or zstd. "+
+			"For UTF-16, give --encoding utf-16le", f.Name)
 	case bytes.IndexByte(head, '\r') >= 0 && bytes.IndexByte(head, '\n') < 0:
 		f.recoded, in = true, bufio.NewReaderSize(lineFeeds{in}, headSize)
 	}

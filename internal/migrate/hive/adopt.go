@@ -63,7 +63,8 @@ func (m *migration) checkPartitioning() error {
 	}) {
 		return nil
 	}
-	return fmt.Errorf("table %s is partitioned by %s and the folder by (%s), so it cannot adopt the files; use serac migrate --sync --copy, which rewrites the rows",
+	return fmt.Errorf("table %s is partitioned by %s and the folder by (%s), so it cannot adopt the files; "+
+		"use serac migrate --sync --copy, which rewrites the rows",
 		m.Table.Ident(), Listed(fields), strings.Join(m.Folder.Keys, ", "))
 }
 
@@ -71,7 +72,8 @@ func (m *migration) checkRequired(f *dataFile) error {
 	present := Content{Fields: f.footer.Fields}
 	for _, column := range m.Table.Schema().Fields() {
 		if !column.Nullable && indexOf(m.keys, column.Name) < 0 && !present.Covers(m.names, column) {
-			return fmt.Errorf("column %s is NOT NULL, and %s lacks it; allow NULLs with ALTER TABLE … ALTER COLUMN %[1]s DROP NOT NULL", column.Name, f.Path)
+			return fmt.Errorf("column %s is NOT NULL, and %s lacks it; allow NULLs with ALTER TABLE … ALTER COLUMN %[1]s DROP NOT NULL",
+				column.Name, f.Path)
 		}
 	}
 	return nil
@@ -161,7 +163,8 @@ func (m *migration) checkNew(ctx context.Context, files []lake.DataFile) error {
 	}
 	for _, f := range files {
 		if name, _ := m.Folder.catalog.Within(m.Folder.Root, f.Path()); held[name] {
-			return fmt.Errorf("table %s has %s already, and would hold its rows twice; choose the new partitions with partition_filter, or use serac migrate --sync", m.id, f.Path())
+			return fmt.Errorf("table %s has %s already, and would hold its rows twice; "+
+				"choose the new partitions with partition_filter, or use serac migrate --sync", m.id, f.Path())
 		}
 	}
 	return err

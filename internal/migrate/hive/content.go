@@ -78,7 +78,8 @@ func (f *Folder) Read(ctx context.Context, conn *duck.Conn, partitions []*Partit
 	case c.Format == sniff.Parquet:
 		err = c.readFooters(ctx)
 	case opts.InPlace:
-		err = fmt.Errorf("%s is %s, and a table can adopt only Parquet; use serac migrate --copy, which rewrites the rows", c.files[0].Path, strings.ToUpper(string(c.Format)))
+		err = fmt.Errorf("%s is %s, and a table can adopt only Parquet; use serac migrate --copy, which rewrites the rows", c.files[0].Path,
+			strings.ToUpper(string(c.Format)))
 	default:
 		err = c.readText(ctx)
 	}
@@ -138,7 +139,8 @@ func (c *Content) formatByContent(ctx context.Context, file *dataFile) (sniff.Fo
 		return "", err
 	}
 	for magic, name := range map[string]string{"ORC": "ORC", "Obj\x01": "Avro", "SEQ\x06": "a SequenceFile", "RCF\x01": "an RCFile"} {
-		if rest, ok := bytes.CutPrefix(head, []byte(magic)); ok && (name != "ORC" || bytes.ContainsFunc(rest, func(r rune) bool { return r < ' ' || r > '~' })) {
+		if rest, ok := bytes.CutPrefix(head, []byte(magic)); ok &&
+			(name != "ORC" || bytes.ContainsFunc(rest, func(r rune) bool { return r < ' ' || r > '~' })) {
 			return "", unreadable(file, name)
 		}
 	}

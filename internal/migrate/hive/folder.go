@@ -53,7 +53,8 @@ const (
 // List lists a folder through a catalog's storage. It reads no file.
 func List(ctx context.Context, catalog *lake.Catalog, dir string) (*Folder, error) {
 	root, files, err := catalog.ListFolder(ctx, dir)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && path.Clean(failure.Path) == root && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && path.Clean(failure.Path) == root &&
+		(errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 		return nil, fmt.Errorf("there is no folder %s; name the one that holds the table's files, above any like dt=2026-01-01", dir)
 	}
 	if err != nil {
@@ -113,7 +114,8 @@ func (f *Folder) checkPath(file lake.FolderFile, keys []string, p *Partition) er
 		first := f.Partitions[0].Files[0].Name
 		above, _ := plainFolders(file.Name)
 		if aboveFirst, _ := plainFolders(first); !slices.Equal(above, aboveFirst) {
-			return fmt.Errorf("%s and %s have their partitions under different folders, as two tables or a table and its backup do; move one of them out, or name the folder of one table", file.Path, first)
+			return fmt.Errorf("%s and %s have their partitions under different folders, as two tables or a table and its backup do; "+
+				"move one of them out, or name the folder of one table", file.Path, first)
 		}
 	}
 	for i, key := range keys {
@@ -158,7 +160,8 @@ func refuseOtherFormats(root, name string) error {
 	case format == "":
 		return nil
 	}
-	return fmt.Errorf("%s is %s table (it has %s), whose files also hold deleted rows; have its engine write it to a plain Parquet folder, and migrate that", root, format, name)
+	return fmt.Errorf("%s is %s table (it has %s), whose files also hold deleted rows; "+
+		"have its engine write it to a plain Parquet folder, and migrate that", root, format, name)
 }
 
 func skipped(file lake.FolderFile) (Skip, bool) {

@@ -144,7 +144,8 @@ func (f *Folder) CheckAdopted(ctx context.Context, t *lake.Table) error {
 		newest := taken[p.id()].Newest
 		for _, file := range p.Files {
 			if size, adopted := sizes[file.Name]; adopted && (size != file.Size || newest != 0 && file.Modified.UnixMicro() > newest) {
-				return fmt.Errorf("%s has changed since table %s adopted it, so queries of the table can miss rows; run serac migrate --sync", file.Path, t.Ident())
+				return fmt.Errorf("%s has changed since table %s adopted it, so queries of the table can miss rows; "+
+					"run serac migrate --sync", file.Path, t.Ident())
 			}
 		}
 	}

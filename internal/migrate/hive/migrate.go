@@ -64,7 +64,8 @@ type migration struct {
 }
 
 // Migrate makes a table hold a folder's rows, in one commit.
-func Migrate(ctx context.Context, conn *duck.Conn, catalog *lake.Catalog, id lake.Ident, dir string, opts Options) (report *Report, err error) {
+func Migrate(ctx context.Context, conn *duck.Conn, catalog *lake.Catalog, id lake.Ident, dir string,
+	opts Options) (report *Report, err error) {
 	err = lake.Retry(ctx, func() (err error) {
 		m := &migration{conn: conn, id: id, opts: opts}
 		report = &m.Report
@@ -192,7 +193,8 @@ func (m *migration) create(ctx context.Context) (err error) {
 // evolve stages the new and wider columns that the files call for.
 func (m *migration) evolve() error {
 	if m.opts.PartitionBy != nil && !strings.EqualFold(Listed(m.opts.PartitionBy), Listed(m.Before.Partitions())) {
-		return fmt.Errorf("table %s is partitioned by %s; leave out --partition-by, or change that with ALTER TABLE", m.Before.Ident(), Listed(m.Before.Partitions()))
+		return fmt.Errorf("table %s is partitioned by %s; leave out --partition-by, or change that with ALTER TABLE", m.Before.Ident(),
+			Listed(m.Before.Partitions()))
 	}
 	if err := m.findNames(); err != nil {
 		return err
@@ -222,7 +224,8 @@ func (m *migration) evolve() error {
 // bind finds the table's columns for the files' and the paths', and types the paths' values.
 func (m *migration) bind(ctx context.Context) (err error) {
 	if m.Table.Overlaps(m.Folder.Root) {
-		return fmt.Errorf("table %s keeps its own files in %s, which overlaps the folder; give a new table another name, --location or --warehouse", m.id, m.Table.Location())
+		return fmt.Errorf("table %s keeps its own files in %s, which overlaps the folder; "+
+			"give a new table another name, --location or --warehouse", m.id, m.Table.Location())
 	}
 	if err := m.findNames(); err != nil {
 		return err
@@ -240,7 +243,8 @@ func (m *migration) bind(ctx context.Context) (err error) {
 		case match.Dropped && m.Copied && len(m.replace) == 0:
 			m.keys = append(m.keys, arrow.Field{Type: arrow.BinaryTypes.String, Nullable: true})
 		default:
-			return fmt.Errorf("table %s has no column for the folder's partition column %s, so it cannot tell the partitions' rows apart; add the column, or migrate into a new table", m.id, match.Field.Name)
+			return fmt.Errorf("table %s has no column for the folder's partition column %s, "+
+				"so it cannot tell the partitions' rows apart; add the column, or migrate into a new table", m.id, match.Field.Name)
 		}
 		if err := m.checkSpelling(k); err != nil {
 			return err
@@ -254,12 +258,14 @@ func (m *migration) bind(ctx context.Context) (err error) {
 // checkSpelling keeps 007 from joining a column that was inferred to be a number.
 func (m *migration) checkSpelling(k int) error {
 	key := m.Folder.Keys[k]
-	if !arrow.IsInteger(m.keys[k].Type.ID()) || m.ledger == nil || slices.Contains(m.ledger.Typed, strings.ToLower(key)) || indexOf(m.content.Fields, key) >= 0 {
+	if !arrow.IsInteger(m.keys[k].Type.ID()) || m.ledger == nil ||
+		slices.Contains(m.ledger.Typed, strings.ToLower(key)) || indexOf(m.content.Fields, key) >= 0 {
 		return nil
 	}
 	for _, p := range m.take {
 		if v := p.Values[k]; v != nil && !keySpellings[1].pattern.MatchString(*v) {
-			return fmt.Errorf("column %s is a number, which would not keep the spelling of the folder %s; add --partition-type %s=%s to read it as one, or migrate into a new table",
+			return fmt.Errorf("column %s is a number, which would not keep the spelling of the folder %s; "+
+				"add --partition-type %s=%s to read it as one, or migrate into a new table",
 				m.keys[k].Name, p.Dir, key, tableio.TypeName(m.keys[k]))
 		}
 	}
@@ -285,7 +291,8 @@ func (m *migration) copy(ctx context.Context) ([]lake.DataFile, error) {
 	m.content.progress("copying rows", 0, 0)
 	files, err := tableio.Write(ctx, m.conn, m.Table, query, tableio.WriteOptions{})
 	if written := tableio.RowsIn(files); err == nil && written != m.content.Rows {
-		err = fmt.Errorf("the files had %d rows, but %d were read from them, so nothing was committed; if they are being written, try again afterwards", m.content.Rows, written)
+		err = fmt.Errorf("the files had %d rows, but %d were read from them, so nothing was committed; "+
+			"if they are being written, try again afterwards", m.content.Rows, written)
 	}
 	return files, err
 }

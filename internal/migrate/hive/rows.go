@@ -52,12 +52,15 @@ func (c *Content) Select(ctx context.Context, to Target) (string, error) {
 	for i, column := range to.Columns {
 		items[i] = fmt.Sprint("r.c", i)
 		if k := indexOf(to.Keys, column.Name); k >= 0 {
-			items[i] = fmt.Sprintf("CASE WHEN r.c%[1]d IS NOT NULL AND r.c%[1]d IS DISTINCT FROM k.k%[2]d THEN error(%[3]s || CAST(r.c%[1]d AS VARCHAR) || %[4]s || f.file || %[5]s) ELSE k.k%[2]d END",
-				i, k, duck.Literal("column "+column.Name+" is "), duck.Literal(" in a row of "), duck.Literal(", which is not the value in its path; move the row, or rewrite the file without the column"))
+			items[i] = fmt.Sprintf("CASE WHEN r.c%[1]d IS NOT NULL AND r.c%[1]d IS DISTINCT FROM k.k%[2]d THEN error(%[3]s || "+
+				"CAST(r.c%[1]d AS VARCHAR) || %[4]s || f.file || %[5]s) ELSE k.k%[2]d END",
+				i, k, duck.Literal("column "+column.Name+" is "), duck.Literal(" in a row of "),
+				duck.Literal(", which is not the value in its path; move the row, or rewrite the file without the column"))
 		}
 		items[i] += " AS " + duck.Ident(column.Name)
 	}
-	return "SELECT " + strings.Join(items, ", ") + " FROM (" + strings.Join(parts, " UNION ALL ") + ") r JOIN ((VALUES " + strings.Join(files, ", ") +
+	return "SELECT " + strings.Join(items, ", ") + " FROM (" + strings.Join(parts, " UNION ALL ") + ") r JOIN ((VALUES " +
+		strings.Join(files, ", ") +
 		") f(file, p) JOIN (" + keys + ") k ON k.p = f.p) ON f.file = r." + sniff.FileColumn, nil
 }
 
@@ -82,7 +85,8 @@ func (c *Content) sources(ctx context.Context) (sources []source, err error) {
 			paths[i] = duck.Path(f.local)
 		}
 		// Other writers leave NaN out of a row group's bounds, and DuckDB would skip it.
-		sql := fmt.Sprintf("FROM read_parquet([%s], hive_partitioning = false, can_have_nan = true, filename = '%s')", strings.Join(paths, ", "), sniff.FileColumn)
+		sql := fmt.Sprintf("FROM read_parquet([%s], hive_partitioning = false, can_have_nan = true, filename = '%s')",
+			strings.Join(paths, ", "), sniff.FileColumn)
 		sources = append(sources, source{sql, group[0].footer.Fields, group[0].Path})
 	}
 	return sources, nil
@@ -145,8 +149,10 @@ func (c *Content) renamed(value string, m lake.Match, depth int) string {
 			return "", ""
 		})
 	case nanoseconds && m.Field.Type.(*arrow.TimestampType).TimeZone != "": // a type that Conform does not know
-		return fmt.Sprintf("CASE WHEN epoch_ns(%s) %% 1000 <> 0 THEN error(%s || %[1]s || %[3]s) ELSE make_timestamptz(epoch_ns(%[1]s) // 1000) END", value,
-			duck.Literal("column "+m.Column.Name+` is TIMESTAMP and cannot hold "`), duck.Literal(`"; if digits below a microsecond may be lost, load the folder with a job`))
+		return fmt.Sprintf("CASE WHEN epoch_ns(%s) %% 1000 <> 0 THEN error(%s || %[1]s || %[3]s) "+
+			"ELSE make_timestamptz(epoch_ns(%[1]s) // 1000) END", value,
+			duck.Literal("column "+m.Column.Name+` is TIMESTAMP and cannot hold "`),
+			duck.Literal(`"; if digits below a microsecond may be lost, load the folder with a job`))
 	case zoneless && isTime && to.TimeZone != "":
 		return tableio.InUTC(value)
 	case m.Field.Type.ID() == arrow.BINARY && m.Column.Type.ID() == arrow.STRING:

@@ -120,7 +120,8 @@ func (c *Content) Gaps(names *lake.Names) ([]Gap, error) {
 func (c *Content) gaps(matches []lake.Match, text []*sniff.Column, parent []string, prefix string) (gaps []Gap, err error) {
 	for i, m := range matches {
 		if m.Column == nil {
-			gaps = append(gaps, Gap{Path: append(slices.Clone(parent), m.Field.Name), Field: Storable(m.Field, !c.opts.InPlace), New: !m.Dropped, Dropped: m.Dropped})
+			gaps = append(gaps, Gap{Path: append(slices.Clone(parent), m.Field.Name), Field: Storable(m.Field, !c.opts.InPlace),
+				New: !m.Dropped, Dropped: m.Dropped})
 			continue
 		}
 		path, name := append(slices.Clone(parent), m.Column.Name), prefix+m.Field.Name

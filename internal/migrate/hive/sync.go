@@ -27,9 +27,11 @@ func (m *migration) openLedger(ctx context.Context) (err error) {
 		m.ledger = &ledger{Folder: f.Root, Keys: f.Keys, Partitions: map[string]entry{}}
 		err = m.claimFiles(ctx)
 	case !f.isAt(l.Folder):
-		err = fmt.Errorf("table %s was migrated from %s, not %s; name that folder, or if it has moved give --map-path", m.Before.Ident(), l.Folder, f.Root)
+		err = fmt.Errorf("table %s was migrated from %s, not %s; name that folder, or if it has moved give --map-path", m.Before.Ident(),
+			l.Folder, f.Root)
 	case !slices.EqualFunc(l.Keys, f.Keys, strings.EqualFold):
-		err = fmt.Errorf("the folder was partitioned by (%s), and now is by (%s); migrate it into a new table", strings.Join(l.Keys, ", "), strings.Join(f.Keys, ", "))
+		err = fmt.Errorf("the folder was partitioned by (%s), and now is by (%s); migrate it into a new table", strings.Join(l.Keys, ", "),
+			strings.Join(f.Keys, ", "))
 	case !l.holds(m.Before):
 		m.Notes = append(m.Notes, "the table was rolled back or replaced since the last run, so every partition is taken anew")
 		for id := range l.Partitions {
@@ -59,7 +61,8 @@ func (m *migration) noteJobs() {
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Before.Properties())) {
 		if job, ok := strings.CutPrefix(key, lake.MarkerPrefix); ok {
-			m.Notes = append(m.Notes, "job "+job+" writes this table too; rows that both it and the folder have are there twice, which serac shadow shows")
+			m.Notes = append(m.Notes, "job "+job+" writes this table too; "+
+				"rows that both it and the folder have are there twice, which serac shadow shows")
 		}
 	}
 }
@@ -79,7 +82,8 @@ func (m *migration) claimFiles(ctx context.Context) error {
 	for _, file := range files {
 		id, ours := m.partitionOf(file)
 		if !ours {
-			return fmt.Errorf("table %s has rows that serac migrate did not take from the folder, so --sync could add them twice; migrate into a new table, or compare the two with serac shadow", m.Before.Ident())
+			return fmt.Errorf("table %s has rows that serac migrate did not take from the folder, so --sync could add them twice; "+
+				"migrate into a new table, or compare the two with serac shadow", m.Before.Ident())
 		}
 		m.ledger.Partitions[id] = unknown
 	}
@@ -185,7 +189,9 @@ func (m *migration) conditions(ctx context.Context) (rough, exact string, err er
 	// Apart, since a folder that was renamed from 01 to 1 is both removed and listed.
 	values := map[string][]lake.Value{}
 	for _, listed := range []bool{true, false} {
-		part, err := keyValues(ctx, m.conn, slices.DeleteFunc(slices.Clone(m.replace), func(p *Partition) bool { return listed == (p.Files == nil) }), m.keys)
+		part, err := keyValues(ctx, m.conn, slices.DeleteFunc(slices.Clone(m.replace), func(p *Partition) bool {
+			return listed == (p.Files == nil)
+		}), m.keys)
 		if err != nil {
 			return "", "", err
 		}

@@ -32,12 +32,14 @@ func Record(ctx context.Context, conn *duck.Conn, t *lake.Table, r *Result, at t
 		t     arrow.DataType
 		value lake.Value
 	}{
-		{"checked_at", syntax.Instant, at.UnixMicro()}, {"table_name", text, r.Table}, {"folder", text, r.Folder}, {"equal", arrow.FixedWidthTypes.Boolean, r.Equal},
+		{"checked_at", syntax.Instant, at.UnixMicro()}, {"table_name", text, r.Table}, {"folder", text, r.Folder},
+		{"equal", arrow.FixedWidthTypes.Boolean, r.Equal},
 		{"partitions", long, int64(r.Partitions)}, {"differing_partitions", long, int64(len(r.Differences))},
 		{"folder_rows", long, r.FolderRows}, {"table_rows", long, r.TableRows}, {"condition", text, r.Where},
 		{"not_compared", text, strings.Join(r.NotCompared, ", ")}, {"snapshot_id", long, snapshot}, {"table_uuid", text, t.UUID()},
 	} {
-		fields, values = append(fields, arrow.Field{Name: column.name, Type: column.t, Nullable: true}), append(values, tableio.Literal(column.t, column.value))
+		fields = append(fields, arrow.Field{Name: column.name, Type: column.t, Nullable: true})
+		values = append(values, tableio.Literal(column.t, column.value))
 	}
 	var runs *lake.Table
 	err := lake.Retry(ctx, func() (err error) {
@@ -75,7 +77,8 @@ func equalDays(ctx context.Context, conn *duck.Conn, runs *lake.Table, uuid, fol
 	}
 	defer scan.Close()
 	days, err := conn.Int(ctx, fmt.Sprintf(`WITH ours AS (FROM (%s) WHERE table_uuid = %s AND folder = %s),
-		days AS (SELECT DISTINCT CAST(checked_at AS DATE) AS day FROM ours WHERE checked_at > coalesce((SELECT max(checked_at) FROM ours WHERE NOT equal), '-infinity'))
+		days AS (SELECT DISTINCT CAST(checked_at AS DATE) AS day FROM ours
+			WHERE checked_at > coalesce((SELECT max(checked_at) FROM ours WHERE NOT equal), '-infinity'))
 		SELECT count(*) FROM (FROM days QUALIFY max(day) OVER () - day = row_number() OVER (ORDER BY day DESC) - 1)`,
 		scan.SQL, duck.Literal(uuid), duck.Literal(folder)))
 	return int(days), err

@@ -190,7 +190,8 @@ func (c *comparison) bindKeys(ctx context.Context) error {
 		case m.Column != nil:
 			key = *m.Column
 		default:
-			return fmt.Errorf("the folder is partitioned by %s, and table %s has no such column; say how it follows from the table's, as in --partition '%[1]s=CAST(event_time AS DATE)', or give --ignore %[1]s",
+			return fmt.Errorf("the folder is partitioned by %s, and table %s has no such column; "+
+				"say how it follows from the table's, as in --partition '%[1]s=CAST(event_time AS DATE)', or give --ignore %[1]s",
 				m.Field.Name, c.Table)
 		}
 		c.keys = append(c.keys, key)

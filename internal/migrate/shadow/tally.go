@@ -76,7 +76,8 @@ func (c *comparison) tallies(ctx context.Context, step, rows string) (map[string
 	for _, key := range c.groups {
 		groups = append(groups, duck.Ident(key.Name))
 	}
-	table, err := c.conn.Strings(ctx, "SELECT "+strings.Join(items, ", ")+" FROM ("+rows+") GROUP BY ("+strings.Join(groups, ", ")+") HAVING count(*) > 0")
+	table, err := c.conn.Strings(ctx, "SELECT "+strings.Join(items, ", ")+" FROM ("+rows+") GROUP BY ("+strings.Join(groups, ", ")+
+		") HAVING count(*) > 0")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", step, err)
 	}
@@ -126,7 +127,8 @@ func (c *comparison) compare(ctx context.Context, folderRows, tableRows string) 
 }
 
 func (c *comparison) difference(partition string, folder, table tally) (Difference, error) {
-	d := Difference{FolderRows: folder.rows, TableRows: table.rows, Columns: []ColumnDifference{}, OnlyInFolder: []json.RawMessage{}, OnlyInTable: []json.RawMessage{}}
+	d := Difference{FolderRows: folder.rows, TableRows: table.rows, Columns: []ColumnDifference{}, OnlyInFolder: []json.RawMessage{},
+		OnlyInTable: []json.RawMessage{}}
 	if err := json.Unmarshal([]byte(partition), &d.values); err != nil {
 		return d, err
 	}
@@ -168,7 +170,8 @@ func (c *comparison) sample(ctx context.Context, folderRows, tableRows string) e
 		return fmt.Sprintf("SELECT CASE %s END AS part, %s AS digest, %d AS sign, struct_pack(%s) AS content FROM (%s)",
 			strings.Join(cases, " "), c.rowHash(), sign, strings.Join(members, ", "), rows)
 	}
-	rows, err := c.conn.Query(ctx, fmt.Sprintf(`SELECT part, sum(sign) > 0 AS in_folder, any_value(content) AS sample FROM (%s UNION ALL %s) WHERE part IS NOT NULL
+	rows, err := c.conn.Query(ctx, fmt.Sprintf(`SELECT part, sum(sign) > 0 AS in_folder, any_value(content) AS sample
+		FROM (%s UNION ALL %s) WHERE part IS NOT NULL
 		GROUP BY part, digest HAVING sum(sign) <> 0 QUALIFY row_number() OVER (PARTITION BY part, in_folder ORDER BY sample) <= %d ORDER BY ALL`,
 		side(folderRows, 1), side(tableRows, -1), c.opts.Samples))
 	if err != nil {
@@ -176,7 +179,8 @@ func (c *comparison) sample(ctx context.Context, folderRows, tableRows string) e
 	}
 	defer rows.Close()
 	var lines bytes.Buffer
-	if err := render.Rows(&lines, render.Options{Format: render.JSON, Zone: c.opts.Zone}, []render.Column{{Name: "Part"}, {Name: "InFolder"}, {Name: "Row"}}, rows); err != nil {
+	if err := render.Rows(&lines, render.Options{Format: render.JSON, Zone: c.opts.Zone},
+		[]render.Column{{Name: "Part"}, {Name: "InFolder"}, {Name: "Row"}}, rows); err != nil {
 		return err
 	}
 	for line := range bytes.Lines(lines.Bytes()) {

@@ -64,7 +64,8 @@ func (r *Rows) start(c *Conn, sql string) (err error) {
 		r.columns = append(r.columns, Column{Name: name, Type: readType(types[i])})
 	}
 	var schema cdata.CArrowSchema
-	if err := takeError(C.duckdb_to_arrow_schema(r.options, unsafe.Pointer(&types[0]), &names[0], C.uint64_t(count), unsafe.Pointer(&schema))); err != nil {
+	if err := takeError(C.duckdb_to_arrow_schema(r.options, unsafe.Pointer(&types[0]), &names[0], C.uint64_t(count),
+		unsafe.Pointer(&schema))); err != nil {
 		return err
 	}
 	r.schema, err = cdata.ImportCArrowSchema(&schema)

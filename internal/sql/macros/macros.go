@@ -20,10 +20,13 @@ import (
 // from serac_time to serac_last.
 var definitions = fmt.Sprintf(`
 CREATE MACRO serac_micros(t TIMESTAMPTZ) AS epoch_us(t), (t TIMESTAMP) AS epoch_us(t), (t DATE) AS epoch_us(t),
-	(t) AS error('DESCRIPTOR must name a timestamp column, and this one is ' || typeof(t) || '; convert it first, as with to_timestamp() or epoch_ms()')::BIGINT;
-CREATE MACRO serac_as(t TIMESTAMPTZ, us) AS make_timestamptz(us), (t TIMESTAMP, us) AS make_timestamp(us), (t DATE, us) AS make_timestamp(us),
+	(t) AS error('DESCRIPTOR must name a timestamp column, and this one is ' || typeof(t) ||
+		'; convert it first, as with to_timestamp() or epoch_ms()')::BIGINT;
+CREATE MACRO serac_as(t TIMESTAMPTZ, us) AS make_timestamptz(us), (t TIMESTAMP, us) AS make_timestamp(us),
+	(t DATE, us) AS make_timestamp(us),
 	(t, us) AS make_timestamp(us);
-CREATE MACRO serac_calendar(t, size, months) AS (typeof(t) = 'TIMESTAMP WITH TIME ZONE' AND size %% %[1]d = 0)::BIGINT * %[3]d + months * %[4]d;
+CREATE MACRO serac_calendar(t, size, months) AS
+	(typeof(t) = 'TIMESTAMP WITH TIME ZONE' AND size %% %[1]d = 0)::BIGINT * %[3]d + months * %[4]d;
 CREATE MACRO serac_at(t, us, step, size, shift, months) AS serac_pane(us, gcd(step, size), shift, serac_calendar(t, size, months));
 CREATE MACRO serac_edge(t, pane, step, size, shift, months) AS
 	serac_as(t, serac_bound(pane, gcd(step, size), shift, serac_calendar(t, size, months)));
@@ -44,7 +47,8 @@ CREATE MACRO serac_tumble(input, step, size, shift, months, lo := NULL::BIGINT, 
 CREATE MACRO serac_hop(input, step, size, shift, months, lo := NULL::BIGINT, hi := NULL::BIGINT) AS TABLE
 	SELECT %[2]s, serac_edge(serac_time, serac_s, step, size, shift, months) AS window_start,
 		serac_edge(serac_time, serac_s + serac_size, step, size, shift, months) AS window_end
-	FROM (SELECT *, unnest(range(serac_floor(least(serac_p, serac_hi - serac_size), serac_step), greatest(serac_p, serac_lo) - serac_size, -serac_step)) AS serac_s
+	FROM (SELECT *, unnest(range(serac_floor(least(serac_p, serac_hi - serac_size), serac_step),
+		greatest(serac_p, serac_lo) - serac_size, -serac_step)) AS serac_s
 		FROM serac_panes(input, step, size, shift, months, lo, hi))
 	WHERE serac_calendar(serac_time, size, months) = 0
 		OR serac_edge(serac_time, serac_s, step, size, shift, months) < serac_edge(serac_time, serac_s + serac_step, step, size, shift, months);
@@ -52,7 +56,8 @@ CREATE MACRO serac_hop(input, step, size, shift, months, lo := NULL::BIGINT, hi 
 CREATE MACRO serac_cumulate(input, step, size, shift, months, lo := NULL::BIGINT, hi := NULL::BIGINT) AS TABLE
 	SELECT %[2]s, serac_edge(serac_time, serac_floor(serac_p, serac_size), step, size, shift, months) AS window_start,
 		serac_edge(serac_time, serac_e, step, size, shift, months) AS window_end
-	FROM (SELECT *, unnest(range(greatest(serac_p, serac_lo) + 1, least(serac_floor(serac_p, serac_size) + serac_size, serac_hi) + 1)) AS serac_e
+	FROM (SELECT *, unnest(range(greatest(serac_p, serac_lo) + 1,
+		least(serac_floor(serac_p, serac_size) + serac_size, serac_hi) + 1)) AS serac_e
 		FROM serac_panes(input, step, size, shift, months, lo, hi))
 	WHERE serac_calendar(serac_time, size, months) = 0 OR serac_e %% serac_size = 0
 		OR serac_edge(serac_time, serac_e, step, size, shift, months) < serac_edge(serac_time, serac_e + 1, step, size, shift, months);
@@ -92,7 +97,8 @@ func GridArguments(g eventtime.Grid) string {
 }
 
 // userColumns leaves out our working columns, and the bounds of an inner window.
-const userColumns = `COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'window_end', 'serac_time', 'serac_key', 'serac_p', 'serac_lo', 'serac_hi',
+const userColumns = `COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'window_end', 'serac_time', 'serac_key', 'serac_p',
+	'serac_lo', 'serac_hi',
 	'serac_step', 'serac_size', 'serac_s', 'serac_e', 'serac_first', 'serac_last', 'serac_end'))`
 
 // Install defines the window functions in a database. zone gives the current

@@ -98,7 +98,8 @@ func (p *parser) subscripted(previous token) bool {
 // there is a wall-clock time that drops an offset without applying it.
 func (p *parser) castType() (Text, bool) {
 	at, first, t := p.pos(), p.at, p.peek(0)
-	if !t.isAny("TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "BYTE", "BYTES") && (!t.isAny("ARRAY", "MAP", "STRUCT", "ROW") || !p.peek(1).is("<")) {
+	if !t.isAny("TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "BYTE", "BYTES") &&
+		(!t.isAny("ARRAY", "MAP", "STRUCT", "ROW") || !p.peek(1).is("<")) {
 		return Text{}, false
 	}
 	_, sql := p.dataType()

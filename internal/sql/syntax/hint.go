@@ -33,7 +33,8 @@ func (h *Hint) Unapplied() (warnings []string, err error) {
 		switch {
 		case travels && h.travelled:
 		case travels:
-			return nil, Errorf(o.KeyPos, "'%s' applies only to a table that a query reads; to write a branch, name it, as in db.t.branch_audit", o.Key)
+			return nil, Errorf(o.KeyPos, "'%s' applies only to a table that a query reads; "+
+				"to write a branch, name it, as in db.t.branch_audit", o.Key)
 		case strings.HasPrefix(o.Key, "start-") || strings.HasPrefix(o.Key, "end-"):
 			return nil, Errorf(o.KeyPos, "'%s' is not supported; for the rows that a table has gained, "+
 				"write FROM t EXCEPT ALL FROM t VERSION AS OF id", o.Key)

@@ -61,7 +61,8 @@ func (p *parser) skipValue() {
 		if first.is("INTERVAL") {
 			p.next()
 			p.skipOperand()
-			if unit := p.peek(0); unit.kind == wordToken && (timeUnits[lower(unit)] > time.Microsecond && len(unit.value) > 2 || unit.isAny("MONTH", "MONTHS", "YEAR", "YEARS")) {
+			if unit := p.peek(0); unit.kind == wordToken &&
+				(timeUnits[lower(unit)] > time.Microsecond && len(unit.value) > 2 || unit.isAny("MONTH", "MONTHS", "YEAR", "YEARS")) {
 				p.next()
 			}
 		} else {

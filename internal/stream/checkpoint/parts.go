@@ -55,7 +55,8 @@ func (s *Store) Fetch(ctx context.Context, snapshot *lake.Snapshot, names []stri
 		}
 	}
 	for name := range missing {
-		return Stopf("%s has lost rows of %s, so the job cannot resume from it. Use `serac rewind` to go back to an earlier epoch", s.Ident(), name)
+		return Stopf("%s has lost rows of %s, so the job cannot resume from it. Use `serac rewind` to go back to an earlier epoch",
+			s.Ident(), name)
 	}
 	return nil
 }

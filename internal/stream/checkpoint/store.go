@@ -93,7 +93,8 @@ func (s *Store) Latest(ctx context.Context) (*Checkpoint, error) {
 }
 
 func (s *Store) tampered() error {
-	return Stopf("%s was changed by something other than the job. Undo that with CALL system.set_current_snapshot; to take the job back, use `serac rewind`", s.Ident())
+	return Stopf("%s was changed by something other than the job. Undo that with CALL system.set_current_snapshot; "+
+		"to take the job back, use `serac rewind`", s.Ident())
 }
 
 // At reads the checkpoint that a snapshot of the table holds.
@@ -107,7 +108,8 @@ func (s *Store) At(ctx context.Context, snapshot *lake.Snapshot) (*Checkpoint, e
 	}
 	var version struct{ Format int }
 	if json.Unmarshal(data, &version) == nil && version.Format > Format {
-		return nil, Stopf("job %s was last run by a newer Serac (checkpoint format %d; this one reads up to %d); upgrade Serac", s.job, version.Format, Format)
+		return nil, Stopf("job %s was last run by a newer Serac (checkpoint format %d; this one reads up to %d); upgrade Serac", s.job,
+			version.Format, Format)
 	}
 	c := new(Checkpoint)
 	if version.Format == 1 {

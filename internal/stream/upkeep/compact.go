@@ -34,7 +34,8 @@ func (k *Keeper) planCompaction(table *lake.Table) {
 		return
 	}
 	k.examined[table.UUID()] = head.Sequence
-	k.queue = append(k.queue, chore{table: table, do: func(ctx context.Context) (func(context.Context) error, error) { return k.compact(ctx, table) }})
+	compact := func(ctx context.Context) (func(context.Context) error, error) { return k.compact(ctx, table) }
+	k.queue = append(k.queue, chore{table: table, do: compact})
 }
 
 func (k *Keeper) compact(ctx context.Context, table *lake.Table) (commit func(context.Context) error, err error) {

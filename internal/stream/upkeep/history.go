@@ -70,7 +70,8 @@ func (k *Keeper) retire(ctx context.Context, checkpoints *lake.Table, sinks []*l
 		return nil
 	}
 	// Once a day is often enough to list every file.
-	sweep := retagging && (len(epochs) == 1 || !wanted[epochs[len(epochs)-1]].Truncate(24*time.Hour).Equal(wanted[epochs[len(epochs)-2]].Truncate(24*time.Hour)))
+	dayOf := func(back int) time.Time { return wanted[epochs[len(epochs)-back]].Truncate(24 * time.Hour) }
+	sweep := retagging && (len(epochs) == 1 || !dayOf(1).Equal(dayOf(2)))
 	checkpoints, err := k.untag(ctx, checkpoints, wanted)
 	if err != nil {
 		return err

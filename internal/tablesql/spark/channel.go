@@ -52,11 +52,13 @@ func (c *connection) address() string { return net.JoinHostPort(c.Host(), strcon
 func (c *connection) Build(context.Context) (_ *grpc.ClientConn, err error) {
 	transport := insecure.NewCredentials()
 	// As in Spark's own clients, a token travels in the clear only within this machine.
-	if local := c.Host() == "localhost" || net.ParseIP(c.Host()).IsLoopback(); strings.EqualFold(c.Headers()["use_ssl"], "true") || c.Token() != "" && !local {
+	local := c.Host() == "localhost" || net.ParseIP(c.Host()).IsLoopback()
+	if strings.EqualFold(c.Headers()["use_ssl"], "true") || c.Token() != "" && !local {
 		transport = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})
 	}
 	c.conn, err = grpc.NewClient("passthrough:///"+c.address(), grpc.WithTransportCredentials(transport),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestMessage)), grpc.WithUnaryInterceptor(c.call), grpc.WithStreamInterceptor(c.stream))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestMessage)),
+		grpc.WithUnaryInterceptor(c.call), grpc.WithStreamInterceptor(c.stream))
 	return c.conn, err
 }
 
@@ -69,12 +71,14 @@ func (c *connection) withHeaders(ctx context.Context) context.Context {
 	return metadata.NewOutgoingContext(ctx, headers)
 }
 
-func (c *connection) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+func (c *connection) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker,
+	opts ...grpc.CallOption) error {
 	c.failure = invoke(c.withHeaders(ctx), method, request, reply, conn, opts...)
 	return c.failure
 }
 
-func (c *connection) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c *connection) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer,
+	opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream, err := open(c.withHeaders(ctx), desc, conn, method, opts...)
 	c.failure = err
 	return responses{stream, c}, err

@@ -42,7 +42,8 @@ func (e *Engine) explain(ctx context.Context, err error, statement *syntax.Forei
 	message = strings.TrimSpace(place.ReplaceAllString(trailer.Split(message, 2)[0], ""))
 	switch {
 	case failure.Code == codes.Unavailable:
-		return fmt.Errorf("lost Spark at %s: %s; a change may have been committed, so look at the table's history before you repeat it", e.link.address(), message)
+		return fmt.Errorf("lost Spark at %s: %s; a change may have been committed, so look at the table's history before you repeat it",
+			e.link.address(), message)
 	case strings.Contains(message, "org.apache.iceberg.spark.SparkCatalog"):
 		message += "; start Spark with Iceberg's runtime on its class path"
 	case strings.Contains(message, "Failed to connect: jdbc:"), strings.Contains(message, "No suitable driver"):

@@ -21,7 +21,8 @@ func Settings(s *session.Session) (settings []session.Property, err error) {
 		catalog, _ := s.Catalog(name)
 		stored, properties := s.ForJava(catalog)
 		if stored != name {
-			return nil, fmt.Errorf("catalog %s has its tables stored under another 'catalog-name', which Spark cannot be told; give the catalog that name", name)
+			return nil, fmt.Errorf("catalog %s has its tables stored under another 'catalog-name', which Spark cannot be told; "+
+				"give the catalog that name", name)
 		}
 		if strings.Contains(name, ".") {
 			return nil, fmt.Errorf("catalog %s has a dot in its name, which Spark does not allow; give it another", name)
@@ -55,7 +56,8 @@ func Defaults(s *session.Session) (string, error) {
 	for _, p := range settings {
 		width = max(width, len(p.Key))
 	}
-	key, value := strings.NewReplacer(`\`, `\\`, " ", `\ `, "=", `\=`, ":", `\:`, "\n", `\n`, "\r", `\r`), strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
+	key := strings.NewReplacer(`\`, `\\`, " ", `\ `, "=", `\=`, ":", `\:`, "\n", `\n`, "\r", `\r`)
+	value := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
 	for _, p := range settings {
 		lines = append(lines, fmt.Sprintf("%-*s %s", width, key.Replace(p.Key), value.Replace(p.Shown)))
 	}

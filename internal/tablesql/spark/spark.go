@@ -72,7 +72,8 @@ func (*Engine) Parse(file *syntax.File) ([]syntax.Statement, error) { return syn
 
 // Run implements tablesql.Engine.
 func (e *Engine) Run(ctx context.Context, statement syntax.Statement, to tablesql.Receiver) error {
-	if set, ok := statement.(*syntax.Set); ok && strings.HasPrefix(set.Option.Key, "spark.") && set.Option.Key != zoneSetting && set.Option.Key != session.OverwriteMode {
+	if set, ok := statement.(*syntax.Set); ok && strings.HasPrefix(set.Option.Key, "spark.") &&
+		set.Option.Key != zoneSetting && set.Option.Key != session.OverwriteMode {
 		value, err := session.Expand(set.Option)
 		if err != nil {
 			return err

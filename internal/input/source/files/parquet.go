@@ -71,8 +71,8 @@ func damaged(cause error) error {
 	if _, ok := errors.AsType[syscall.Errno](cause); ok || errors.Is(cause, errMoved) {
 		return cause
 	}
-	return text.Unreadable{Cause: fmt.Errorf("this Parquet file is damaged, or has something that a job cannot read (%w)", connector.WithoutPath(cause)),
-		Mend: "replace it with a good copy, or write it anew with serac convert"}
+	cause = fmt.Errorf("this Parquet file is damaged, or has something that a job cannot read (%w)", connector.WithoutPath(cause))
+	return text.Unreadable{Cause: cause, Mend: "replace it with a good copy, or write it anew with serac convert"}
 }
 
 // checkEnds tells by its first and last bytes whether a file is a whole Parquet file.
@@ -93,7 +93,8 @@ func checkEnds(f *file) error {
 	case bytes.HasPrefix([]byte(magic), first):
 		return text.Incomplete(errors.New("this is not a whole Parquet file, since its footer is missing"))
 	}
-	return text.Unreadable{Cause: fmt.Errorf("this is not a Parquet file, since it starts with %q", first), Mend: "check its name and 'format'"}
+	return text.Unreadable{Cause: fmt.Errorf("this is not a Parquet file, since it starts with %q", first),
+		Mend: "check its name and 'format'"}
 }
 
 func withParquet(ctx context.Context, s *source, f *file, use func(*parquetFile) error) (err error) {

@@ -66,7 +66,8 @@ func newFlatColumn(file *pqfile.Reader, field pqarrow.SchemaField, place int) *f
 // reset readies b for up to so many rows.
 func (b *flatBuffers) reset(rows int) {
 	words := (rows + 63) / 64 * 8
-	*b = flatBuffers{validity: slices.Grow(b.validity[:0], words)[:words], values: slices.Grow(b.values[:0], 8*rows), offsets: append(b.offsets[:0], 0)}
+	*b = flatBuffers{validity: slices.Grow(b.validity[:0], words)[:words], values: slices.Grow(b.values[:0], 8*rows),
+		offsets: append(b.offsets[:0], 0)}
 	memory.Set(b.validity, 0xff)
 }
 

@@ -209,7 +209,8 @@ func (s *source) Reachable(ctx context.Context, start, end *connector.Position) 
 		case !found:
 			return fmt.Errorf("%s, which the job has read since then, is gone or has changed; put it back under the path", mark.Name)
 		case !due[e.name]:
-			return fmt.Errorf("%s, which the job has read since then, would not be read again under that name; give it one that the path covers", e.name)
+			return fmt.Errorf("%s, which the job has read since then, would not be read again under that name; "+
+				"give it one that the path covers", e.name)
 		}
 	}
 	return nil

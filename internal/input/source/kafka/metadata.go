@@ -37,11 +37,14 @@ var (
 )
 
 var metadataKeys = map[string]*metadataKey{
-	"topic":        {types: "STRING", fits: isText, add: func(b array.Builder, r *kgo.Record) { b.(*array.StringBuilder).Append(r.Topic) }},
-	"partition":    {types: "INT", fits: isInteger, add: func(b array.Builder, r *kgo.Record) { addInteger(b, r.Partition) }},
-	"offset":       {types: "BIGINT", fits: isOneOf(arrow.INT64), add: func(b array.Builder, r *kgo.Record) { b.(*array.Int64Builder).Append(r.Offset) }},
-	"leader-epoch": {types: "INT", fits: isInteger, nullable: true, add: func(b array.Builder, r *kgo.Record) { addInteger(b, r.LeaderEpoch) }},
-	"timestamp":    {types: "TIMESTAMP", fits: isInstant, add: addTimestamp, fault: timestampFault},
+	"topic":     {types: "STRING", fits: isText, add: func(b array.Builder, r *kgo.Record) { b.(*array.StringBuilder).Append(r.Topic) }},
+	"partition": {types: "INT", fits: isInteger, add: func(b array.Builder, r *kgo.Record) { addInteger(b, r.Partition) }},
+	"offset": {types: "BIGINT", fits: isOneOf(arrow.INT64), add: func(b array.Builder, r *kgo.Record) {
+		b.(*array.Int64Builder).Append(r.Offset)
+	}},
+	"leader-epoch": {types: "INT", fits: isInteger, nullable: true,
+		add: func(b array.Builder, r *kgo.Record) { addInteger(b, r.LeaderEpoch) }},
+	"timestamp": {types: "TIMESTAMP", fits: isInstant, add: addTimestamp, fault: timestampFault},
 	"timestamp-type": {types: "STRING", fits: isText, add: func(b array.Builder, r *kgo.Record) {
 		b.(*array.StringBuilder).Append([]string{"NoTimestampType", "CreateTime", "LogAppendTime"}[r.Attrs.TimestampType()+1])
 	}},

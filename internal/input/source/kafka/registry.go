@@ -122,7 +122,8 @@ func openRegistry(ctx context.Context, s *source) (*registry, error) {
 		}},
 	}
 	// A user who may read only some subjects is forbidden an ID that belongs to none.
-	if answer, err := r.get(ctx, "schemas/ids/0"); err != nil && answer.status != http.StatusForbidden && answer.Code/100 != http.StatusNotFound {
+	answer, err := r.get(ctx, "schemas/ids/0")
+	if err != nil && answer.status != http.StatusForbidden && answer.Code/100 != http.StatusNotFound {
 		return nil, fmt.Errorf("cannot use the schema registry: %s; check 'avro-confluent.url' and its credentials", s.Explain(err))
 	}
 	return r, nil

@@ -72,7 +72,8 @@ func (o *Options) unreachable(err error) error {
 	if _, ok := errors.AsType[finding](err); ok || err == nil {
 		return err
 	}
-	mend := "check 'properties.bootstrap.servers' and 'properties.security.protocol', and that this machine can reach the addresses that the brokers advertise"
+	mend := "check 'properties.bootstrap.servers' and 'properties.security.protocol', " +
+		"and that this machine can reach the addresses that the brokers advertise"
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		mend = "name the PEM file of the brokers' authority in 'properties.ssl.truststore.location'"
 	} else if _, ok := errors.AsType[x509.HostnameError](err); ok {

@@ -191,8 +191,9 @@ func (o *Options) Check(given func(option string) bool) (option string, err erro
 	case o.servers == nil:
 		return "connector", errors.New("this connector needs 'properties.bootstrap.servers'")
 	case o.groupFallback != "" && o.start.mode != modeGroup:
-		return "properties.auto.offset.reset", errors.New("this only says where 'scan.startup.mode' = 'group-offsets' starts a partition that the group has no offset for; " +
-			"a lost offset is never reset, unless 'scan.on-data-loss' = 'skip'")
+		return "properties.auto.offset.reset", errors.New(
+			"this only says where 'scan.startup.mode' = 'group-offsets' starts a partition that the group has no offset for; " +
+				"a lost offset is never reset, unless 'scan.on-data-loss' = 'skip'")
 	}
 	for i, b := range []bound{o.start, o.end} {
 		prefix := []string{"scan.startup.", "scan.bounded."}[i]

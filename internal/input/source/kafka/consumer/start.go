@@ -52,7 +52,8 @@ func lossAt(p place, m Mark, first, end int64) *Loss {
 
 func truncation(p place, m Mark, at int64) *Loss {
 	return &Loss{p.name, m.Offset, at, fmt.Sprintf(
-		"%s was read up to offset %d, but the brokers have lost what it had from offset %d on, as after an unclean leader election", p.name, m.Offset, at)}
+		"%s was read up to offset %d, but the brokers have lost what it had from offset %d on, as after an unclean leader election", p.name,
+		m.Offset, at)}
 }
 
 // A survey is the source's partitions, with the offsets that they have.
@@ -150,7 +151,8 @@ func (c *cluster) resolve(ctx context.Context, s survey, b bound, option string)
 			lack += "; set 'properties.auto.offset.reset' to 'earliest' or 'latest'"
 		}
 	case modeSpecific:
-		lack = "'" + option + ".specific-offsets' has no offset for %s; name each partition, and with several topics start each part with 'topic:NAME,'"
+		lack = "'" + option + ".specific-offsets' has no offset for %s; " +
+			"name each partition, and with several topics start each part with 'topic:NAME,'"
 		for _, p := range s.places {
 			offset, ok := b.offsets[partitionName(p.topic, p.number)]
 			if !ok && len(c.topics) == 1 {
