@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"serac/internal/sql/duck"
+	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/job"
 	"serac/internal/stream/querygen"
@@ -17,7 +18,7 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// Package window tries many more of these queries. Here they also meet check, decoding, restarts and tables.
+// Package engine tries many more of these queries. Here they also meet check, decoding, restarts and tables.
 func TestGeneratedQueriesEqualBatch(t *testing.T) {
 	for seed := range (*seeds + 1) / 2 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -64,6 +65,8 @@ func (w *world) requireBatchAnswer(name, query string) {
 		querygen.Lookup, duck.Literal(filepath.Join(w.dir, "in.jsonl")))))
 	statements, err := syntax.Parse(&syntax.File{Text: query})
 	require.NoError(w.t, err)
+	_, batch, _, err := sqltree.Describe(ctx, conn, statements[0].(*syntax.Select).Query)
+	require.NoError(w.t, err)
 	stored, err := tableio.Scan(ctx, conn, table, tableio.ScanOptions{})
 	require.NoError(w.t, err)
 	defer stored.Close()
@@ -72,5 +75,5 @@ func (w *world) requireBatchAnswer(name, query string) {
 		require.NoError(w.t, err, query)
 		return strings.TrimSpace(text)
 	}
-	require.Equal(w.t, answer(statements[0].(*syntax.Select).Query.String()), answer(stored.SQL), query)
+	require.Equal(w.t, answer(batch.String()), answer(stored.SQL), query)
 }
