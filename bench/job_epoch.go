@@ -55,30 +55,40 @@ func eventAt(second int) string { return fmt.Sprintf(`{"ts":%d,"k":"a"}`+"\n", 1
 
 // postedEpochs sends each row in a request with a key, whose answer says that its epoch is committed.
 func (b *bench) postedEpochs(options string, seconds int) (line, float64, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := freeAddress()
 	if err != nil {
 		return line{}, 0, err
 	}
-	address := free.Addr().String()
-	if err := free.Close(); err != nil {
-		return line{}, 0, err
-	}
 	return b.epochs("'connector' = 'http', 'listen' = '"+address+"'"+options, 0, seconds, func(ctx context.Context, row int) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address, strings.NewReader(eventAt(row*seconds)))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Idempotency-Key", strconv.Itoa(row))
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		answer, err := io.ReadAll(response.Body)
-		if response.StatusCode != http.StatusOK {
-			err = fmt.Errorf("%s: %s", response.Status, answer)
-		}
-		return errors.Join(err, response.Body.Close())
+		return post(ctx, address, eventAt(row*seconds), strconv.Itoa(row))
 	})
+}
+
+func freeAddress() (string, error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
+}
+
+func post(ctx context.Context, address, body, key string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if key != "" {
+		request.Header.Set("Idempotency-Key", key)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, answer)
+	}
+	return errors.Join(err, response.Body.Close())
 }
 
 // epochsAfterFiles follows a folder of so many files. Those that were read are then deleted, so that listing them costs nothing.
@@ -124,13 +134,22 @@ func (b *bench) awaitRead(ctx context.Context, records int) error {
 
 // epochs runs a tumbling count on a source that starts with some rows, and has commit give it one more for each epoch,
 // so many seconds after the last.
-// It returns the bytes that the process writes for an epoch, to any file; those and its CPU time are known only on Linux.
 func (b *bench) epochs(options string, rows, seconds int, commit func(ctx context.Context, row int) error) (line, float64, error) {
 	warm, measured := b.scaled(130), b.scaled(200)
-	job := `SET 'execution.checkpointing.interval' = '1 ms';
-CREATE TABLE s (ts TIMESTAMP, k STRING, WATERMARK FOR ts AS ts) WITH (` + options + `, 'timestamp.format' = 'epoch_s');
+	job := `CREATE TABLE s (ts TIMESTAMP, k STRING, WATERMARK FOR ts AS ts) WITH (` + options + `, 'timestamp.format' = 'epoch_s');
 CREATE TABLE bench.counts AS SELECT window_start, window_end, k, count(*) AS n
 FROM TUMBLE(TABLE s, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY ALL`
+	l, bytes, err := b.measureEpochs(job, rows, warm, measured, commit)
+	if err != nil {
+		return line{}, 0, err
+	}
+	return l, bytes, b.checkCounted(rows+warm+measured, seconds)
+}
+
+// measureEpochs runs a job, and calls commit for each epoch. It returns the bytes that the
+// process writes for one, to any file; those and its CPU time are known only on Linux.
+func (b *bench) measureEpochs(job string, rows, warm, measured int, commit func(ctx context.Context, row int) error) (line, float64, error) {
+	job = "SET 'execution.checkpointing.interval' = '1 ms';\n" + job
 	path := filepath.Join(b.out, "job.sql")
 	if err := errors.Join(os.RemoveAll(b.warehouse()), os.WriteFile(path, []byte(job), 0o666)); err != nil {
 		return line{}, 0, err
@@ -164,7 +183,7 @@ FROM TUMBLE(TABLE s, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY ALL`
 	}
 	u.peakMB = peakMB(cmd.ProcessState)
 	note := fmt.Sprintf("an epoch takes %.1f ms of CPU and writes %.0f KB", 1000*u.cpu/float64(measured), written/1000)
-	return line{rows: measured, usage: u, note: note}, written, b.checkCounted(rows, seconds)
+	return line{rows: measured, usage: u, note: note}, written, nil
 }
 
 // checkCounted compares the closed windows with the rows that were sent before the last one's minute.

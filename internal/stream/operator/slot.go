@@ -70,7 +70,7 @@ func newSlot(ctx context.Context, b base, planned *plan.Slot) (s *slot, err erro
 	if s.store, err = state.New(ctx, b.Conn, s.stateOf(nil)); err != nil {
 		return nil, err
 	}
-	s.store.Partials = map[string]string{}
+	s.store.Partials, s.store.Unordered = map[string]string{}, s.Aggregating
 	for _, partial := range s.Partials {
 		s.store.Partials[partial.Name] = partial.Function
 	}

@@ -65,6 +65,9 @@ func (s *Store) hasColumn(name string) bool {
 
 // find gives the numbers of a run's rows whose keys have some hashes.
 func (s *Store) find(ctx context.Context, r *run, hashes []int64) (rows []int64, err error) {
+	if err := s.sort(ctx, r); err != nil {
+		return nil, err
+	}
 	if r.index == nil {
 		if r.index, err = s.indexOf(ctx, r); err != nil {
 			return nil, err

@@ -29,6 +29,8 @@ const (
 type Store struct {
 	// Partials names the aggregate function of each column that holds partial states.
 	Partials map[string]string
+	// Unordered says that the order of the rows means nothing.
+	Unordered bool
 
 	conn     *duck.Conn
 	columns  []duck.Column
@@ -42,8 +44,9 @@ type run struct {
 	Run
 	table  string
 	stored int64           // in the table, with the hidden rows
-	times  eventtime.Range // of the others
-	index  index           // made when it is first read by key
+	times  eventtime.Range // covers those of the others
+	sorted bool
+	index  index // made when it is first read by key
 }
 
 var tables atomic.Int64
@@ -148,11 +151,8 @@ func (s *Store) DropBefore(ctx context.Context, time int64) error {
 		if r.times.From >= time {
 			continue
 		}
-		r.From, r.Rows = time, 0
-		if r.times.To > time {
-			if err := s.cut(ctx, r); err != nil {
-				return err
-			}
+		if err := s.cut(ctx, r, time); err != nil {
+			return err
 		}
 		if r.Rows == 0 {
 			gone = append(gone, r)
@@ -170,13 +170,41 @@ func (s *Store) DropBefore(ctx context.Context, time int64) error {
 	return s.replaceHead(ctx, s.selectFrom(s.head, kept))
 }
 
-// cut measures a run whose From has moved, and frees its hidden rows if they are most of it. Its file stays.
-func (s *Store) cut(ctx context.Context, r *run) error {
-	if err := s.measure(ctx, r); err != nil || r.Rows == 0 || 2*r.Rows > r.stored {
+// cut hides a run's rows before a time, and frees them if they are most of it. Its file stays.
+func (s *Store) cut(ctx context.Context, r *run, time int64) error {
+	if r.times.To <= time {
+		r.Rows = 0
+		return nil
+	}
+	if err := s.sort(ctx, r); err != nil {
 		return err
 	}
+	hidden, err := s.conn.Int(ctx, "SELECT count(*) FROM ("+s.selectFrom(r.table, eventtime.Range{From: r.From, To: time})+")")
+	if err != nil {
+		return err
+	}
+	r.From, r.times.From, r.Rows = time, time, r.Rows-hidden
+	if 2*r.Rows > r.stored {
+		return nil
+	}
+	return s.rewrite(ctx, r, "")
+}
+
+// sortedRows is the size from which a run has several of DuckDB's row groups, which a read by time can skip.
+const sortedRows = 1 << 18
+
+// sort puts a large run of partials, which merging has shuffled, in the order of time. Other rows came in about that order.
+func (s *Store) sort(ctx context.Context, r *run) error {
+	if r.sorted || r.Rows < sortedRows || !s.Unordered {
+		return nil
+	}
+	r.sorted = true
+	return s.rewrite(ctx, r, " ORDER BY "+Time)
+}
+
+func (s *Store) rewrite(ctx context.Context, r *run, order string) error {
 	r.stored, r.index = r.Rows, nil
-	return s.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+r.table+" AS "+s.live(r))
+	return s.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+r.table+" AS "+s.live(r)+order)
 }
 
 func (s *Store) live(r *run) string {

@@ -159,3 +159,22 @@ func TestAKeyIsFoundInRunsOfEverySize(t *testing.T) {
 		sameRows(t, conn, numbered(from, last)+" WHERE serac_key IN ('k7', 'k4500')", "FROM found ORDER BY n")
 	}
 }
+
+func TestALargeRunOfPartialsIsCutWithoutLosingARow(t *testing.T) {
+	conn, ctx, dir := connect(t), t.Context(), t.TempDir()
+	s, err := New(ctx, conn, numbered(0, 0))
+	require.NoError(t, err)
+	s.Unordered = true
+	const rows = sortedRows + 1000
+	require.NoError(t, s.Append(ctx, numbered(0, rows)+" ORDER BY hash(n)", false))
+	_, err = s.Save(ctx, dir)
+	require.NoError(t, err)
+	for _, from := range []int{10, 500, rows - 20} {
+		require.NoError(t, s.DropBefore(ctx, int64(from)))
+		require.EqualValues(t, rows-from, s.Rows())
+		sameRows(t, conn, numbered(from, from+5), s.Within(eventtime.Range{From: 0, To: int64(from + 5)}))
+	}
+	runs, err := s.Save(ctx, dir)
+	require.NoError(t, err)
+	sameRows(t, conn, numbered(rows-20, rows), "FROM ("+reopen(t, conn, numbered(0, 0), runs, dir).All()+") ORDER BY n")
+}
