@@ -93,6 +93,62 @@ linters:
           deny:
             - pkg: serac/internal/command
         # The packages of stream, in the order of DESIGN.md. Flink's translator knows no job, and its control no loop.
+        stream-core: # it knows no source, table or commit
+          files:
+            - "**/internal/stream/change/**"
+            - "**/internal/stream/plan/**"
+            - "**/internal/stream/planner/**"
+            - "**/internal/stream/state/**"
+            - "**/internal/stream/operator/**"
+            - "**/internal/stream/engine/**"
+            - "!$test"
+          deny:
+            - pkg: serac/internal/storage
+            - pkg: serac/internal/table
+            - pkg: serac/internal/input
+            - pkg: serac/internal/session
+            - pkg: serac/internal/stream/checkpoint
+            - pkg: serac/internal/stream/upkeep
+            - pkg: serac/internal/stream/sink
+            - pkg: serac/internal/stream/flink
+            - pkg: serac/internal/stream/job
+            - pkg: serac/internal/stream/correct
+            - pkg: serac/internal/stream/run
+        stream-change:
+          files: ["**/internal/stream/change/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/plan
+            - pkg: serac/internal/stream/state
+            - pkg: serac/internal/stream/operator
+            - pkg: serac/internal/stream/engine
+        stream-plan:
+          files: ["**/internal/stream/plan/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/planner
+            - pkg: serac/internal/stream/state
+            - pkg: serac/internal/stream/operator
+            - pkg: serac/internal/stream/engine
+        stream-planner:
+          files: ["**/internal/stream/planner/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/state
+            - pkg: serac/internal/stream/operator
+            - pkg: serac/internal/stream/engine
+        stream-state:
+          files: ["**/internal/stream/state/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/plan
+            - pkg: serac/internal/stream/operator
+            - pkg: serac/internal/stream/engine
+        stream-operator:
+          files: ["**/internal/stream/operator/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/planner
+            - pkg: serac/internal/stream/engine
+        stream-engine:
+          files: ["**/internal/stream/engine/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream/planner
         stream-checkpoint:
           files: ["**/internal/stream/checkpoint/**", "!$test"]
           deny:

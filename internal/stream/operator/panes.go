@@ -78,7 +78,8 @@ func (p *panes) merge(ctx context.Context, _ int64) error {
 func (p *panes) endsOf(ctx context.Context, input string, _ bool, _ Past) (Scope, error) {
 	s := p.s
 	pane := fmt.Sprintf("serac_edge(serac_time, serac_at(serac_time, serac_micros(serac_time), %s), %[1]s)", syntax.WindowArguments(s.Window))
-	windows := p.windows(fmt.Sprintf("SELECT DISTINCT %s AS serac_time, true AS late FROM (%s)", pane, input), eventtime.Never, eventtime.Forever)
+	touched := fmt.Sprintf("SELECT DISTINCT %s AS serac_time, true AS late FROM (%s)", pane, input)
+	windows := p.windows(touched, eventtime.Never, eventtime.Forever)
 	ends, err := s.ranges(ctx, "SELECT DISTINCT epoch_us(window_end) AS e, e + 1 FROM ("+windows+")")
 	return Scope{Ends: eventtime.Merge(ends, s.Window.Step), Windows: int64(len(ends))}, err
 }

@@ -124,7 +124,8 @@ func (s *slot) timeAt(micros string) string { return "make_" + s.TimeType + "(" 
 
 // merged spells the keys, and the merge of each partial.
 func (s *slot) merged() string {
-	return s.Columns(func(k plan.Key) string { return duck.Ident(k.Name) }, func(p plan.Partial) string { return "combine_aggr(" + p.Name + ")" })
+	key := func(k plan.Key) string { return duck.Ident(k.Name) }
+	return s.Columns(key, func(p plan.Partial) string { return "combine_aggr(" + p.Name + ")" })
 }
 
 // changedTimes is where the slot's times may differ, if its inputs are windows.

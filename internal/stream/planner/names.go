@@ -80,7 +80,8 @@ func (p *Planner) resolve(ctx context.Context, text syntax.Text) (resolved, erro
 		case node != nil:
 			err = p.Tables.Mention(node, name)
 		default:
-			edits, views = append(edits, table.Replace(text, meaning.view.text.Wrap("(", ")"))), append(views, "view "+key+" "+meaning.view.canonical)
+			edits = append(edits, table.Replace(text, meaning.view.text.Wrap("(", ")")))
+			views = append(views, "view "+key+" "+meaning.view.canonical)
 			continue
 		}
 		if err != nil {

@@ -54,7 +54,8 @@ func (p *partials) needsRows(node sqltree.Node, joins []sqltree.Node) bool {
 		return isRandom(aggregate) || !sameOnKeys
 	}
 	unnamed := func(n sqltree.Node) bool {
-		return n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" || n.Flag(outerAggregate) && slices.ContainsFunc(columnAggregates(n), counts)
+		return n.Class() == "STAR" || n.Class() == "POSITIONAL_REFERENCE" ||
+			n.Flag(outerAggregate) && slices.ContainsFunc(columnAggregates(n), counts)
 	}
 	whole := func(n sqltree.Node) bool {
 		return namesRow(n, p.slot.Alias) && !p.readsInput(n) || p.slot.Alias != "" && strings.EqualFold(n.Text("relation_name"), p.slot.Alias)

@@ -168,7 +168,8 @@ func (w *slotting) addHoldingSlot(ref sqltree.Node) error {
 	end := fmt.Sprintf("epoch_us(%s) - (%d)", value, bound.Shift)
 	if bound.Start {
 		panes := bound.Window.Grid(input.Zone)
-		end = fmt.Sprintf("serac_bound(serac_pane(epoch_us(%s), %s) + %d, %[2]s)", value, macros.GridArguments(panes), bound.Window.Size/panes.Width)
+		end = fmt.Sprintf("serac_bound(serac_pane(epoch_us(%s), %s) + %d, %[2]s)",
+			value, macros.GridArguments(panes), bound.Window.Size/panes.Width)
 	}
 	slot.Input = fmt.Sprintf("SELECT *, make_%s(%s + (%d)) AS serac_time, 0 AS serac_key FROM %s",
 		slot.TimeType, end, slot.Clock.Shift, duck.Ident(input.Name()))

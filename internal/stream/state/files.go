@@ -150,14 +150,16 @@ func (s *Store) load(ctx context.Context, file Run, path string, source Source) 
 			kept = kept && strings.EqualFold(name, column.Name)
 		}
 	}
-	rows := "SELECT " + strings.Join(items, ", ") + " FROM (" + s.selectFrom(from, eventtime.Range{From: file.From, To: eventtime.Forever}) + ")"
+	live := s.selectFrom(from, eventtime.Range{From: file.From, To: eventtime.Forever})
+	rows := "SELECT " + strings.Join(items, ", ") + " FROM (" + live + ")"
 	if !kept {
 		added, err := s.conn.Change(ctx, "INSERT INTO "+s.head+" BY NAME "+rows)
 		s.headRows += added
 		return err
 	}
 	r := &run{Run: file, table: NewTable()}
-	if err := s.conn.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS FROM %s LIMIT 0; INSERT INTO %[1]s BY NAME %[3]s", r.table, s.head, rows)); err != nil {
+	fill := fmt.Sprintf("CREATE TABLE %s AS FROM %s LIMIT 0; INSERT INTO %[1]s BY NAME %[3]s", r.table, s.head, rows)
+	if err := s.conn.Exec(ctx, fill); err != nil {
 		return err
 	}
 	s.runs = append(s.runs, r)
