@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -114,49 +115,66 @@ func sweep(t *testing.T, sql string, prepare func(*world), step func(*world, att
 	if testing.Short() {
 		t.Skip("the sweep is long, and does little at once")
 	}
+	t.Parallel()
+	// Tables record absolute paths, so each round restores one folder from a copy.
+	w, saved := newWorld(t, sql), t.TempDir()
+	w.step = step
+	prepare(w)
+	w.close()
+	require.NoError(t, os.CopyFS(saved, os.DirFS(w.dir)))
+	round := func(attempts int, hook lake.Hook) {
+		w.close()
+		require.NoError(w.t, os.RemoveAll(w.dir))
+		require.NoError(w.t, os.CopyFS(w.dir, os.DirFS(saved)))
+		a := attempt{Options: job.Options{Attempts: attempts, BatchBytes: 450, EpochBatches: 1}, hook: hook}
+		if err := step(w, a); err != nil {
+			require.True(w.t, errors.Is(err, errInjected) || errors.Is(err, checkpoint.ErrFenced), "%s: %v", w.note, err)
+			a.Attempts, a.EpochBatches = 3, 0
+			require.NoError(w.t, step(w, a), w.note)
+		}
+		verify(w)
+	}
+	var mu sync.Mutex
+	var calls []string
+	round(1, func(op, _ string, call func() error) error {
+		mu.Lock()
+		calls = append(calls, op)
+		mu.Unlock()
+		return call()
+	})
 	for name, d := range disturbances {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// Tables record absolute paths, so each round restores one folder from a copy.
-			w, saved := newWorld(t, sql), t.TempDir()
-			w.step = step
-			prepare(w)
-			w.close()
-			require.NoError(t, os.CopyFS(saved, os.DirFS(w.dir)))
-			first := 1 + len(t.Name())%min(d.stride(name), 3) // so that the sweeps sample different calls
-			for n, more := first, true; more; n += d.stride(name) {
+		t.Run(name, func(sub *testing.T) {
+			w.t = sub
+			defer func() { w.t = t }()
+			strikes := 0
+			for _, n := range d.choose(sub.Name(), calls) {
 				hook, struck := d.disturb(w, n)
-				a := attempt{Options: job.Options{Attempts: d.attempts, BatchBytes: 450, EpochBatches: 1}, hook: hook}
-				err := step(w, a)
-				more = struck()
-				if err != nil {
-					require.True(t, errors.Is(err, errInjected) || errors.Is(err, checkpoint.ErrFenced), "call %d: %v", n, err)
-					a.Attempts, a.EpochBatches = 3, 0
-					require.NoError(t, step(w, a), "after call %d", n)
-				}
-				require.True(t, more || n > first, "nothing was disturbed")
 				w.note = fmt.Sprint("after call ", n)
-				verify(w)
-				w.close()
-				require.NoError(t, os.RemoveAll(w.dir))
-				require.NoError(t, os.CopyFS(w.dir, os.DirFS(saved)))
+				round(d.attempts, hook)
+				if struck() {
+					strikes++
+				}
 			}
+			require.NotZero(sub, strikes, "nothing was disturbed")
 		})
 	}
 }
 
 var everyCall = flag.Bool("every-call", false, "sweep every call; otherwise a crash after every commit, and a sample of the rest")
 
-func (d disturbance) stride(name string) int {
-	switch {
-	case *everyCall || name == "crash after":
-		return 1
-	case d.ops == allOps:
-		return 67
-	case strings.Contains(d.ops, "load") || strings.Contains(d.ops, "write"):
-		return 19
+// choose numbers the calls that a test disturbs. A sample has one of each half, and differs from sweep to sweep.
+func (d disturbance) choose(test string, calls []string) (chosen []int) {
+	for _, op := range calls {
+		if strings.Contains(d.ops, op) {
+			chosen = append(chosen, len(chosen)+1)
+		}
 	}
-	return 5
+	half := len(chosen) / 2
+	if *everyCall || strings.HasSuffix(test, "/crash_after") || half == 0 {
+		return chosen
+	}
+	random := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(test))), 1))
+	return []int{chosen[random.IntN(half)], chosen[half+random.IntN(len(chosen)-half)]}
 }
 
 func sweepScenario() (scenario, []event) {
@@ -166,6 +184,7 @@ func sweepScenario() (scenario, []event) {
 }
 
 func TestFaultSweep(t *testing.T) {
+	t.Parallel()
 	s, events := sweepScenario()
 	for name, done := range map[string]int{"first run": 0, "later run": 18} {
 		t.Run(name, func(t *testing.T) {

@@ -15,7 +15,6 @@ import (
 
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
-	"serac/internal/stream/run"
 	"serac/internal/stream/upkeep"
 	"serac/internal/table/lake"
 )
@@ -35,9 +34,9 @@ func TestASinkChangesWhileTheJobRuns(t *testing.T) {
 	w := newWorld(t, simpleSource+tumbling)
 	w.append("in.jsonl", ones(1, 11, 21, 31, 41, 2)...)
 	altered := false
-	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, RunOptions: run.Options{Progress: func(p run.Progress) {
-		if p.Counts.Read() < 3 || altered {
-			return
+	w.run(attempt{Options: job.Options{BatchBytes: 1, EpochBatches: 1}, hook: func(op, target string, call func() error) error {
+		if op != "commit" || target != checkpoints || altered || w.status().Read < 3 {
+			return call()
 		}
 		altered = true
 		w.alter("db.sink", func(a *lake.Alteration) error {
@@ -46,7 +45,9 @@ func TestASinkChangesWhileTheJobRuns(t *testing.T) {
 				a.AddPartition(lake.PartitionField{Column: "window_start", Transform: "hour"}))
 		})
 		w.alter("db.history", func(a *lake.Alteration) error { return a.RenameColumn([]string{"v"}, "value") })
-	}}})
+		return call()
+	}})
+	require.True(t, altered)
 	w.feed(42)
 	w.fold(attempt{})
 	require.Equal(t, []string{"10,2,", "20,1,", "30,1,", "40,1,", "50,2,"}, w.rows("db.sink", "epoch(closed)::INT, amount, total"))
