@@ -106,9 +106,8 @@ func (t *Table) noSnapshot(id int64) error {
 
 // Ancestry returns a snapshot and those of its ancestors that the table still holds, newest first.
 func (t *Table) Ancestry(id int64) []Snapshot {
-	var chain []Snapshot
 	h := t.history()
-	seen := make([]bool, len(h.snapshots))
+	chain, seen := make([]Snapshot, 0, h.index[id]+1), make([]bool, len(h.snapshots))
 	for i, held := h.index[id]; held && !seen[i]; i, held = h.index[*h.snapshots[i].Parent] {
 		chain, seen[i] = append(chain, h.snapshots[i]), true
 		if h.snapshots[i].Parent == nil {

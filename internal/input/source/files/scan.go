@@ -23,11 +23,12 @@ import (
 type scan struct {
 	*tracker
 	entries map[string]entry
-	// before and after are the marks as they were and as they are now.
-	before, after []fileMark
-	claims        map[int]entry  // by mark
-	claimed       map[string]int // by name
-	nowCopies     map[string]stamp
+	// before is the marks as they were. after has, by number, those that the scan has looked into, as they are now.
+	before    []fileMark
+	after     map[int]fileMark
+	claims    map[int]entry  // by mark
+	claimed   map[string]int // by name
+	nowCopies map[string]stamp
 
 	pending  []pendingFile
 	losses   []fileLoss
@@ -47,7 +48,7 @@ const tick = 2 * time.Second
 
 func newScan(t *tracker, entries map[string]entry) *scan {
 	return &scan{
-		tracker: t, entries: entries, before: t.marks, after: slices.Clone(t.marks),
+		tracker: t, entries: entries, before: t.marks, after: map[int]fileMark{},
 		claims: map[int]entry{}, claimed: map[string]int{}, nowCopies: map[string]stamp{},
 	}
 }
@@ -66,7 +67,14 @@ func (sc *scan) run(ctx context.Context) error {
 	if err := sc.findMoved(ctx); err != nil {
 		return err
 	}
+	held := map[int]bool{}
+	for _, w := range sc.witnesses {
+		held[w.mark] = true
+	}
 	for i := range sc.before {
+		if _, claimed := sc.claims[i]; !claimed && faults[i] == nil && !held[i] && (sc.before[i].End || sc.before[i].Gone) {
+			continue // it was read and then deleted, as most of a long list are
+		}
 		if err := sc.settle(ctx, i, faults[i]); err != nil {
 			return err
 		}
@@ -78,8 +86,9 @@ func (sc *scan) run(ctx context.Context) error {
 }
 
 func (sc *scan) claim(i int, e entry, s stamp, end bool) {
-	mark := &sc.after[i]
+	mark := sc.before[i]
 	mark.Name, mark.Gone, mark.Size, mark.Modified, mark.End = e.name, e.held != nil, s.size, s.modified, end
+	sc.after[i] = mark
 	sc.claims[i] = e
 	if e.held == nil {
 		sc.claimed[e.name] = i
@@ -251,7 +260,8 @@ func (sc *scan) settle(ctx context.Context, i int, fault error) error {
 	r, rotated := parseRotation(mark.Name)
 	switch {
 	case fault != nil && mark.End && (nameTaken || rotated && r.suffixed && r.tag != "" && sc.inFamily(r.live)):
-		sc.after[i].Gone = true // the oldest of a family, pushed out by the next
+		mark.Gone = true // the oldest of a family, pushed out by the next
+		sc.after[i] = mark
 	case sc.monitor > 0 || sc.skipLoss:
 		sc.eventful = true
 		sc.losses = append(sc.losses, fileLoss{i, fmt.Sprintf(
