@@ -101,6 +101,12 @@ func (w streamWorkload) run(b *bench) ([]line, error) {
 		}})
 	}
 	lines, err := b.compare(rows, engines...)
+	if err == nil && w.scaling && runtime.GOOS == "linux" {
+		// With one core busy for a time s and both for the rest, the CPU time is twice the wall time less s.
+		two, one := lines[0].usage, &lines[len(lines)-1]
+		one.note = fmt.Sprintf("two cores are %.2f times as fast; %.0f%% of their work leaves the other core idle",
+			one.wall/two.wall, 100*max(2*two.wall-two.cpu, 0)/two.cpu)
+	}
 	if err != nil || !w.scaling || b.growth < 2 {
 		return lines, err
 	}

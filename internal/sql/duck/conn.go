@@ -120,6 +120,17 @@ func (c *Conn) change(ctx context.Context, statement mapping.PreparedStatement) 
 	return int64(mapping.RowsChanged(&result)), nil
 }
 
+// Without calls use while one of DuckDB's optimizers is off. It is off for every connection, so such calls take turns.
+func (c *Conn) Without(ctx context.Context, optimizer string, use func() error) error {
+	c.db.optimizers.Lock()
+	defer c.db.optimizers.Unlock()
+	if err := c.Exec(ctx, "SET disabled_optimizers = "+Literal(optimizer)); err != nil {
+		return err
+	}
+	err := use()
+	return errors.Join(err, c.Exec(context.WithoutCancel(ctx), "RESET disabled_optimizers"))
+}
+
 // Describe binds a query, without running it, and returns its columns.
 func (c *Conn) Describe(ctx context.Context, sql string) ([]Column, error) {
 	defer c.interruptOn(ctx)()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 
 	"github.com/duckdb/duckdb-go/v2/mapping"
 )
@@ -29,6 +30,8 @@ type DB struct {
 	tempDir string
 	unlock  func()
 	memory  int64
+	// optimizers guards a setting that DuckDB has once for all connections.
+	optimizers sync.Mutex
 }
 
 // Version is the version of the linked DuckDB, such as "v2.0.0".

@@ -182,13 +182,10 @@ func (c *computer) compute(
 		return columns, nil, err
 	}
 	// DuckDB would lift an expression that stands twice out of its TRY.
-	if err := conn.Exec(ctx, "SET disabled_optimizers = 'common_subexpressions'"); err != nil {
-		return nil, nil, err
-	}
-	columns, retryErr := c.evaluate(ctx, conn, rows, true)
-	if err := conn.Exec(ctx, "RESET disabled_optimizers"); err != nil {
-		return nil, nil, err
-	}
+	retryErr := conn.Without(ctx, "common_subexpressions", func() (err error) {
+		columns, err = c.evaluate(ctx, conn, rows, true)
+		return err
+	})
 	if retryErr != nil {
 		return nil, nil, fmt.Errorf("a computed column failed: %w", err)
 	}

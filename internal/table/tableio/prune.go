@@ -86,10 +86,11 @@ func (n planNode) name() string { return strings.Join(n.Name.Path[max(len(n.Name
 func Filters(ctx context.Context, conn *duck.Conn, query string, schemas ...*arrow.Schema) []lake.Filter {
 	filters := make([]lake.Filter, len(schemas))
 	// This step would turn a long IN list into a join, and hide its values.
-	if conn.Exec(ctx, "SET disabled_optimizers = 'in_clause'") == nil {
-		defer func() { _ = conn.Exec(context.WithoutCancel(ctx), "RESET disabled_optimizers") }() // or IN is only slower
-	}
-	text, err := conn.Text(ctx, "SELECT json_serialize_plan("+duck.Literal(query)+", optimize := true)::VARCHAR")
+	var text string
+	err := conn.Without(ctx, "in_clause", func() (err error) {
+		text, err = conn.Text(ctx, "SELECT json_serialize_plan("+duck.Literal(query)+", optimize := true)::VARCHAR")
+		return err
+	})
 	var root struct{ Plans []planNode }
 	if err != nil || json.Unmarshal([]byte(text), &root) != nil {
 		return filters
