@@ -15,8 +15,7 @@ import (
 const maxQueued = 3
 
 // A Pipeline is the Reader of every connector, which embeds it and replaces what it does another way.
-// One goroutine cuts the input
-// into batches, each batch is decoded by a goroutine of its own, and a third
+// One goroutine cuts the input into batches, each batch is decoded by a goroutine of its own, and a third
 // hands them over in the order in which they were cut.
 type Pipeline struct {
 	*Settings
