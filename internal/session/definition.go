@@ -27,6 +27,12 @@ func Definition(st *syntax.CreateTable, query []duck.Column) (d lake.Definition,
 		return d, syntax.Errorf(st.Name.Pos, "%s", err)
 	}
 	// Each part is checked as it is added, so that an error can point at it.
+	if st.Key != nil {
+		d.Key = st.Key.Columns
+		if err := d.Validate(); err != nil {
+			return d, syntax.Errorf(st.Key.Pos, "%s", err)
+		}
+	}
 	for _, p := range st.Partitions {
 		d.Partitions = append(d.Partitions, PartitionField(p))
 		if err := d.Validate(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"serac/internal/session"
+	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
@@ -32,6 +33,11 @@ func (r *Runner) alterTable(ctx context.Context, st *syntax.AlterTable) error {
 		a := t.Alter()
 		if err := alter(a, t, st); err != nil {
 			return err
+		}
+		if key, ok := st.Action.(*syntax.AlterKey); ok && !key.Drop {
+			if err := checkKey(ctx, b.conn, t, key.Columns); err != nil {
+				return invalid(st.At, err)
+			}
 		}
 		if _, err := a.Commit(ctx); err != nil {
 			return err
@@ -85,10 +91,35 @@ func alter(a *lake.Alteration, t *lake.Table, st *syntax.AlterTable) error {
 		return invalid(action.Column.Pos, alterColumn(a, action))
 	case *syntax.AlterPartitions:
 		return alterPartitions(a, action)
+	case *syntax.AlterKey:
+		if action.Drop {
+			return invalid(st.At, a.DropFromKey(action.Columns))
+		}
+		return invalid(st.At, a.SetKey(action.Columns))
 	case *syntax.SetOrder:
 		return invalid(st.At, a.SetOrder(sortOrder(action.Keys)))
 	}
 	return nil
+}
+
+// checkKey refuses a key that the table's rows do not have.
+func checkKey(ctx context.Context, conn *duck.Conn, t *lake.Table, columns []string) error {
+	rows, err := tableio.Scan(ctx, conn, t, tableio.ScanOptions{})
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	key, null := duck.Idents(columns), "false"
+	for _, column := range columns {
+		null += " OR " + duck.Ident(column) + " IS NULL"
+	}
+	broken, err := conn.Strings(ctx, fmt.Sprintf("SELECT row(%s)::VARCHAR, count(*) FROM (%s) GROUP BY %[1]s HAVING count(*) > 1 OR %[3]s LIMIT 1",
+		key, rows.SQL, null))
+	if err == nil && len(broken) > 0 {
+		err = fmt.Errorf("a key has no NULL and no value twice, and %s rows have %s; mend them first, with DELETE or INSERT OVERWRITE",
+			broken[0][1], broken[0][0])
+	}
+	return err
 }
 
 func addColumn(a *lake.Alteration, c syntax.NewColumn, ifNotExists bool) error {

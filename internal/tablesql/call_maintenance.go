@@ -28,7 +28,7 @@ func (in *invocation) rewriteDataFiles(ctx context.Context) (*result, error) {
 				return nil, err
 			}
 		}
-		after, stale, err := c.Commit(ctx, t, nil)
+		after, stale, err := c.Commit(ctx, in.conn, t, nil)
 		if stale {
 			c = nil
 		}

@@ -147,6 +147,13 @@ func createStatement(t *lake.Table) string {
 		}
 		columns = append(columns, column)
 	}
+	var key []string
+	for _, f := range t.Key() {
+		key = append(key, tableio.QuoteIfNeeded(f.Name))
+	}
+	if key != nil {
+		columns = append(columns, "  PRIMARY KEY ("+strings.Join(key, ", ")+") NOT ENFORCED")
+	}
 	sql := "CREATE TABLE " + fullName(t) + " (\n" + strings.Join(columns, ",\n") + "\n) USING iceberg"
 	for _, p := range t.Partitions() {
 		partitions = append(partitions, partitionText(t, p))

@@ -67,6 +67,12 @@ type AlterPartitions struct {
 	Name      string // of the added field; empty for the usual one
 }
 
+// AlterKey is SET or DROP IDENTIFIER FIELDS.
+type AlterKey struct {
+	Columns []string
+	Drop    bool
+}
+
 // SetOrder is WRITE ORDERED BY or, with no keys, WRITE UNORDERED.
 type SetOrder struct{ Keys []SortKey }
 
@@ -103,6 +109,11 @@ func (p *parser) alterTable(start Start) *AlterTable {
 		c := &AlterColumn{Column: p.name("a column")}
 		p.expect("TO")
 		c.NewName, a.Action = p.identifier("the new name"), c
+	case p.sees("SET", "IDENTIFIER", "FIELDS"), p.sees("DROP", "IDENTIFIER", "FIELDS"):
+		k := &AlterKey{Drop: p.next().is("DROP")}
+		p.expect("IDENTIFIER", "FIELDS")
+		p.looseList(func() { k.Columns = append(k.Columns, p.identifier("a column")) })
+		a.Action = k
 	case p.accept("SET", "TBLPROPERTIES"), p.sees("SET", "(") && p.accept("SET"):
 		a.Action = &SetProperties{p.options()}
 	case p.accept("UNSET", "TBLPROPERTIES"), p.accept("RESET"):

@@ -16,6 +16,7 @@ type CreateTable struct {
 	MustExist                         bool // REPLACE TABLE, without CREATE OR
 	Columns                           []Column
 	Watermark                         *Watermark
+	Key                               *Key
 	Partitions                        []PartitionField
 	Options                           []Option // of WITH, OPTIONS and TBLPROPERTIES
 	Location, Comment                 string
@@ -49,6 +50,12 @@ type Watermark struct {
 	Column string
 	Delay  time.Duration
 	Pos    Pos
+}
+
+// Key is PRIMARY KEY (columns) NOT ENFORCED, or the same after a column.
+type Key struct {
+	Columns []string
+	Pos     Pos
 }
 
 // PartitionField is one item of PARTITIONED BY.
@@ -107,8 +114,8 @@ func (p *parser) tableElement(t *CreateTable) {
 			p.fail(at, "a source has one WATERMARK; remove one")
 		}
 		t.Watermark = p.watermark()
-	case p.sees("PRIMARY", "KEY"):
-		p.fail(at, "primary keys are not supported, since rows are only appended; remove it, and deduplicate with row_number() or MERGE")
+	case p.sees("PRIMARY", "KEY"), p.sees("CONSTRAINT") && p.peek(2).is("PRIMARY"):
+		p.primaryKey(t, p.columnNames)
 	default:
 		column := p.column()
 		for _, earlier := range t.Columns {
@@ -116,7 +123,26 @@ func (p *parser) tableElement(t *CreateTable) {
 				p.fail(at, "the column %s is declared twice (names match without regard to case)", column.Name)
 			}
 		}
+		if p.sees("PRIMARY", "KEY") || p.sees("CONSTRAINT") {
+			p.primaryKey(t, func() []string { return []string{column.Name} })
+			p.columnOptions(&column)
+		}
 		t.Columns = append(t.Columns, column)
+	}
+}
+
+func (p *parser) primaryKey(t *CreateTable, columns func() []string) {
+	at := p.pos()
+	if t.Key != nil {
+		p.fail(at, "a table has one PRIMARY KEY; for several columns, write PRIMARY KEY (a, b) NOT ENFORCED")
+	}
+	if p.accept("CONSTRAINT") {
+		p.identifier("the constraint's name")
+	}
+	p.expect("PRIMARY", "KEY")
+	t.Key = &Key{Columns: columns(), Pos: at}
+	if !p.accept("NOT", "ENFORCED") {
+		p.fail(at, "add NOT ENFORCED to the PRIMARY KEY: a job keeps one row for each key, and nothing checks another writer's rows")
 	}
 }
 
@@ -131,6 +157,11 @@ func (p *parser) column() Column {
 		c.FlinkTimestamp = p.sees("TIMESTAMP", "(") && !p.peek(4).isAny("WITH", "WITHOUT")
 		c.Type, _ = p.dataType()
 	}
+	p.columnOptions(&c)
+	return c
+}
+
+func (p *parser) columnOptions(c *Column) {
 	for {
 		switch {
 		case p.accept("NOT", "NULL"):
@@ -144,7 +175,7 @@ func (p *parser) column() Column {
 				c.Metadata = p.literal("a metadata key")
 			}
 		default:
-			return c
+			return
 		}
 	}
 }

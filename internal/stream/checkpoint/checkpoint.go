@@ -12,6 +12,7 @@ package checkpoint
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	"serac/internal/base/eventtime"
@@ -164,6 +165,31 @@ type Pending struct {
 	CompleteThrough string   `json:"complete_through"`
 	Reset           *Reset   `json:"reset,omitempty"`
 	Erasure         *Erasure `json:"erasure,omitempty"`
+	Upsert          *Upsert  `json:"upsert,omitempty"`
+}
+
+// Upsert says that the rows of the added files take the place of earlier ones with the same key.
+type Upsert struct {
+	Key []int `json:"key"` // field ids
+	// Layers cuts the files into those of each write. Within one the keys differ, and a later one wins.
+	Layers []int `json:"layers"`
+}
+
+// Of is the upsert of only the files with some indexes, or nil.
+func (u *Upsert) Of(files []int) *Upsert {
+	if u == nil || len(files) == 0 {
+		return nil
+	}
+	part, from := &Upsert{Key: u.Key}, 0
+	for _, size := range u.Layers {
+		first, _ := slices.BinarySearch(files, from)
+		end, _ := slices.BinarySearch(files, from+size)
+		if end > first {
+			part.Layers = append(part.Layers, end-first)
+		}
+		from += size
+	}
+	return part
 }
 
 // Erasure replaces files that hold erased rows. It never has the condition, which would keep the erased value.

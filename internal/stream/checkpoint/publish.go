@@ -88,7 +88,31 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 		}
 		change.Add = append(change.Add, file)
 	}
+	if upsert := sink.Pending.Upsert; upsert != nil {
+		if change, err = p.replacing(ctx, table, change, len(change.Add)-len(add), *upsert); err != nil {
+			return nil, err
+		}
+	}
 	return table.Commit(ctx, stamp(change, c, sink.Pending.CompleteThrough))
+}
+
+// replacing has some of a change's added files, from an index on, replace the rows with their keys.
+func (p Publisher) replacing(ctx context.Context, table *lake.Table, change lake.Change, from int, upsert Upsert) (lake.Change, error) {
+	var key []arrow.Field
+	for _, id := range upsert.Key {
+		field, ok := table.Column(id)
+		if !ok {
+			return change, Broken(table.Ident().String(), "has lost a column of its key")
+		}
+		key = append(key, field)
+	}
+	var layers [][]lake.DataFile
+	rest := change.Add[from:]
+	for _, files := range upsert.Layers {
+		layers, rest = append(layers, rest[:files]), rest[files:]
+	}
+	change.Add = slices.Concat(change.Add[:from], rest)
+	return tableio.PlanUpsert(ctx, p.Conn, table, change, key, layers)
 }
 
 // erasedFiles finds the files that an erasure replaces. They are not current if

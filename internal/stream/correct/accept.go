@@ -41,7 +41,8 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 			for _, rows := range owed.Remove {
 				pending.Remove = append(pending.Remove, checkpoint.Lenient(s.Table, rows))
 			}
-			for _, encoded := range owed.Add {
+			var kept []int
+			for i, encoded := range owed.Add {
 				file, err := s.Table.DecodeFile(encoded)
 				if err != nil {
 					return nil, err
@@ -49,9 +50,10 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 				if exists, err := s.Table.FileExists(ctx, file.Path()); err != nil {
 					return nil, err
 				} else if exists {
-					pending.Add = append(pending.Add, encoded)
+					pending.Add, kept = append(pending.Add, encoded), append(kept, i)
 				}
 			}
+			pending.Upsert = owed.Upsert.Of(kept)
 		}
 		state.Previous, state.Pending = marker, pending
 		if j.ahead.epochs[key] > 0 { // the windows that were open then have been written since, and stay

@@ -83,6 +83,9 @@ func Unfoldable(j *job.Job, q *job.Query) string {
 	if reason := q.Result().Unfoldable(); reason != "" {
 		return reason
 	}
+	if q.Overwrites() {
+		return "later windows replace its rows, since the table's key lacks window_end; add that to the key"
+	}
 	if bound := q.Writer.Bound; !q.Into.StoresUnchanged(bound) {
 		return "the table does not store " + q.Writer.Columns[bound].Name + " in its own type; declare that column with the event time's type"
 	}

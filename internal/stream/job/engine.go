@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/sql/syntax"
 	"serac/internal/stream/change"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/engine"
@@ -26,6 +27,9 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 	outputs := map[*plan.Node]change.Emit{}
 	for _, q := range j.Queries {
 		outputs[q.Result()] = q.emit
+		if err := j.planKey(q); err != nil {
+			return err
+		}
 	}
 	// Retained batches have every column, and DuckDB can neither count nor spill them. So a job retains one set.
 	// Only a table takes them, since they lose their order.
@@ -44,8 +48,31 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 
 func (j *Job) mayRetain(q *Query) bool {
 	node := q.Result()
-	follows := func(other *plan.Node) bool { return slices.Contains(other.Inputs, node) }
-	return node.OnlyPicks && node.Inputs[0].Kind == plan.Source && q.Into != nil && !slices.ContainsFunc(j.Plan.Nodes, follows)
+	return node.OnlyPicks && node.Inputs[0].Kind == plan.Source && q.Into != nil && !q.Writer.InOrder && !j.followed(node)
+}
+
+func (j *Job) followed(node *plan.Node) bool {
+	return slices.ContainsFunc(j.Plan.Nodes, func(other *plan.Node) bool { return slices.Contains(other.Inputs, node) })
+}
+
+// planKey has a query into a table with a key give its rows in order, since the last of a key wins.
+func (j *Job) planKey(q *Query) error {
+	node := q.Result()
+	switch {
+	case q.Into == nil || !q.Into.Sink.MayHaveKey():
+		return nil
+	case j.followed(node):
+		return syntax.Errorf(q.Pos, "%s has a key, so its rows change, and a query below cannot follow that; "+
+			"put this query in a view, and have both read the view", q.Into.Sink)
+	case q.Windowed() && len(node.Closers()) == 0:
+		return syntax.Errorf(q.Pos, "%s has a key, and nothing in this query's rows tells which is the last of one; "+
+			"add window_end, unchanged, to its SELECT and to the table", q.Into.Sink)
+	case !q.Windowed() && slices.ContainsFunc(node.Inputs, func(input *plan.Node) bool { return input.Kind != plan.Source }):
+		return syntax.Errorf(q.Pos, "%s has a key, and a table keeps no order by which to tell the last row of one; "+
+			"read the source itself, or a view of it", q.Into.Sink)
+	}
+	node.InOrder, q.Writer.InOrder = true, true
+	return nil
 }
 
 // StreamOf is the stream of a source's node.

@@ -84,6 +84,9 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 	work := context.WithoutCancel(ctx)
 	s.Retract()
 	for _, q := range j.QueriesInto(s) {
+		if q.Overwrites() {
+			continue
+		}
 		if err := j.Engine.Provisional(work, q.Result()); err != nil {
 			return 0, err
 		}

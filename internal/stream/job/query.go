@@ -41,6 +41,11 @@ func (q *Query) emit(ctx context.Context, batch change.Batch) error {
 	return q.Writer.Stage(ctx, batch.Rows, q.width)
 }
 
+// Overwrites tells whether its rows can take the place of those of earlier windows, so that none can be provisional or folded.
+func (q *Query) Overwrites() bool {
+	return q.Windowed() && q.Into != nil && q.Into.ReplacesOtherWindows(q.Result().Closers())
+}
+
 // Closed is the watermark through which its windows have been written.
 func (q *Query) Closed() int64 {
 	if !q.Windowed() {

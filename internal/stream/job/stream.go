@@ -149,6 +149,9 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 		return syntax.Errorf(st.Pos, "a table with this 'connector' is a source, and takes no AS or PARTITIONED BY; "+
 			"for an Iceberg table, leave 'connector' out. There are also %s", sinkConnectorNames())
 	}
+	if st.Key != nil {
+		return syntax.Errorf(st.Key.Pos, "this source only adds rows, so it has no PRIMARY KEY; give the key to the table that a query writes")
+	}
 	s := &Stream{
 		Name: st.Name.String(), declared: st, Statement: j.hinted(st, func(syntax.Hint) bool { return true }), EventTime: -1,
 		Policy: eventtime.Policy{Confirm: 1}, MaxAhead: time.Hour, IdleTimeout: time.Minute, quiet: map[string]time.Time{},

@@ -2,19 +2,42 @@ package operator
 
 import (
 	"context"
+	"fmt"
+	"regexp"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
 	"serac/internal/stream/change"
 	"serac/internal/stream/plan"
 )
 
 // mapper runs a query that treats each row by itself, so that it can run on any rows at any time.
-type mapper struct{ base }
+type mapper struct {
+	base
+	sorts bool // its rows are wanted in order, and DuckDB may not keep that
+}
 
-func newMap(_ context.Context, b base) (Operator, error) { return mapper{b}, nil }
+// reordering finds, in a bound plan, the steps that may change the order of rows. A long IN list becomes a join later.
+var reordering = regexp.MustCompile(`"(LOGICAL_\w*(JOIN|PRODUCT|UNION|ORDER_BY)|COMPARE_(NOT_)?IN)"|"error":true`)
+
+func newMap(ctx context.Context, b base) (Operator, error) {
+	if !b.node.InOrder {
+		return mapper{base: b}, nil
+	}
+	steps, err := b.Conn.Text(ctx, "SELECT json_serialize_plan("+duck.Literal(b.node.Empty())+")::VARCHAR")
+	return mapper{b, b.General || reordering.MatchString(steps)}, err
+}
 
 func (m mapper) Push(ctx context.Context, input *plan.Node, batch change.Batch, emit change.Emit) error {
-	return emit(ctx, batch.Through(func(rows string) string { return m.over(plan.Rows{input: rows}) }))
+	return emit(ctx, batch.Through(func(rows string) string {
+		if !m.sorts {
+			return m.over(plan.Rows{input: rows})
+		}
+		// The query runs on each row by itself. The results of one have no order but that of their values.
+		each := m.over(plan.Rows{input: "SELECT serac_in.* EXCLUDE (serac_n)"})
+		return fmt.Sprintf("SELECT serac_out.* FROM (SELECT *, row_number() OVER () AS serac_n FROM (%s)) serac_in, "+
+			"LATERAL (%s) serac_out ORDER BY serac_in.serac_n, serac_out", rows, each)
+	}))
 }
 
 func (m mapper) over(rows plan.Rows) string {

@@ -92,6 +92,16 @@ func (n *Node) Bound() int {
 	return n.Bounds[0].Column
 }
 
+// Closers are the columns in which the rows of windows with different ends differ.
+func (n *Node) Closers() (columns []int) {
+	for _, b := range n.Bounds {
+		if !b.Start || b.Window.FixedSize() {
+			columns = append(columns, b.Column)
+		}
+	}
+	return columns
+}
+
 // OpenRows tells the node's rows of the windows that a watermark leaves open: those whose
 // column is at least a time. The column is -1 if the node has no bound that tells.
 func (n *Node) OpenRows(watermark int64) (column int, from int64) {

@@ -46,6 +46,8 @@ type Node struct {
 
 	// OnlyPicks says that a Map gives some columns of every row of one input, unchanged.
 	OnlyPicks bool
+	// InOrder asks a Map for its rows in the order of those that they come from.
+	InOrder bool
 	// Measures are the columns that are counts, sums or the like.
 	Measures []int
 

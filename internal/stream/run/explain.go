@@ -143,6 +143,12 @@ func explainQuery(q *job.Query) []string {
 			lines = append(lines, "  window    "+slot.Windows(), "  keeps     "+slot.Keeps())
 		}
 	}
+	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
+		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", ")+": a later row replaces the one before")
+	}
+	if q.Overwrites() {
+		lines = append(lines, "  only closed windows are written, since a row that was replaced could not be brought back")
+	}
 	if !q.Windowed() {
 		return append(lines, "  no window: each row is written at once, late or not")
 	}

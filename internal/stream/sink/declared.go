@@ -28,8 +28,8 @@ func Declare(table *syntax.CreateTable, connector string, options ...string) (De
 			return d, syntax.Errorf(o.KeyPos, "'%s' is not an option of a %s sink; %s", o.Key, connector, suggest.Hint(o.Key, known))
 		}
 	}
-	if table.Watermark != nil || len(table.Partitions) > 0 || table.Location != "" {
-		return d, syntax.Errorf(table.Name.Pos, "a %s sink has no WATERMARK, PARTITIONED BY or LOCATION; remove it", connector)
+	if table.Watermark != nil || len(table.Partitions) > 0 || table.Location != "" || table.Key != nil {
+		return d, syntax.Errorf(table.Name.Pos, "a %s sink has no WATERMARK, PRIMARY KEY, PARTITIONED BY or LOCATION; remove it", connector)
 	}
 	var fields []arrow.Field
 	for _, column := range table.Columns {

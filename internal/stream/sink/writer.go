@@ -23,6 +23,8 @@ type Writer struct {
 	Insert  *syntax.Insert // nil when columns go by name
 	// Bound is the column with its windows' end, or else start; or -1.
 	Bound int
+	// InOrder says that rows are staged in the order of the input that they come from, or else of their Bound.
+	InOrder bool
 	// Picks is set if the writer retains batches, in place of staging rows.
 	Picks *Picks
 	Sink  Sink

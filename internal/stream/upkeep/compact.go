@@ -22,6 +22,8 @@ const (
 	coldCommits = 100
 	// roundFiles bounds one compaction, in files of the target size, so that it commits in time.
 	roundFiles = 8
+	// deletedShare is the share of a file's rows, as its inverse, whose deletion makes it worth writing again.
+	deletedShare = 5
 )
 
 func (k *Keeper) planCompaction(table *lake.Table) {
@@ -60,24 +62,45 @@ func (k *Keeper) compact(ctx context.Context, table *lake.Table) (commit func(co
 	return func(ctx context.Context) error {
 		now, err := table.Reload(ctx)
 		// After someone's rollback, a snapshot of ours would claim an epoch that it does not hold.
-		if err == nil && checkpoint.Intact(now, k.Job) {
-			_, _, err = compaction.Commit(ctx, now, k.summary(now))
+		if err != nil || !checkpoint.Intact(now, k.Job) {
+			return err
 		}
+		conn, err := k.DB.Connect()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_, _, err = compaction.Commit(ctx, conn, now, k.summary(now))
 		return err
 	}, err
 }
 
 // choose picks the files to merge in each partition.
 func choose(tasks []lake.Task, target, head int64) (groups [][]lake.Task) {
-	partitions, written := map[string][]lake.Task{}, map[string]int64{}
+	partitions, thin, written := map[string][]lake.Task{}, map[string][]lake.Task{}, map[string]int64{}
 	for _, task := range tasks {
 		key := task.File.Partition()
 		written[key] = max(written[key], task.File.Sequence())
-		if task.File.Bytes() < target/4*3 && !strings.HasPrefix(task.File.Name(), tableio.ProvisionalPrefix) {
+		switch {
+		case strings.HasPrefix(task.File.Name(), tableio.ProvisionalPrefix):
+		case thinned(task):
+			thin[key] = append(thin[key], task)
+		case task.File.Bytes() < target/4*3:
 			partitions[key] = append(partitions[key], task)
 		}
 	}
 	budget := roundFiles * target
+	for _, key := range slices.Sorted(maps.Keys(thin)) {
+		var group []lake.Task
+		for _, task := range thin[key] {
+			if budget > 0 {
+				group, budget = append(group, task), budget-task.File.Bytes()
+			}
+		}
+		if group != nil {
+			groups = append(groups, group)
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(partitions)) {
 		small := partitions[key]
 		slices.SortStableFunc(small, func(a, b lake.Task) int { return cmp.Compare(a.File.Bytes(), b.File.Bytes()) })
@@ -100,6 +123,15 @@ func choose(tasks []lake.Task, target, head int64) (groups [][]lake.Task) {
 		}
 	}
 	return groups
+}
+
+// thinned tells a file that has lost so many rows that readers should no longer have to skip them.
+func thinned(task lake.Task) bool {
+	var deleted int64
+	for _, f := range task.PositionDeletes {
+		deleted += f.Rows()
+	}
+	return deleted*deletedShare >= task.File.Rows()
 }
 
 // worthMerging says how many of a partition's smallest files to merge. A file is

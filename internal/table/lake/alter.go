@@ -243,7 +243,9 @@ func (a *Alteration) replace(d Definition) (updates []table.Update, err error) {
 			a.columns[i].ID = old[j].ID
 		}
 	}
-	a.identifiers = nil
+	if err := a.SetKey(d.Key); err != nil {
+		return nil, err
+	}
 	for i := range slices.Backward(slices.Clone(a.partitions)) {
 		a.dropPartition(i)
 	}

@@ -18,6 +18,7 @@ import (
 // Definition describes a table to create.
 type Definition struct {
 	Schema     *arrow.Schema
+	Key        []string // columns, which become NOT NULL
 	Partitions []PartitionField
 	Order      []SortField
 	Properties map[string]string
@@ -68,7 +69,11 @@ func (d Definition) blueprint() (b catalog.Blueprint, err error) {
 	if err != nil {
 		return b, err
 	}
-	b.Schema, b.Location = iceberg.NewSchema(0, fields...), d.Location
+	key, err := identify(fields, d.Key)
+	if err != nil {
+		return b, err
+	}
+	b.Schema, b.Location = iceberg.NewSchemaWithIdentifiers(0, key, fields...), d.Location
 	var partitions []iceberg.PartitionField
 	for i, p := range d.Partitions {
 		field, err := p.bind(b.Schema, partitions)

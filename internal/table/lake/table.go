@@ -87,9 +87,6 @@ func (t *Table) MetadataLocation() string { return t.loaded.Location }
 // Schema returns the current columns, each with its field id.
 func (t *Table) Schema() *arrow.Schema { return t.schema }
 
-// HasIdentifier tells whether some columns are declared to identify a row.
-func (t *Table) HasIdentifier() bool { return len(t.meta.CurrentSchema().IdentifierFieldIDs) > 0 }
-
 // SchemaAt returns the columns as they were when a snapshot was made.
 func (t *Table) SchemaAt(snapshotID int64) *arrow.Schema {
 	if s := t.meta.SnapshotByID(snapshotID); s != nil && s.SchemaID != nil {

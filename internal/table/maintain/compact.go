@@ -102,8 +102,10 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, group []lake.T
 
 // Commit makes one attempt to put the new files in place in t, which may be a later
 // version than the one compacted. stale means that someone has since changed rows
-// in the old files, so that only a new Compact can go on.
-func (c *Compaction) Commit(ctx context.Context, t *lake.Table, summary map[string]string) (after *lake.Table, stale bool, err error) {
+// in the old files, so that only a new Compact can go on. In a table with a key, the copies of such rows are deleted instead.
+func (c *Compaction) Commit(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, summary map[string]string,
+) (after *lake.Table, stale bool, err error) {
 	if len(c.Old) == 0 {
 		return t, false, nil
 	}
@@ -111,13 +113,38 @@ func (c *Compaction) Commit(ctx context.Context, t *lake.Table, summary map[stri
 	if err != nil {
 		return nil, false, err
 	}
-	live := map[string]bool{}
+	live := map[string]lake.Task{}
 	for _, task := range plan.Tasks {
-		live[task.Key()] = true
+		live[task.File.Path()] = task
 	}
-	if !t.KeepsFilesWrittenFor(c.base) || slices.ContainsFunc(c.Old, func(task lake.Task) bool { return !live[task.Key()] }) {
+	change := lake.Change{Add: c.New, Summary: summary, Rewrite: true}
+	var then, now []lake.Task // the files that have changed
+	for _, task := range c.Old {
+		present, there := live[task.File.Path()]
+		if there {
+			change.Remove = append(change.Remove, task.File)
+		}
+		if !there || present.Key() != task.Key() {
+			then = append(then, task)
+		}
+		if there && present.Key() != task.Key() {
+			now = append(now, present)
+		}
+	}
+	fits := t.KeepsFilesWrittenFor(c.base) && (len(then) == 0 || len(t.Key()) > 0 && len(change.Remove) > 0 && c.mayCatchUp(t))
+	if fits && len(then) > 0 {
+		if change, fits, err = tableio.PlanCatchUp(ctx, conn, t, change, then, now); err != nil {
+			return nil, false, err
+		}
+	}
+	if !fits {
 		return nil, true, fmt.Errorf("compact table %s: %w", t.Ident(), lake.ErrConflict)
 	}
-	after, err = t.Land(ctx, lake.Change{Add: c.New, Remove: lake.FilesOf(c.Old), Summary: summary, Rewrite: true})
+	after, err = t.Land(ctx, change)
 	return after, false, err
+}
+
+// mayCatchUp tells whether the old files can only have lost rows since they were read. A rollback may have given them some back.
+func (c *Compaction) mayCatchUp(t *lake.Table) bool {
+	return slices.ContainsFunc(t.Ancestry(t.Head().ID), func(s lake.Snapshot) bool { return s.ID == c.base.Head().ID })
 }

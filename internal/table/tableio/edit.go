@@ -52,28 +52,46 @@ func (r *Relation) Plan(ctx context.Context, conn *duck.Conn, t *lake.Table, e E
 	if err != nil {
 		return c, 0, err
 	}
-	var partly []source
-	for i, task := range r.Tasks {
-		if hits[i].Count() == 0 {
-			continue
+	return planRemoval(ctx, conn, t, r.Tasks, hits, e.Add, e.MergeOnRead)
+}
+
+// planRemoval takes the rows at some positions out of each of some files, and adds those of a query. It counts those that were there.
+func planRemoval(
+	ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, hits []lake.Positions, add string, mergeOnRead bool,
+) (c lake.Change, rows int64, err error) {
+	var touched []lake.Task
+	for i, task := range tasks {
+		if hits[i].Count() > 0 {
+			touched = append(touched, task)
 		}
-		rows += hits[i].Count()
-		hits[i].AddAll(r.deleted[i])
-		if hits[i].Count() >= task.File.Rows() {
+	}
+	hits = slices.DeleteFunc(hits, func(p lake.Positions) bool { return p.Count() == 0 })
+	deleted, err := t.Deleted(ctx, touched)
+	if err != nil {
+		return c, 0, err
+	}
+	var partly []source
+	for i, task := range touched {
+		hits[i].AddAll(deleted[i])
+		more := hits[i].Count() - deleted[i].Count()
+		rows += more
+		switch {
+		case more == 0:
+		case hits[i].Count() >= task.File.Rows():
 			c.Remove = append(c.Remove, task.File)
-		} else {
+		default:
 			partly = append(partly, source{task: task, deleted: hits[i]})
 		}
 	}
 	var deletes lake.Change
-	if e.MergeOnRead {
+	if mergeOnRead {
 		deletes, err = writeDeletes(ctx, t, partly)
 		if err != nil {
 			return c, 0, err
 		}
 		partly = nil
 	}
-	rewritten, err := rewrite(ctx, conn, t, partly, e.Add)
+	rewritten, err := rewrite(ctx, conn, t, partly, add)
 	c.Add, c.Remove = slices.Concat(rewritten.Add, deletes.Add), slices.Concat(c.Remove, rewritten.Remove, deletes.Remove)
 	return c, rows, err
 }

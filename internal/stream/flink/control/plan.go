@@ -44,9 +44,9 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if s.Table != nil {
 			ident = s.Table.Ident() // Flink minds the letter case
 		}
-		if s.Table != nil && s.Table.HasIdentifier() {
-			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would drop some rows that agree in them; "+
-				"on Spark, use ALTER TABLE … DROP IDENTIFIER FIELDS", s)
+		if s.MayHaveKey() || s.Table != nil && s.Table.HasIdentifier() {
+			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would not keep the same row of a key; "+
+				"run the job locally, or remove the key with ALTER TABLE … DROP IDENTIFIER FIELDS", s)
 		}
 		if len(ident.Namespace) != 1 {
 			return nil, syntax.Errorf(s.Pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)

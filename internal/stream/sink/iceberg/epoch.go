@@ -16,8 +16,13 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	if err := s.Ensure(ctx); err != nil {
 		return err
 	}
-	sql, err := Of(rows.Writer).arrange(rows.SQL)
-	if err != nil {
+	w, sql, err := Of(rows.Writer), rows.SQL, error(nil)
+	if s.keyed() {
+		if sql, err = w.lastOfEachKey(sql); err != nil {
+			return err
+		}
+	}
+	if sql, err = w.arrange(sql); err != nil {
 		return err
 	}
 	options := tableio.WriteOptions{Repeatable: true}
@@ -29,6 +34,9 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 		return fmt.Errorf("cannot write to %s: %w", s, err)
 	}
 	s.files = append(s.files, files...)
+	if s.keyed() {
+		s.layers = append(s.layers, len(files))
+	}
 	s.Count(rows)
 	if !rows.Provisional {
 		return nil
@@ -62,8 +70,8 @@ func (s *Sink) Prepare(ctx context.Context, completeThrough string) error {
 	if err != nil {
 		return err
 	}
-	s.State.Pending = &checkpoint.Pending{Add: add, Remove: s.Remove, CompleteThrough: completeThrough, Erasure: s.Erasure}
-	s.files, s.Remove, s.Erasure = nil, nil, nil
+	s.State.Pending = &checkpoint.Pending{Add: add, Remove: s.Remove, CompleteThrough: completeThrough, Erasure: s.Erasure, Upsert: s.upsert()}
+	s.files, s.layers, s.Remove, s.Erasure = nil, nil, nil, nil
 	return nil
 }
 

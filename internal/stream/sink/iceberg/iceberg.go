@@ -34,8 +34,9 @@ type Sink struct {
 	Remove  []checkpoint.Rows
 	Erasure *checkpoint.Erasure
 
-	host  *sink.Host
-	files []lake.DataFile
+	host   *sink.Host
+	files  []lake.DataFile
+	layers []int // how many of them each write made, if the table has a key
 }
 
 // New loads nothing yet. definition may be nil.
@@ -71,7 +72,7 @@ func (s *Sink) Fit() error {
 			return err
 		}
 	}
-	return nil
+	return s.checkKey()
 }
 
 // Explain implements sink.Sink.
@@ -104,7 +105,11 @@ func (s *Sink) Reload(ctx context.Context) error {
 
 func (s *Sink) digest() string {
 	d := s.Definition
-	sum := sha256.Sum256(fmt.Append(nil, d.Schema, d.Partitions, d.Order, d.Properties, d.Location))
+	text := fmt.Append(nil, d.Schema, d.Partitions, d.Order, d.Properties, d.Location)
+	if len(d.Key) > 0 { // a table that an earlier release made must keep its digest
+		text = fmt.Append(text, d.Key)
+	}
+	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:8])
 }
 
@@ -196,6 +201,9 @@ func (s *Sink) Ensure(ctx context.Context) error {
 	}
 	if err := s.admit(); err != nil {
 		return s.host.UnlessOvertaken(ctx, err)
+	}
+	if err := s.checkKey(); err != nil {
+		return err
 	}
 	if s.State.UUID != s.Table.UUID() {
 		s.State.UUID, s.State.Fields = s.Table.UUID(), nil

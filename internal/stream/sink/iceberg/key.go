@@ -1,0 +1,116 @@
+package iceberg
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"serac/internal/sql/syntax"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink"
+	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
+)
+
+// A table with a key has one row for each. A write keeps the last of its rows for a key, and the
+// epoch's files replace older rows when they are published, against the table as it is then. So it
+// does not matter who has rewritten those since the checkpoint.
+
+// KeyColumns names the columns of the table's key as it is, or will be created.
+func (s *Sink) KeyColumns() (names []string) {
+	if s.Definition != nil && (s.Table == nil || s.Outdated()) {
+		return s.Definition.Key
+	}
+	if s.Table == nil {
+		return nil
+	}
+	for _, field := range s.Table.Key() {
+		names = append(names, field.Name)
+	}
+	return names
+}
+
+// MayHaveKey tells, before the job's state is read, whether the order of the rows that are written can matter.
+func (s *Sink) MayHaveKey() bool {
+	return s.Definition != nil && len(s.Definition.Key) > 0 || s.Table != nil && len(s.Table.Key()) > 0
+}
+
+// checkKey makes sure that the table has the key that the job was planned for.
+func (s *Sink) checkKey() error {
+	if s.Table == nil || s.Outdated() || !s.TakesResults() {
+		return nil
+	}
+	key := s.KeyColumns()
+	switch {
+	case s.Definition != nil && len(s.Definition.Key) > 0 && len(key) != len(s.Definition.Key):
+		return syntax.Errorf(s.Pos, "%s exists, and does not have this PRIMARY KEY; run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %s",
+			s, strings.Join(s.Definition.Key, ", "))
+	case s.Definition != nil && slices.ContainsFunc(s.Definition.Key, func(name string) bool {
+		declared := func(other string) bool { return strings.EqualFold(name, other) }
+		return !slices.ContainsFunc(key, declared) && slices.ContainsFunc(s.Table.Schema().Fields(), func(f arrow.Field) bool { return declared(f.Name) })
+	}):
+		return syntax.Errorf(s.Pos, "%s exists, and has the key (%s); declare that, or run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %[3]s",
+			s, strings.Join(key, ", "), strings.Join(s.Definition.Key, ", "))
+	case len(key) > 0 && !s.Writers[0].InOrder, len(s.files) > 0 && len(key) > 0 != (len(s.layers) > 0):
+		return checkpoint.Stopf("%s has gained or lost a key since the job started; start the job again", s)
+	}
+	return nil
+}
+
+// keyed tells whether the rows of the epoch in hand replace others. Those of a source's own tables never do.
+func (s *Sink) keyed() bool { return s.TakesResults() && len(s.Table.Key()) > 0 }
+
+// lastOfEachKey selects those of a writer's staged rows that no later one replaces.
+func (w *Writer) lastOfEachKey(staged string) (string, error) {
+	key := []string{"0"}
+	for _, field := range w.Sink.Table.Key() {
+		for i, column := range w.Columns {
+			if w.Field(i) != lake.FieldID(field) {
+				continue
+			}
+			value, err := tableio.ConformValue(sink.Column(i), column.Type, field)
+			if err != nil {
+				return "", err
+			}
+			if field.Type.ID() == arrow.STRING { // a collation would make two keys one
+				value = "encode(" + value + ")"
+			}
+			key = append(key, value)
+		}
+	}
+	order := "serac_n DESC"
+	if w.Bound >= 0 { // the rows of one window have no order of their own
+		columns := []string{sink.Column(w.Bound)}
+		for i := range w.Columns {
+			columns = append(columns, sink.Column(i))
+		}
+		order = strings.Join(columns, " DESC, ") + " DESC"
+	}
+	numbered := fmt.Sprintf("SELECT *, row_number() OVER () AS serac_n, row(%s) AS serac_key FROM (%s)", strings.Join(key, ", "), staged)
+	return "SELECT * FROM (" + numbered + ") QUALIFY row_number() OVER (PARTITION BY serac_key ORDER BY " + order + ") = 1", nil
+}
+
+// ReplacesOtherWindows tells whether a row of the writer's can take the place of one from another window.
+// Then no row can be taken back, since the one before it is gone.
+func (w *Writer) ReplacesOtherWindows(bounds []int) bool {
+	key := w.Sink.KeyColumns()
+	places, _, err := w.Fit()
+	return len(key) > 0 && (err != nil || !slices.ContainsFunc(bounds, func(column int) bool {
+		inKey := func(name string) bool { return strings.EqualFold(name, w.Sink.Schema().Field(places[column]).Name) }
+		return places[column] >= 0 && slices.ContainsFunc(key, inKey) && w.StoresUnchanged(column)
+	}))
+}
+
+// upsert describes the epoch's files, or is nil if they are only added.
+func (s *Sink) upsert() *checkpoint.Upsert {
+	if len(s.layers) == 0 {
+		return nil
+	}
+	u := &checkpoint.Upsert{Layers: s.layers}
+	for _, field := range s.Table.Key() {
+		u.Key = append(u.Key, lake.FieldID(field))
+	}
+	return u
+}
