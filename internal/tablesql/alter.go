@@ -113,7 +113,8 @@ func checkKey(ctx context.Context, conn *duck.Conn, t *lake.Table, columns []str
 	for _, column := range columns {
 		null += " OR " + duck.Ident(column) + " IS NULL"
 	}
-	broken, err := conn.Strings(ctx, fmt.Sprintf("SELECT row(%s)::VARCHAR, count(*) FROM (%s) GROUP BY %[1]s HAVING count(*) > 1 OR %[3]s LIMIT 1",
+	broken, err := conn.Strings(ctx, fmt.Sprintf("SELECT row(%s)::VARCHAR, "+
+		"count(*) FROM (%s) GROUP BY %[1]s HAVING count(*) > 1 OR %[3]s LIMIT 1",
 		key, rows.SQL, null))
 	if err == nil && len(broken) > 0 {
 		err = fmt.Errorf("a key has no NULL and no value twice, and %s rows have %s; mend them first, with DELETE or INSERT OVERWRITE",

@@ -16,7 +16,8 @@ func (s *Stop) Error() string { return s.Reason }
 // Stopf makes a *Stop.
 func Stopf(format string, args ...any) error { return &Stop{fmt.Sprintf(format, args...)} }
 
-const waysOn = "Run `serac rewind` on the job to go back to the last epoch that every table still holds, or `serac rewind --accept` to go on from the tables as they are"
+const waysOn = "Run `serac rewind` on the job to go back to the last epoch that every table still holds, " +
+	"or `serac rewind --accept` to go on from the tables as they are"
 
 // Broken is the stop for a table that no longer holds what the job wrote.
 func Broken(table, what string) error {

@@ -27,7 +27,8 @@ func (p Publisher) Check(ctx context.Context, c *Checkpoint, sink *Sink, table *
 	name, found := table.Ident().String(), Look(table, c.Job)
 	decision, unverified := Decide(found, *sink, c.Epoch, c.Nonce)
 	if unverified {
-		p.Warn(name + ": another engine expired the snapshot that the job last wrote, so a rollback before that expiry cannot be ruled out; going on")
+		p.Warn(name + ": another engine expired the snapshot that the job last wrote, so a rollback before that expiry cannot be ruled out; " +
+			"going on")
 	}
 	if decision == Done || decision == Publish {
 		return decision == Publish && sink.Pending != nil, nil
@@ -40,7 +41,8 @@ func (p Publisher) Check(ctx context.Context, c *Checkpoint, sink *Sink, table *
 	}
 	if decision == Superseded {
 		return false, Stopf("%s holds epoch %d of job %s, which %s does not: its checkpoints were lost, and going on would repeat rows. "+
-			"Restore the newest copy of that table, or run `serac rewind` on the job to take the tables back to this one", name, found.Marker.Epoch, c.Job, p.Store.Ident())
+			"Restore the newest copy of that table, or run `serac rewind` on the job to take the tables back to this one", name,
+			found.Marker.Epoch, c.Job, p.Store.Ident())
 	}
 	return false, refusal(name, decision)
 }
@@ -146,7 +148,8 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 		return files, nil
 	}
 	if _, ok := table.Column(rows.Field); !ok {
-		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, and they cannot be told from the rest (the table has other writers, or no window_end column)")
+		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, "+
+			"and they cannot be told from the rest (the table has other writers, or no window_end column)")
 	}
 	return nil, nil
 }

@@ -109,7 +109,8 @@ func minOrMax(a *aggregation) value {
 func spread(a *aggregation) value {
 	const mostDigits = 12
 	if t := a.args[0].typ; !isExact(t) || wholeDigits(t)+t.Scale > mostDigits || a.distinct != "" {
-		a.refuse(a.name+"() of this argument", fmt.Sprintf("cast it to INT, or to a DECIMAL of at most %d digits, and leave out any DISTINCT", mostDigits))
+		a.refuse(a.name+"() of this argument", fmt.Sprintf("cast it to INT, or to a DECIMAL of at most %d digits, "+
+			"and leave out any DISTINCT", mostDigits))
 	}
 	units, scale := a.units()
 	n, lost := a.of("COUNT", a.args[0].sql), 1
@@ -121,5 +122,6 @@ func spread(a *aggregation) value {
 	if strings.HasPrefix(a.name, "stddev") {
 		sql = "SQRT(" + sql + ")"
 	}
-	return a.gives("CASE WHEN %s <= %d THEN NULL WHEN %s THEN %s END", n, lost, orFail(excess+" IS NOT NULL", cast(n, varchar), " rows are too many for "+a.name+"() on Flink"), sql)
+	return a.gives("CASE WHEN %s <= %d THEN NULL WHEN %s THEN %s END", n, lost,
+		orFail(excess+" IS NOT NULL", cast(n, varchar), " rows are too many for "+a.name+"() on Flink"), sql)
 }

@@ -29,7 +29,8 @@ func (t *translator) convert(v value, to duck.Type) value {
 // tryConvert is DuckDB's TRY_CAST.
 func (t *translator) tryConvert(v value, to duck.Type) value {
 	if v.typ.Name == "VARCHAR" && isMoment(to) {
-		t.refuse("TRY_CAST of text to a time", "it would give NULL for spellings that Serac reads; use CAST, or declare the source's column with that type")
+		t.refuse("TRY_CAST of text to a time", "it would give NULL for spellings that Serac reads; use CAST, "+
+			"or declare the source's column with that type")
 	}
 	sql, ok := t.conversion(v, to)
 	if ok != "" {
@@ -89,7 +90,8 @@ func exactConversion(x string, from, to duck.Type) (sql, ok string) {
 		ok = fmt.Sprintf("(%s > -%s AND %[1]s < %[2]s)", x, decimalLiteral(powerOfTen(digits)))
 	default:
 		bits := map[string]int{"TINYINT": 7, "SMALLINT": 15, "INTEGER": 31, "BIGINT": 63}[to.Name]
-		ok = fmt.Sprintf("(%s > %s AND %[1]s < %[3]s)", x, decimalLiteral("-"+strconv.FormatUint(1<<bits+1, 10)), decimalLiteral(strconv.FormatUint(1<<bits, 10)))
+		ok = fmt.Sprintf("(%s > %s AND %[1]s < %[3]s)", x, decimalLiteral("-"+strconv.FormatUint(1<<bits+1, 10)),
+			decimalLiteral(strconv.FormatUint(1<<bits, 10)))
 	}
 	return cast(x, to), ok
 }
@@ -107,10 +109,13 @@ func floatConversion(x string, to duck.Type) (sql, ok string) {
 	if to.Name == "DECIMAL" {
 		scaled := fmt.Sprintf("%s * 1E%d", x, to.Scale)
 		unit := strconv.FormatFloat(math.Pow10(-to.Scale), 'f', to.Scale, 64)
-		return cast(fmt.Sprintf("CAST(CAST(ROUND(%s, 0) AS BIGINT) AS DECIMAL(19, 0)) * %s", scaled, unit), to), fmt.Sprintf("ABS(%s) + 5E-1 < 1E%d", scaled, min(to.Width, 18))
+		return cast(fmt.Sprintf("CAST(CAST(ROUND(%s, 0) AS BIGINT) AS DECIMAL(19, 0)) * %s", scaled, unit), to),
+			fmt.Sprintf("ABS(%s) + 5E-1 < 1E%d", scaled, min(to.Width, 18))
 	}
-	limit := map[string]string{"TINYINT": "1.275E2", "SMALLINT": "3.27675E4", "INTEGER": "2.1474836475E9", "BIGINT": "9.223372036854775807E18"}[to.Name]
-	return cast(fmt.Sprintf("CASE WHEN %s - FLOOR(%[1]s) = 5E-1 THEN 2 * ROUND(%[1]s / 2, 0) ELSE ROUND(%[1]s, 0) END", x), to), fmt.Sprintf("ABS(%s + 5E-1) - 5E-1 < %s", x, limit)
+	limit := map[string]string{"TINYINT": "1.275E2", "SMALLINT": "3.27675E4", "INTEGER": "2.1474836475E9",
+		"BIGINT": "9.223372036854775807E18"}[to.Name]
+	return cast(fmt.Sprintf("CASE WHEN %s - FLOOR(%[1]s) = 5E-1 THEN 2 * ROUND(%[1]s / 2, 0) ELSE ROUND(%[1]s, 0) END", x), to),
+		fmt.Sprintf("ABS(%s + 5E-1) - 5E-1 < %s", x, limit)
 }
 
 // numeral readies text for Java, which would read the digits of any script, and not 1_000.
@@ -158,7 +163,8 @@ func (t *translator) store(v value, name string, to duck.Type) string {
 	case isFloat(to) && (isFloat(from) || from.Name == "DECIMAL" || to.Name == "DOUBLE" && isInteger(from) && wholeDigits(from) < 16):
 	case isMoment(from) && isMoment(to) && to.Name != "DATE":
 	default:
-		t.refuse(fmt.Sprintf("storing a %s in the %s column %s", tableio.UserTypeName(from), tableio.UserTypeName(to), name), "cast it in the query")
+		t.refuse(fmt.Sprintf("storing a %s in the %s column %s", tableio.UserTypeName(from), tableio.UserTypeName(to), name),
+			"cast it in the query")
 	}
 	sql := t.convert(v, to).sql
 	if stored := spell(to, true); stored != spell(to, false) {

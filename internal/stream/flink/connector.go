@@ -34,7 +34,8 @@ func (t *translator) connector(s *Source) (options []session.Property) {
 	for _, key := range slices.Sorted(maps.Keys(s.Options)) {
 		switch value := s.Options[key]; {
 		case key == "connector" || key == "path" || key == "scan.tombstones" || key == "scan.on-data-loss":
-		case key == "format" && value == "json", key == "timestamp.format" && strings.HasPrefix(value, "epoch_"), key == "encoding" && strings.EqualFold(value, "utf-8"):
+		case key == "format" && value == "json", key == "timestamp.format" && strings.HasPrefix(value, "epoch_"), key == "encoding" &&
+			strings.EqualFold(value, "utf-8"):
 		case key == "format" || key == "timestamp.format" || key == "encoding":
 			t.refuseOption(s, key, "records must be JSON in UTF-8, with times in ISO 8601 or as epoch numbers")
 		case key == "topic-pattern" || key == "topic" && strings.Contains(value, ";"):
@@ -54,11 +55,13 @@ func (t *translator) connector(s *Source) (options []session.Property) {
 	}
 	fixed := func(pairs ...string) {
 		for i := 0; i < len(pairs); i += 2 {
-			options = append(slices.DeleteFunc(options, func(p session.Property) bool { return p.Key == pairs[i] }), session.Plain(pairs[i], pairs[i+1]))
+			options = append(slices.DeleteFunc(options, func(p session.Property) bool { return p.Key == pairs[i] }),
+				session.Plain(pairs[i], pairs[i+1]))
 		}
 	}
 	options = slices.Insert(options, 0, session.Plain("connector", "kafka"))
-	fixed("properties.isolation.level", "read_committed", "value.format", "raw", "value.fields-include", "EXCEPT_KEY", "key.format", "raw", "key.fields", "serac_key")
+	fixed("properties.isolation.level", "read_committed", "value.format", "raw", "value.fields-include", "EXCEPT_KEY", "key.format",
+		"raw", "key.fields", "serac_key")
 	if len(s.Partitions) > 0 {
 		fixed("scan.startup.mode", "specific-offsets", "scan.startup.specific-offsets", s.startingOffsets())
 	} else if s.Options["scan.startup.mode"] == "" {
@@ -85,8 +88,10 @@ func (s *Source) login() session.Property {
 		module = "plain.PlainLoginModule"
 	}
 	user, password := s.property("properties.sasl.username"), s.property("properties.sasl.password")
-	form, escape := "org.apache.kafka.common.security."+module+` required username="%s" password="%s";`, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
-	return session.Property{Key: "properties.sasl.jaas.config", Shown: fmt.Sprintf(form, escape(user.Shown), password.Shown), Value: fmt.Sprintf(form, escape(user.Value), escape(password.Value))}
+	form, escape := "org.apache.kafka.common.security."+module+` required username="%s" password="%s";`, strings.NewReplacer(`\`, `\\`,
+		`"`, `\"`).Replace
+	return session.Property{Key: "properties.sasl.jaas.config", Shown: fmt.Sprintf(form, escape(user.Shown), password.Shown),
+		Value: fmt.Sprintf(form, escape(user.Value), escape(password.Value))}
 }
 
 func (s *Source) startingOffsets() string {
@@ -114,7 +119,8 @@ func (s *Source) path(key string) session.Property {
 func (t *translator) file(s *Source) session.Property {
 	p := s.path("path")
 	info, err := os.Stat(p.Value)
-	other := slices.Contains([]string{".csv", ".tsv", ".parquet", ".parq"}, strings.ToLower(filepath.Ext(p.Value))) && s.Options["format"] == ""
+	other := slices.Contains([]string{".csv", ".tsv", ".parquet", ".parq"}, strings.ToLower(filepath.Ext(p.Value))) &&
+		s.Options["format"] == ""
 	if err == nil && info.IsDir() || strings.ContainsAny(p.Value, "*?[") || strings.Contains(s.Options["path"], "://") || other ||
 		slices.Contains([]string{".gz", ".zst"}, filepath.Ext(p.Value)) {
 		t.refuseOption(s, "path", "only one local file of plain JSON Lines can, or Kafka")

@@ -71,7 +71,8 @@ func (d *decoder) decode(field arrow.Field, parent, label string) string {
 		d.refuse(fmt.Sprintf("the %s column %s", tableio.TypeName(field), label), "declare it STRING, which takes any JSON value as text")
 	}
 	path := parent + d.jsonKey(field.Name)
-	scalar, nested := fmt.Sprintf("JSON_VALUE(%s, %s)", rawColumn, literal("lax "+path)), fmt.Sprintf("JSON_QUERY(%s, %s)", rawColumn, literal("lax "+path))
+	scalar, nested := fmt.Sprintf("JSON_VALUE(%s, %s)", rawColumn, literal("lax "+path)), fmt.Sprintf("JSON_QUERY(%s, %s)", rawColumn,
+		literal("lax "+path))
 	x, sql := d.once(&d.texts, scalar, "text of "+label), ""
 	absent := x + " IS NULL AND " + nested + " IS NULL"
 	switch to.Name {
@@ -94,11 +95,13 @@ func (d *decoder) decode(field arrow.Field, parent, label string) string {
 		d.reject(x+" IS NULL AND "+nested+" IS NOT NULL", literal(label+": an object or array is not "+tableio.TypeName(field)))
 		var fits, expected string
 		sql, fits, expected = d.scalar(x, to, "value of "+label)
-		d.reject(fmt.Sprintf("%s IS NOT NULL AND (%s) IS NOT TRUE", x, fits), fmt.Sprintf(`CONCAT(%s, SUBSTRING(%s, 1, 80), %s)`, literal(label+`: "`), x, literal(`" is not `+expected)))
+		d.reject(fmt.Sprintf("%s IS NOT NULL AND (%s) IS NOT TRUE", x, fits),
+			fmt.Sprintf(`CONCAT(%s, SUBSTRING(%s, 1, 80), %s)`, literal(label+`: "`), x, literal(`" is not `+expected)))
 	}
 	// Serac matches keys in any letter case, and Flink's paths in one. A NULL would be a silent loss.
 	key := escapeRunes([]rune(field.Name))
-	d.reject(fmt.Sprintf("%s IS NULL AND POSITION(%s IN %s) = 0 AND REGEXP(%[3]s, %s)", x, literal(`"`+field.Name+`"`), rawColumn, literal(`(?iu)[{,]\s*"`+key+`"\s*:`)),
+	d.reject(fmt.Sprintf("%s IS NULL AND POSITION(%s IN %s) = 0 AND REGEXP(%[3]s, %s)", x, literal(`"`+field.Name+`"`), rawColumn,
+		literal(`(?iu)[{,]\s*"`+key+`"\s*:`)),
 		literal(label+": the record has this key in another letter case, which Flink does not match; declare the column as the records spell it"))
 	if !field.Nullable {
 		d.reject(absent, literal(label+": it is NOT NULL, and has no value"))
@@ -132,6 +135,7 @@ func (d *decoder) scalar(x string, to duck.Type, name string) (sql, fits, expect
 	}
 	sql, fits = d.parseMoment(x, to)
 	sql = d.once(&d.values, sql, name)
-	examples := map[string]string{"DATE": "a date such as 2026-01-05", "TIMESTAMP": "a time such as 2026-01-05T03:04:05", "TIMESTAMPTZ": "a time such as 2026-01-05T03:04:05Z"}
+	examples := map[string]string{"DATE": "a date such as 2026-01-05", "TIMESTAMP": "a time such as 2026-01-05T03:04:05",
+		"TIMESTAMPTZ": "a time such as 2026-01-05T03:04:05Z"}
 	return sql, sql + " IS NOT NULL AND " + fits, examples[to.Name]
 }

@@ -179,7 +179,8 @@ func (s *scope) reference(names []string) value {
 	}
 	if !found {
 		v, found = find(s.from.columns, "", names[0])
-		if output, named := find(s.outputs, "", names[0]); named && (!found || s.outputsFirst && v.bound == "" && !slices.Contains(s.keys, s.keyed(v).sql)) {
+		if output, named := find(s.outputs, "", names[0]); named && (!found ||
+			s.outputsFirst && v.bound == "" && !slices.Contains(s.keys, s.keyed(v).sql)) {
 			v, found = output, true
 		}
 	}
@@ -263,7 +264,8 @@ func (t *translator) compare(operator string, a, b value) value {
 			v = truth("CASE WHEN %s THEN %s %s %s ELSE %s END", either, isNaN(a), operator, isNaN(b), v.sql)
 		}
 	}
-	v.limits = a.rank && b.constant() && slices.Contains([]string{"<", "<=", "="}, operator) || b.rank && a.constant() && slices.Contains([]string{">", ">=", "="}, operator)
+	v.limits = a.rank && b.constant() && slices.Contains([]string{"<", "<=", "="}, operator) ||
+		b.rank && a.constant() && slices.Contains([]string{">", ">=", "="}, operator)
 	return v
 }
 

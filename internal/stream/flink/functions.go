@@ -38,7 +38,8 @@ func init() {
 
 // Functions lists the names of the functions and aggregates that are translated.
 func Functions() []string {
-	return slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(functions)), slices.Collect(maps.Keys(aggregates)), slices.Collect(maps.Keys(jsonFunctions)))))
+	return slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(functions)), slices.Collect(maps.Keys(aggregates)),
+		slices.Collect(maps.Keys(jsonFunctions)))))
 }
 
 func (s *scope) function(n sqltree.Node) value {

@@ -25,7 +25,8 @@ func isJSON(text string) string {
 // extractText drops a number's trailing zeros, and stops the job at a document that is no JSON, as DuckDB does.
 func extractText(document, path string) value {
 	text := fmt.Sprintf("COALESCE(JSON_VALUE(%s, %s), JSON_QUERY(%[1]s, %[2]s))", document, literal("lax "+path))
-	isFraction := fmt.Sprintf(`REGEXP(JSON_QUERY(%s, %s WITH UNCONDITIONAL ARRAY WRAPPER), '\A\[-?\d+\.\d+\]')`, document, literal("lax "+path))
+	isFraction := fmt.Sprintf(`REGEXP(JSON_QUERY(%s, %s WITH UNCONDITIONAL ARRAY WRAPPER), '\A\[-?\d+\.\d+\]')`, document,
+		literal("lax "+path))
 	return value{typ: varchar, sql: fmt.Sprintf(`CASE WHEN %s THEN CASE WHEN %s THEN REGEXP_EXTRACT(%s, '\A(-?\d+\.\d+?)0*\z', 1) ELSE %[3]s END END`,
 		orFail(isJSON(document), "SUBSTRING("+document+", 1, 80)", " is not valid JSON"), isFraction, text)}
 }

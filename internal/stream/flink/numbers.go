@@ -12,7 +12,8 @@ var numberFunctions = map[string]function{
 	"//": func(c *call) value {
 		if !isInteger(c.result) { // unlike /, it fails at zero
 			q, a, b := quotient(c), c.as(0, c.result), c.as(1, c.result)
-			return c.gives("CASE WHEN %s THEN %s END", orFail("("+b+" <> 0 OR "+a+" IS NULL)", cast(a, varchar)+" || ' // ' || "+cast(b, varchar), " is a division by zero"), q.sql)
+			return c.gives("CASE WHEN %s THEN %s END",
+				orFail("("+b+" <> 0 OR "+a+" IS NULL)", cast(a, varchar)+" || ' // ' || "+cast(b, varchar), " is a division by zero"), q.sql)
 		}
 		// The remainder goes first, since Flink divides decimals with rounding.
 		wide := duck.Type{Name: "DECIMAL", Width: wholeDigits(c.result)}

@@ -53,11 +53,13 @@ func replaceMatches(c *call) value {
 		c.refuse(`a replacement with \ or $`, "")
 	}
 	if len(c.args) == 3 { // only the first match
-		return c.gives("CASE WHEN REGEXP(%s, %s) THEN REGEXP_EXTRACT(%[1]s, %[3]s, 1) || %[4]s || REGEXP_REPLACE(%[1]s, %[3]s, '') ELSE %[1]s END",
+		return c.gives("CASE WHEN REGEXP(%s, %s) THEN REGEXP_EXTRACT(%[1]s, %[3]s, 1) || %[4]s || REGEXP_REPLACE(%[1]s, %[3]s, "+
+			"'') ELSE %[1]s END",
 			x, literal(pattern), literal(`\A((?s:.*?))(?:`+pattern+`)`), literal(replacement))
 	}
 	if c.known(c.args[3], "an option") != "g" || regexp.MustCompile(c.args[1].text).MatchString("") {
-		c.refuse("regexp_replace() with these options, or a pattern that matches empty text,", "only 'g' can, with a pattern that needs a character")
+		c.refuse("regexp_replace() with these options, or a pattern that matches empty text,",
+			"only 'g' can, with a pattern that needs a character")
 	}
 	return c.gives("REGEXP_REPLACE(%s, %s, %s)", x, literal(pattern), literal(replacement))
 }
@@ -82,7 +84,8 @@ func javaPattern(re *syntax.Regexp) string {
 	for i, sub := range re.Sub {
 		parts[i] = javaPattern(sub)
 	}
-	repeats := map[syntax.Op]string{syntax.OpStar: "*", syntax.OpPlus: "+", syntax.OpQuest: "?", syntax.OpRepeat: strings.Replace(fmt.Sprintf("{%d,%d}", re.Min, re.Max), "-1", "", 1)}
+	repeats := map[syntax.Op]string{syntax.OpStar: "*", syntax.OpPlus: "+", syntax.OpQuest: "?",
+		syntax.OpRepeat: strings.Replace(fmt.Sprintf("{%d,%d}", re.Min, re.Max), "-1", "", 1)}
 	switch {
 	case re.Op == syntax.OpLiteral && re.Flags&syntax.FoldCase != 0:
 		return "(?iu:" + escapeRunes(re.Rune) + ")"

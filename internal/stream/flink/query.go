@@ -180,7 +180,8 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 			result.unlimited = nil
 		}
 		t.checkLimited(result)
-		result.sql = bracket(selectFrom([]string{"*"}, bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
+		result.sql = bracket(selectFrom([]string{"*"},
+			bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
 		return result
 	}
 	result.sql = bracket(selectFrom(items, s.from.sql, where) + grouping)
@@ -190,7 +191,8 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 func (t *translator) checkLimited(r relation) {
 	if r.unlimited != nil {
 		defer t.enter(r.unlimited)()
-		t.refuse("a row_number() with no upper limit", "keep the first rows with QUALIFY row_number() OVER (…) <= N, or with WHERE in the query just around it")
+		t.refuse("a row_number() with no upper limit",
+			"keep the first rows with QUALIFY row_number() OVER (…) <= N, or with WHERE in the query just around it")
 	}
 }
 

@@ -157,7 +157,8 @@ func rootCause(trace string) string {
 		return m[1] + " is out of range for its integer type; cast to a wider one"
 	}
 	if strings.Contains(cause, "can not satisfy the determinism requirement") {
-		return "it would not plan a query as a windowed one, and so would write its rows many times; take out any condition that fixes window_start, window_end or a session's key to one value"
+		return "it would not plan a query as a windowed one, and so would write its rows many times; " +
+			"take out any condition that fixes window_start, window_end or a session's key to one value"
 	}
 	for _, mend := range mends {
 		if strings.Contains(cause, mend[0]) {

@@ -159,10 +159,13 @@ func (t *translator) settings(opts Options) {
 		restarts = "3"
 	}
 	settings := []session.Property{
-		plain("pipeline.name", t.job.Name), plain("execution.runtime-mode", "streaming"), plain("parallelism.default", fmt.Sprint(opts.Parallelism)),
+		plain("pipeline.name", t.job.Name), plain("execution.runtime-mode", "streaming"), plain("parallelism.default",
+			fmt.Sprint(opts.Parallelism)),
 		plain("table.local-time-zone", "UTC"), plain("table.exec.legacy-cast-behaviour", "DISABLED"), plain("table.exec.state.ttl", "0 ms"),
-		plain("table.optimizer.reuse-optimize-block-with-digest-enabled", "true"), plain("table.optimizer.non-deterministic-update.strategy", "TRY_RESOLVE"),
-		plain("execution.checkpointing.interval", fmt.Sprint(max(t.job.Interval.Milliseconds(), 100), " ms")), plain("execution.checkpointing.mode", "EXACTLY_ONCE"),
+		plain("table.optimizer.reuse-optimize-block-with-digest-enabled",
+			"true"), plain("table.optimizer.non-deterministic-update.strategy", "TRY_RESOLVE"),
+		plain("execution.checkpointing.interval", fmt.Sprint(max(t.job.Interval.Milliseconds(), 100),
+			" ms")), plain("execution.checkpointing.mode", "EXACTLY_ONCE"),
 		plain("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION"),
 		// The older sink loses the last files of a writer that ends a checkpoint before the others.
 		plain("table.exec.iceberg.use-v2-sink", "true"),
@@ -171,18 +174,21 @@ func (t *translator) settings(opts Options) {
 	folder := func(key, value string) session.Property { // it may be in a warehouse that a variable names
 		shown := value
 		for _, catalog := range t.job.Catalogs {
-			shown = session.Hide(shown, slices.DeleteFunc(slices.Clone(catalog.Properties), func(p session.Property) bool { return p.Key != "warehouse" }))
+			shown = session.Hide(shown, slices.DeleteFunc(slices.Clone(catalog.Properties),
+				func(p session.Property) bool { return p.Key != "warehouse" }))
 		}
 		return session.Property{Key: key, Shown: shown, Value: value}
 	}
 	if opts.StateDir != "" {
-		settings = append(settings, folder("execution.checkpointing.dir", stateURL(opts.StateDir)+"/checkpoints"), folder("execution.checkpointing.savepoint-dir", savepointDir(opts.StateDir)))
+		settings = append(settings, folder("execution.checkpointing.dir", stateURL(opts.StateDir)+"/checkpoints"),
+			folder("execution.checkpointing.savepoint-dir", savepointDir(opts.StateDir)))
 	}
 	if opts.From != "" {
 		settings = append(settings, folder("execution.state-recovery.path", stateURL(opts.From)))
 	}
 	t.script.comment("The job " + t.job.Name + ", written by serac export for Flink 2 with the Kafka connector and Iceberg's runtime.")
-	t.script.comment("Instants are held as TIMESTAMP in UTC until they are stored. Stop the job without --drain, which would close its open windows.")
+	t.script.comment("Instants are held as TIMESTAMP in UTC until they are stored. Stop the job without --drain, " +
+		"which would close its open windows.")
 	t.script.set(append(settings, opts.Settings...)...)
 }
 

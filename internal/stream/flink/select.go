@@ -16,7 +16,8 @@ func asKey(v value) value {
 	if !isFloat(v.typ) || v.canonical || v.constant() {
 		return v
 	}
-	v.canonical, v.sql = true, fmt.Sprintf("CASE CAST(%s AS STRING) WHEN '-0.0' THEN %s WHEN 'NaN' THEN %s ELSE %[1]s END", v.sql, cast("0", v.typ), cast("'NaN'", v.typ))
+	v.canonical, v.sql = true, fmt.Sprintf("CASE CAST(%s AS STRING) WHEN '-0.0' THEN %s WHEN 'NaN' THEN %s ELSE %[1]s END", v.sql,
+		cast("0", v.typ), cast("'NaN'", v.typ))
 	return v
 }
 
@@ -88,9 +89,11 @@ func (s *scope) star(n sqltree.Node) []column {
 	defer s.enter(n)()
 	table := n.Text("relation_name")
 	columns := slices.DeleteFunc(slices.Clone(s.from.columns), func(c column) bool {
-		return table != "" && !strings.EqualFold(c.table, table) || slices.ContainsFunc(n.Texts("exclude_list"), func(name string) bool { return strings.EqualFold(name, c.name) })
+		return table != "" && !strings.EqualFold(c.table, table) ||
+			slices.ContainsFunc(n.Texts("exclude_list"), func(name string) bool { return strings.EqualFold(name, c.name) })
 	})
-	if len(columns) == 0 || n.Flag("columns") || n.Child("expr") != nil || len(n.List("replace_list"))+len(n.List("rename_list"))+len(n.List("qualified_exclude_list")) > 0 {
+	if len(columns) == 0 || n.Flag("columns") || n.Child("expr") != nil ||
+		len(n.List("replace_list"))+len(n.List("rename_list"))+len(n.List("qualified_exclude_list")) > 0 {
 		s.refuse("this form of *", "name the columns")
 	}
 	return columns
@@ -101,7 +104,8 @@ func (s *scope) modifiers(n sqltree.Node) (distinct bool) {
 	for _, modifier := range n.List("modifiers") {
 		if modifier.Type() == "DISTINCT_MODIFIER" {
 			distinct = true
-			if len(modifier.List("distinct_on_targets")) > 0 || s.aggregates || s.ranking != "" || n.Child("qualify") != nil || len(n.List("group_expressions")) > 0 {
+			if len(modifier.List("distinct_on_targets")) > 0 || s.aggregates || s.ranking != "" || n.Child("qualify") != nil ||
+				len(n.List("group_expressions")) > 0 {
 				s.refuse("DISTINCT with ON, GROUP BY or row_number()", "use row_number() alone, or put the rest in a subquery")
 			}
 		}
@@ -143,8 +147,10 @@ func (s *scope) grouping(n sqltree.Node, distinct bool) string {
 		}
 	}
 	s.needBounds(bounds, "GROUP BY")
-	if from := s.from; from.window.Kind == eventtime.Session && (from.grouped || from.ranked || !slices.Equal(sorted(s.keys[2:]), sorted(from.sessionKeys))) {
-		s.refuse("a grouping of sessions by other keys than their PARTITION BY, or a second one,", "group by window_start, window_end and just those keys")
+	if from := s.from; from.window.Kind == eventtime.Session && (from.grouped || from.ranked ||
+		!slices.Equal(sorted(s.keys[2:]), sorted(from.sessionKeys))) {
+		s.refuse("a grouping of sessions by other keys than their PARTITION BY, or a second one,",
+			"group by window_start, window_end and just those keys")
 	}
 	if s.from.sifted != nil { // Flink would apply it first, and so find other sessions
 		defer s.enter(s.from.sifted)()

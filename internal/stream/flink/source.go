@@ -38,7 +38,8 @@ func (s *Source) relation(onTime bool) relation {
 
 // metadataColumns are what Flink's Kafka connector has of a message, with their declarations.
 var metadataColumns = map[string]string{
-	"partition": "INT", "offset": "BIGINT", "topic": "STRING", "timestamp": "TIMESTAMP_LTZ(3)", "timestamp-type": "STRING", "leader-epoch": "INT",
+	"partition": "INT", "offset": "BIGINT", "topic": "STRING", "timestamp": "TIMESTAMP_LTZ(3)", "timestamp-type": "STRING",
+	"leader-epoch": "INT",
 }
 
 func metadataColumn(key string) string { return "serac_" + strings.ReplaceAll(key, "-", "_") }
@@ -113,7 +114,8 @@ func (t *translator) source(s *Source) (inserts []string) {
 		insert(s.Late, s.stage("rows"), isLate.sql, append(slices.Clone(values), value{sql: "serac_watermark", typ: eventTime.typ})...)
 	}
 	insert(s.History, s.stage("rows"), "", append(values, isLate)...)
-	insert(s.Rejected, judged, and("serac_fault IS NOT NULL", fresh), value{sql: "serac_rejected", typ: blob}, value{sql: "serac_fault", typ: varchar})
+	insert(s.Rejected, judged, and("serac_fault IS NOT NULL", fresh), value{sql: "serac_rejected", typ: blob},
+		value{sql: "serac_fault", typ: varchar})
 	return inserts
 }
 
@@ -138,7 +140,8 @@ func (s *Source) fresh() string {
 	if len(s.Replay.From) == 0 {
 		return ""
 	}
-	return "serac_offset >= " + byPartition(s.Replay.From, func(number int, _ int64) string { return fmt.Sprint(s.Partitions[number].Offset) }, "0")
+	return "serac_offset >= " + byPartition(s.Replay.From,
+		func(number int, _ int64) string { return fmt.Sprint(s.Partitions[number].Offset) }, "0")
 }
 
 // horizon is the latest event time that is believed, moved as the time that it is compared with.
@@ -157,7 +160,8 @@ func (t *translator) records(s *Source) {
 	if s.fromKafka() {
 		lines = append(lines, "serac_key BYTES")
 		for _, key := range slices.Sorted(maps.Keys(metadataColumns)) {
-			if key == "partition" || key == "offset" || slices.ContainsFunc(s.Statement.Columns, func(c syntax.Column) bool { return c.Metadata == key }) {
+			if key == "partition" || key == "offset" ||
+				slices.ContainsFunc(s.Statement.Columns, func(c syntax.Column) bool { return c.Metadata == key }) {
 				lines = append(lines, fmt.Sprintf("%s %s METADATA FROM '%s' VIRTUAL", metadataColumn(key), metadataColumns[key], key))
 			}
 		}
@@ -205,7 +209,8 @@ func (t *translator) decoded(s *Source) {
 		d.reject(eventTime+" IS NULL", literal(name+": the event time is missing"))
 		d.reject(eventTime+" > "+t.horizon(s, 0), literal(name+": the event time is too far ahead of the clock; see 'watermark.max-ahead'"))
 	}
-	items = append(items, "CASE\n"+indent(strings.Join(d.faults, "\n"))+"\nEND AS serac_fault", "COALESCE(CAST("+rawColumn+" AS BYTES), serac_key, x'') AS serac_bytes")
+	items = append(items, "CASE\n"+indent(strings.Join(d.faults, "\n"))+"\nEND AS serac_fault",
+		"COALESCE(CAST("+rawColumn+" AS BYTES), serac_key, x'') AS serac_bytes")
 	var wanted []string
 	if !s.fromKafka() {
 		wanted = append(wanted, "NOT REGEXP("+rawColumn+`, '\A\s*\z')`)
@@ -217,7 +222,8 @@ func (t *translator) decoded(s *Source) {
 			wanted = append(wanted, fmt.Sprintf("NOT (serac_partition = %d AND serac_offset BETWEEN %d AND %d)", number, r.From, r.To-1))
 		}
 	}
-	t.script.comment("A value that does not fit its column rejects the record. RAND() only keeps Flink from working a column out at each mention.")
+	t.script.comment("A value that does not fit its column rejects the record. " +
+		"RAND() only keeps Flink from working a column out at each mention.")
 	from := bracket(selectFrom(append([]string{"*"}, d.texts...), s.stage("records"), strings.Join(wanted, "\n  AND ")))
 	from = bracket(selectFrom(append([]string{"*"}, d.values...), from, ""))
 	from = bracket(selectFrom(append([]string{"*"}, checks...), from, ""))
@@ -232,7 +238,8 @@ func (t *translator) judged(s *Source) string {
 	}
 	items = append(items, "serac_fault", "CASE WHEN serac_fault IS NOT NULL THEN serac_bytes END AS serac_rejected")
 	if s.EventTime >= 0 {
-		highest := fmt.Sprintf("MAX(CASE WHEN serac_fault IS NULL THEN %s END)\nOVER (PARTITION BY serac_partition ORDER BY serac_arrival ROWS UNBOUNDED PRECEDING)", items[3+s.EventTime])
+		highest := fmt.Sprintf("MAX(CASE WHEN serac_fault IS NULL THEN %s END)\nOVER (PARTITION BY serac_partition ORDER BY serac_arrival "+
+			"ROWS UNBOUNDED PRECEDING)", items[3+s.EventTime])
 		// CURRENT_WATERMARK must be read after the shuffle, where it is the job's. Flink would move it
 		// into each reader, which knows only its own, but never merges a step with a random column that is used twice.
 		from = bracket(selectFrom(append(slices.Clone(items), asRandom(highest)+" AS serac_highest"), from, ""))

@@ -36,14 +36,16 @@ var textFunctions = map[string]function{
 		if c.count(2) == 0 {
 			c.refuse("split_part() at 0", "parts count from 1")
 		}
-		return c.gives("CASE WHEN %s IS NOT NULL THEN COALESCE(SPLIT_INDEX(%[1]s, %s, %d), '') END", c.textAt(0), literal(c.needle(1)), c.count(2)-1)
+		return c.gives("CASE WHEN %s IS NOT NULL THEN COALESCE(SPLIT_INDEX(%[1]s, %s, %d), '') END", c.textAt(0), literal(c.needle(1)),
+			c.count(2)-1)
 	},
 	"contains":           func(c *call) value { return c.gives("(POSITION(%s IN %s) > 0)", c.textAt(1), c.textAt(0)) },
 	"starts_with prefix": func(c *call) value { return c.gives("STARTSWITH(%s, %s)", c.textAt(0), c.textAt(1)) },
 	"ends_with suffix":   func(c *call) value { return c.gives("ENDSWITH(%s, %s)", c.textAt(0), c.textAt(1)) },
 	// Flink's POSITION counts an emoji as two.
 	"strpos instr position": func(c *call) value {
-		return c.gives("CASE WHEN POSITION(%s IN %s) = 0 THEN 0 ELSE CHAR_LENGTH(SPLIT_INDEX(%[2]s, %[1]s, 0)) + 1 END", literal(c.needle(1)), c.textAt(0))
+		return c.gives("CASE WHEN POSITION(%s IN %s) = 0 THEN 0 ELSE CHAR_LENGTH(SPLIT_INDEX(%[2]s, %[1]s, 0)) + 1 END",
+			literal(c.needle(1)), c.textAt(0))
 	},
 	"md5":    func(c *call) value { return c.gives("MD5(%s)", c.textAt(0)) },
 	"sha256": func(c *call) value { return c.gives("SHA256(%s)", c.textAt(0)) },
@@ -113,7 +115,8 @@ func trim(c *call) value {
 
 func pad(c *call) value {
 	x, width := c.textAt(0), c.count(1)
-	parts := []any{fmt.Sprintf("SUBSTRING(REPEAT(%s, %d), 1, GREATEST(%[2]d - CHAR_LENGTH(%s), 0))", literal(c.needle(2)), width, x), fmt.Sprintf("SUBSTRING(%s, 1, %d)", x, width)}
+	parts := []any{fmt.Sprintf("SUBSTRING(REPEAT(%s, %d), 1, GREATEST(%[2]d - CHAR_LENGTH(%s), 0))", literal(c.needle(2)), width, x),
+		fmt.Sprintf("SUBSTRING(%s, 1, %d)", x, width)}
 	if c.name == "rpad" {
 		parts[0], parts[1] = parts[1], parts[0]
 	}

@@ -12,7 +12,10 @@ import (
 var timeFunctions = map[string]function{
 	"now get_current_timestamp": now,
 	"date_part datepart":        func(c *call) value { return c.part(strings.ToLower(c.known(c.args[0], "a part of a date")), c.args[1]) },
-	"year quarter month week day dayofmonth dayofweek isodow dayofyear hour minute second": func(c *call) value { return c.part(c.name, c.args[0]) },
+	"year quarter month week day dayofmonth dayofweek isodow dayofyear hour minute second": func(c *call) value {
+		return c.part(c.name,
+			c.args[0])
+	},
 	"date_trunc datetrunc": func(c *call) value {
 		return c.gives("%s", c.fromWallClock(c.truncate(c.unit(), c.onWallClock(c.args[1])), c.result))
 	},
@@ -95,9 +98,11 @@ func fromMicros(sql string) string {
 }
 
 var parts = map[string]string{
-	"year": "YEAR(%s)", "quarter": "QUARTER(%s)", "month": "MONTH(%s)", "week": "WEEK(%s)", "day": "DAYOFMONTH(%s)", "dayofmonth": "DAYOFMONTH(%s)",
-	"dow": "DAYOFWEEK(%s) - 1", "dayofweek": "DAYOFWEEK(%s) - 1", "isodow": "MOD(DAYOFWEEK(%s) + 5, 7) + 1", "doy": "DAYOFYEAR(%s)", "dayofyear": "DAYOFYEAR(%s)",
-	"hour": "CAST(DATE_FORMAT(%s, 'H') AS INT)", "minute": "CAST(DATE_FORMAT(%s, 'm') AS INT)", "second": "CAST(DATE_FORMAT(%s, 's') AS INT)",
+	"year": "YEAR(%s)", "quarter": "QUARTER(%s)", "month": "MONTH(%s)", "week": "WEEK(%s)", "day": "DAYOFMONTH(%s)",
+	"dayofmonth": "DAYOFMONTH(%s)",
+	"dow":        "DAYOFWEEK(%s) - 1", "dayofweek": "DAYOFWEEK(%s) - 1", "isodow": "MOD(DAYOFWEEK(%s) + 5, 7) + 1", "doy": "DAYOFYEAR(%s)",
+	"dayofyear": "DAYOFYEAR(%s)",
+	"hour":      "CAST(DATE_FORMAT(%s, 'H') AS INT)", "minute": "CAST(DATE_FORMAT(%s, 'm') AS INT)", "second": "CAST(DATE_FORMAT(%s, 's') AS INT)",
 }
 
 func (c *call) part(name string, v value) value {
@@ -196,7 +201,8 @@ func bucket(c *call) value {
 	return c.gives("%s", fromMillis(fmt.Sprintf("(%s - MOD(MOD(%[1]s, %d) + %[2]d, %[2]d)) / 1000", x, width.Microseconds())))
 }
 
-var directives = map[string]string{"Y": "yyyy", "y": "yy", "m": "MM", "d": "dd", "j": "DDD", "H": "HH", "I": "hh", "M": "mm", "S": "ss", "g": "SSS", "f": "SSSSSS"}
+var directives = map[string]string{"Y": "yyyy", "y": "yy", "m": "MM", "d": "dd", "j": "DDD", "H": "HH", "I": "hh", "M": "mm",
+	"S": "ss", "g": "SSS", "f": "SSSSSS"}
 
 // format takes the numeric directives. Names would follow the language of the cluster's machines.
 func format(c *call) value {

@@ -119,7 +119,8 @@ func (t *translator) typeOf(function string, values ...value) duck.Type {
 			columns = append(columns, fmt.Sprintf("NULL::%s AS c%d", v.typ.SQL(), i))
 		}
 	}
-	described, err := t.conn.Describe(t.ctx, fmt.Sprintf("SELECT %s(%s) FROM (SELECT %s)", function, strings.Join(arguments, ", "), strings.Join(columns, ", ")))
+	described, err := t.conn.Describe(t.ctx, fmt.Sprintf("SELECT %s(%s) FROM (SELECT %s)", function, strings.Join(arguments, ", "),
+		strings.Join(columns, ", ")))
 	if err != nil {
 		t.must(t.ctx.Err())
 		t.refuse("this mix of types", "cast the values to one type")
@@ -223,7 +224,8 @@ func (t *translator) zoneOffset() (offset time.Duration, fixed bool) {
 func (t *translator) localOffset(what string) time.Duration {
 	offset, fixed := t.zoneOffset()
 	if !fixed {
-		t.refuse(fmt.Sprintf("%s in %s, whose clocks have changed since 1970,", what, t.job.Zone), "set 'table.local-time-zone' to UTC or a fixed zone such as 'Etc/GMT-1'")
+		t.refuse(fmt.Sprintf("%s in %s, whose clocks have changed since 1970,", what, t.job.Zone),
+			"set 'table.local-time-zone' to UTC or a fixed zone such as 'Etc/GMT-1'")
 	}
 	return offset
 }

@@ -41,12 +41,14 @@ func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading)
 	if w.Kind == eventtime.Hop || w.Kind == eventtime.Cumulate {
 		lengths = interval(time.Duration(w.Step)*time.Microsecond) + ", " + lengths
 	}
-	result := relation{window: w, sessionKeys: keys, sql: fmt.Sprintf("TABLE(%s(TABLE %s, DESCRIPTOR(%s), %s))", strings.ToUpper(string(w.Kind)), table, timeColumn, lengths)}
+	result := relation{window: w, sessionKeys: keys,
+		sql: fmt.Sprintf("TABLE(%s(TABLE %s, DESCRIPTOR(%s), %s))", strings.ToUpper(string(w.Kind)), table, timeColumn, lengths)}
 	result.columns = slices.DeleteFunc(s.from.columns, func(c column) bool {
 		return strings.EqualFold(c.name, startColumn) || strings.EqualFold(c.name, endColumn)
 	})
 	for _, bound := range []string{startColumn, endColumn} {
-		result.columns = append(result.columns, column{name: bound, value: value{sql: plus(cast(bound, wallClock), t.shift), typ: eventTime.typ, bound: bound}})
+		result.columns = append(result.columns, column{name: bound,
+			value: value{sql: plus(cast(bound, wallClock), t.shift), typ: eventTime.typ, bound: bound}})
 	}
 	return result
 }

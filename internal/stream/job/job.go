@@ -204,7 +204,8 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 // addOwnTables adds the history, late and rejected tables, and opens the checkpoint store.
 func (j *Job) addOwnTables(ctx context.Context) error {
 	if len(j.Streams) == 0 {
-		return syntax.Errorf(syntax.Pos{}, "%s has no source; add CREATE TABLE name (…) WITH ('connector' = 'filesystem', 'path' = '…')", j.Path)
+		return syntax.Errorf(syntax.Pos{}, "%s has no source; "+
+			"add CREATE TABLE name (…) WITH ('connector' = 'filesystem', 'path' = '…')", j.Path)
 	}
 	for _, s := range j.Streams {
 		if err := j.addHistory(ctx, s); err != nil {

@@ -75,7 +75,8 @@ func keysOf(
 		return "", nil, err
 	}
 	defer rows.Close()
-	return Materialize(ctx, conn, fmt.Sprintf("SELECT %s, %s AS _serac_layer FROM (%s)", duck.Idents(keyNames(key)), rows.layerSQL(layerOf), rows.SQL))
+	return Materialize(ctx, conn, fmt.Sprintf("SELECT %s, %s AS _serac_layer FROM (%s)", duck.Idents(keyNames(key)),
+		rows.layerSQL(layerOf), rows.SQL))
 }
 
 // mayHoldKeys lists the files at the head whose bounds meet those of a table of keys.

@@ -101,7 +101,8 @@ func (j *Control) pin(ctx context.Context, s *job.Stream, parallelism int) error
 	if err := j.Pin(ctx, s); err != nil {
 		return err
 	}
-	if partitions := len(kafka.MarksOf(s.State.Position)); parallelism > partitions && s.EventTime >= 0 && !s.Traits.Bounded && s.IdleTimeout == 0 {
+	if partitions := len(kafka.MarksOf(s.State.Position)); parallelism > partitions && s.EventTime >= 0 && !s.Traits.Bounded &&
+		s.IdleTimeout == 0 {
 		return job.Refuse("%s has %d partitions and no '%s', so with --parallelism %d a reader that has none would keep every window open; "+
 			"lower it", s.Name, partitions, job.IdleOption, parallelism)
 	}

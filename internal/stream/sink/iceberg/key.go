@@ -44,19 +44,22 @@ func (s *Sink) checkKey() error {
 	}
 	key := s.KeyColumns()
 	switch {
-	case s.Definition != nil && len(s.Definition.Key) > 0 && len(key) != len(s.Definition.Key):
+	case s.Definition != nil && len(s.Definition.Key) > 0 && !s.hasKey(s.Definition.Key):
 		return syntax.Errorf(s.Pos, "%s exists, and does not have this PRIMARY KEY; run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %s",
 			s, strings.Join(s.Definition.Key, ", "))
-	case s.Definition != nil && slices.ContainsFunc(s.Definition.Key, func(name string) bool {
-		declared := func(other string) bool { return strings.EqualFold(name, other) }
-		return !slices.ContainsFunc(key, declared) && slices.ContainsFunc(s.Table.Schema().Fields(), func(f arrow.Field) bool { return declared(f.Name) })
-	}):
-		return syntax.Errorf(s.Pos, "%s exists, and has the key (%s); declare that, or run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %[3]s",
-			s, strings.Join(key, ", "), strings.Join(s.Definition.Key, ", "))
 	case len(key) > 0 && !s.Writers[0].InOrder, len(s.files) > 0 && len(key) > 0 != (len(s.layers) > 0):
 		return checkpoint.Stopf("%s has gained or lost a key since the job started; start the job again", s)
 	}
 	return nil
+}
+
+// hasKey tells whether the table's key is some columns. One that the table lacks has been renamed.
+func (s *Sink) hasKey(names []string) bool {
+	key := s.Table.Key()
+	return len(key) == len(names) && !slices.ContainsFunc(names, func(name string) bool {
+		named := func(f arrow.Field) bool { return strings.EqualFold(f.Name, name) }
+		return !slices.ContainsFunc(key, named) && slices.ContainsFunc(s.Table.Schema().Fields(), named)
+	})
 }
 
 // keyed tells whether the rows of the epoch in hand replace others. Those of a source's own tables never do.
