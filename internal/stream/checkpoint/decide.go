@@ -72,7 +72,8 @@ func Decide(found Found, sink Sink, epoch int64, nonce string) (decision Decisio
 	case sink.Pending != nil && sink.Pending.Reset != nil && sink.Previous != nil && *marker == *sink.Previous:
 		return Publish, false
 	}
-	if decision, unverified = descent(found); decision != Done {
+	decision, unverified = descent(found)
+	if decision != Done {
 		return decision, false
 	}
 	switch {

@@ -64,14 +64,16 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 		if err != nil {
 			return nil, err
 		}
-		if change.Clean = true; current {
+		change.Clean = true
+		if current {
 			change.Remove, add = append(change.Remove, erased...), slices.Concat(add, erasure.Add)
 		} else {
 			p.Warn(table.Ident().String() + " was rewritten by someone else during an erase, and still has the rows; run serac erase again")
 		}
 	}
 	if sink.Pending.Reset != nil {
-		if change.From = sink.Pending.Reset.Snapshot; change.From != nil && *change.From != 0 && table.Snapshot(*change.From) == nil {
+		change.From = sink.Pending.Reset.Snapshot
+		if change.From != nil && *change.From != 0 && table.Snapshot(*change.From) == nil {
 			return nil, Broken(table.Ident().String(), "has lost the snapshot that a rewind was taking it back to")
 		}
 		if change.From != nil && ForeignSince(table, c.Job, sink.Pending.Reset.Seen) > 0 {

@@ -69,7 +69,8 @@ func sum(a *aggregation) value {
 // units is an exact argument as a whole number of its last digit.
 func (a *aggregation) units() (sql string, scale int) {
 	v := a.usable(a.args[0])
-	if scale = v.typ.Scale; scale == 0 {
+	scale = v.typ.Scale
+	if scale == 0 {
 		return a.as(0, hugeint), 0
 	}
 	if v.typ.Width+scale >= 37 && scale > 6 {
@@ -96,7 +97,8 @@ func minOrMax(a *aggregation) value {
 		return a.unsupported()
 	}
 	x := a.as(0, a.result)
-	if a.distinct = ""; !isFloat(a.result) {
+	a.distinct = ""
+	if !isFloat(a.result) {
 		return value{sql: a.of(function, x), typ: a.result}
 	}
 	// To DuckDB NaN is above every number. To Flink it is whatever came first.

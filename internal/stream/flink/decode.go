@@ -127,7 +127,8 @@ func (d *decoder) scalar(x string, to duck.Type, name string) (sql, fits, expect
 		return sql, sql + " IS NOT NULL", expected
 	case isEpoch && to.Name != "DATE":
 		us := fmt.Sprintf("CAST(FLOOR(TRY_CAST(%s AS DECIMAL(%d, 9)) * %s) AS BIGINT)", x, 26-digits, powerOfTen(digits))
-		if sql = fromMicros(us); d.inline && digits == 3 { // the watermark needs no more, and this mentions the text once
+		sql = fromMicros(us)
+		if d.inline && digits == 3 { // the watermark needs no more, and this mentions the text once
 			sql = fromMillis(fmt.Sprintf("CAST(FLOOR(TRY_CAST(%s AS DECIMAL(23, 9))) AS BIGINT)", x))
 		}
 		sql = d.once(&d.values, "TRY_"+sql, name)

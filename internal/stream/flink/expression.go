@@ -173,7 +173,8 @@ func (s *scope) reference(names []string) value {
 	}
 	v, found, fields := value{}, false, names[1:]
 	if len(names) > 1 {
-		if v, found = find(s.from.columns, names[0], names[1]); found {
+		v, found = find(s.from.columns, names[0], names[1])
+		if found {
 			fields = names[2:]
 		}
 	}
@@ -242,7 +243,8 @@ func (t *translator) convertAll(values []value, common duck.Type) []value {
 
 func (t *translator) compare(operator string, a, b value) value {
 	both := t.toCompare([]value{a, b})
-	if a, b = both[0], both[1]; a.typ.Name == "STRUCT" {
+	a, b = both[0], both[1]
+	if a.typ.Name == "STRUCT" {
 		t.refuse("a comparison of STRUCTs", "compare their fields")
 	}
 	operand := func(v value) string {
@@ -301,7 +303,8 @@ func (s *scope) rowNumber(n sqltree.Node) value {
 	}
 	partitions, bounds := []string{startColumn, endColumn}, map[string]bool{}
 	for _, key := range s.all(n.List("partitions")) {
-		if bounds[key.bound] = true; key.bound == "" && !key.constant() {
+		bounds[key.bound] = true
+		if key.bound == "" && !key.constant() {
 			partitions = append(partitions, asKey(s.usable(key)).sql)
 		}
 	}

@@ -129,7 +129,8 @@ func (g *Gateway) execute(ctx context.Context, statement string) (rows [][]strin
 			}
 			rows = append(rows, row)
 		}
-		if next = page.NextResultURI; !strings.HasPrefix(next, "/") {
+		next = page.NextResultURI
+		if !strings.HasPrefix(next, "/") {
 			return rows, nil
 		}
 		if page.ResultType == "NOT_READY" {

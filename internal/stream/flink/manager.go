@@ -78,7 +78,8 @@ func (m *Manager) Report(ctx context.Context, id string) (r Report, err error) {
 	if refusal, ok := errors.AsType[*answerError](err); ok && refusal.status == http.StatusNotFound && strings.Contains(refusal.trace, id) {
 		return Report{State: Unknown}, nil
 	}
-	if r.State = job.State; err == nil && !r.Live() { // what follows must be its last word
+	r.State = job.State
+	if err == nil && !r.Live() { // what follows must be its last word
 		err = pause(ctx, m.stale-time.Duration(job.Now-job.End)*time.Millisecond)
 	}
 	if err == nil && r.State != "INITIALIZING" {
@@ -107,7 +108,8 @@ func (m *Manager) checkpoints(ctx context.Context, path string, r *Report) error
 	latest := answer.Latest
 	r.Checkpoints, r.Latest = answer.Counts.Completed, cmp.Or(latest.Completed.Path, latest.Restored.Path)
 	// Any other savepoint commits nothing, so the last checkpoint is as good.
-	if r.Stopped = latest.Savepoint.Type == "SYNC_SAVEPOINT" && latest.Savepoint.ID > latest.Completed.ID; r.Stopped {
+	r.Stopped = latest.Savepoint.Type == "SYNC_SAVEPOINT" && latest.Savepoint.ID > latest.Completed.ID
+	if r.Stopped {
 		r.Latest = latest.Savepoint.Path
 	}
 	return err

@@ -89,7 +89,8 @@ func arithmetic(c *call) value {
 	}
 	a, b := c.asDecimal(c.args[0]), c.asDecimal(c.args[1])
 	exact := duck.Type{Name: "DECIMAL", Scale: max(a.typ.Scale, b.typ.Scale)}
-	if exact.Width = max(wholeDigits(a.typ), wholeDigits(b.typ)) + 1 + exact.Scale; c.name == "*" {
+	exact.Width = max(wholeDigits(a.typ), wholeDigits(b.typ)) + 1 + exact.Scale
+	if c.name == "*" {
 		exact.Width, exact.Scale = a.typ.Width+b.typ.Width, a.typ.Scale+b.typ.Scale
 	}
 	if exact.Width >= 38 && exact.Scale > 6 {

@@ -169,14 +169,16 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 		t.refuse("this kind of query", "only SELECT can, and UNION ALL as a query's last step")
 	}
 	s, where, grouping := t.selectAndGroup(n, t.from(n.Child("from_table"), r.with(n)))
-	if s.outputsFirst = true; n.Child("having") != nil {
+	s.outputsFirst = true
+	if n.Child("having") != nil {
 		grouping += "\nHAVING " + s.condition(n.Child("having")).sql
 	}
 	result, items := s.project(grouping != "")
 	if qualify := n.Child("qualify"); qualify != nil {
 		s.outputsFirst = false
 		keep := s.condition(qualify)
-		if result.unlimited, result.ranked = s.rankedAt, true; keep.limits {
+		result.unlimited, result.ranked = s.rankedAt, true
+		if keep.limits {
 			result.unlimited = nil
 		}
 		t.checkLimited(result)
@@ -217,7 +219,8 @@ func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
 		t.refuse("reading anything but a source", "")
 	}
 	for i := range result.columns {
-		if result.columns[i].table = cmp.Or(ref.Text("alias"), name); i < len(aliases) {
+		result.columns[i].table = cmp.Or(ref.Text("alias"), name)
+		if i < len(aliases) {
 			result.columns[i].name = aliases[i]
 		}
 	}

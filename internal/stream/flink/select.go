@@ -35,7 +35,8 @@ func (t *translator) selectAndGroup(n sqltree.Node, from relation) (s *scope, wh
 	for floatKeys := []string(nil); ; floatKeys = s.floatKeys {
 		s = &scope{translator: t, from: from, floatKeys: floatKeys}
 		where = s.selectList(n)
-		if grouping = s.grouping(n, s.modifiers(n)); len(s.floatKeys) == len(floatKeys) {
+		grouping = s.grouping(n, s.modifiers(n))
+		if len(s.floatKeys) == len(floatKeys) {
 			return s, where, grouping
 		}
 	}
@@ -61,7 +62,8 @@ func (s *scope) selectList(n sqltree.Node) (where string) {
 	}
 	if clause := n.Child("where_clause"); clause != nil {
 		condition := s.condition(clause)
-		if where = condition.sql; condition.limits {
+		where = condition.sql
+		if condition.limits {
 			s.from.unlimited = nil
 		}
 		if s.from.window.Kind == eventtime.Session && !s.from.grouped && !s.wholeSessions(clause) {
@@ -140,8 +142,10 @@ func (s *scope) grouping(n sqltree.Node, distinct bool) string {
 	bounds := map[string]bool{}
 	s.keys = []string{startColumn, endColumn}
 	for _, key := range keys {
-		if bounds[key.bound] = true; key.bound == "" && !key.constant() && !slices.Contains(s.keys, key.sql) {
-			if s.keys = append(s.keys, s.usable(key).sql); isFloat(key.typ) && !key.canonical {
+		bounds[key.bound] = true
+		if key.bound == "" && !key.constant() && !slices.Contains(s.keys, key.sql) {
+			s.keys = append(s.keys, s.usable(key).sql)
+			if isFloat(key.typ) && !key.canonical {
 				s.floatKeys = append(s.floatKeys, key.sql)
 			}
 		}

@@ -91,7 +91,8 @@ func substring(c *call) value {
 			c.refuse(c.name+"() with a start below 1 or a negative length", "for the end of a text, use right()")
 		}
 		n := c.convert(arg, bigint).sql
-		if items = append(items, "CAST(LEAST("+n+", 1073741824) AS INT)"); arg.constant() {
+		items = append(items, "CAST(LEAST("+n+", 1073741824) AS INT)")
+		if arg.constant() {
 			items[i+1] = fmt.Sprint(min(c.integer(arg, ""), 1<<30))
 		} else {
 			ok = append(ok, orFail(fmt.Sprint(n, " >= ", least), cast(n, varchar), " is a start or length that "+c.name+"() cannot take on Flink"))

@@ -219,7 +219,8 @@ func format(c *call) value {
 		if !found {
 			break
 		}
-		if text = rest[1:]; rest[0] == '%' {
+		text = rest[1:]
+		if rest[0] == '%' {
 			items = append(items, "'%'")
 		} else if pattern := directives[rest[:1]]; pattern != "" {
 			items = append(items, fmt.Sprintf("DATE_FORMAT(%s, '%s')", x, pattern))

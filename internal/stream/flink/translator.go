@@ -114,7 +114,8 @@ func (t *translator) loadFunctions() {
 func (t *translator) typeOf(function string, values ...value) duck.Type {
 	arguments, columns := make([]string, len(values)), []string{"1"}
 	for i, v := range values {
-		if arguments[i] = v.source; !v.constant() {
+		arguments[i] = v.source
+		if !v.constant() {
 			arguments[i] = fmt.Sprint("c", i)
 			columns = append(columns, fmt.Sprintf("NULL::%s AS c%d", v.typ.SQL(), i))
 		}

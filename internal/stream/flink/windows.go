@@ -113,7 +113,8 @@ func (t *translator) chooseShift(all []alignment) {
 	for _, candidate := range append([]alignment{{period: 1}}, all...) {
 		t.shift = candidate.offset % candidate.period
 		i := slices.IndexFunc(all, func(a alignment) bool { return (a.offset-t.shift)%a.period != 0 })
-		if misfit = max(misfit, i); i < 0 {
+		misfit = max(misfit, i)
+		if i < 0 {
 			return
 		}
 	}

@@ -151,6 +151,9 @@ func (g grid) count(ends eventtime.Range) int64 {
 }
 
 func (g grid) windows(rows string, lo, hi int64) string {
+	if panes := g.Grid(g.zone); g.Kind == eventtime.Tumble && panes.Even() {
+		return g.evenWindows(rows, panes, lo, hi)
+	}
 	bound := func(watermark int64) string {
 		if watermark == eventtime.Never || watermark == eventtime.Forever {
 			return "NULL"
@@ -159,6 +162,18 @@ func (g grid) windows(rows string, lo, hi int64) string {
 	}
 	return fmt.Sprintf("WITH serac_rows AS (%s) SELECT * FROM serac_%s('serac_rows', %s, lo := %s::BIGINT, hi := %s::BIGINT)",
 		rows, g.Kind, syntax.WindowArguments(g.Window), bound(lo), bound(hi))
+}
+
+// evenWindows is the macro serac_tumble for panes of one width. Binding that takes a fifth of a small epoch's time.
+func (g grid) evenWindows(rows string, panes eventtime.Grid, lo, hi int64) string {
+	times := eventtime.Range{From: g.openFrom(lo), To: hi}
+	if hi != eventtime.Never && hi != eventtime.Forever {
+		times.To = g.closedBefore(hi)
+	}
+	pane, start := paneOf(panes)
+	return fmt.Sprintf("SELECT * EXCLUDE (serac_time, serac_p), make_%s(%s) AS window_start, make_%[1]s(%[2]s + %d) AS window_end "+
+		"FROM (SELECT *, %s AS serac_p FROM (%s) WHERE %s)",
+		g.timeType, start, panes.Width, pane, rows, macros.Within("serac_time", g.timeType, []eventtime.Range{times}))
 }
 
 func (g grid) ending(ends []eventtime.Range) string {
