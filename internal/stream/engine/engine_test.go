@@ -42,6 +42,8 @@ func TestStreamEqualsTheSameQueryOnATable(t *testing.T) {
 		{"partials(k v)", "SELECT $W, k, count(*), min(ts) FROM $SESSION WHERE v > 5 GROUP BY ALL"},
 		{"partials()", "SELECT $W, count(*) FROM SESSION(TABLE s PARTITION BY (k, p.a), DESCRIPTOR(ts), INTERVAL '3' SECOND) GROUP BY ALL"},
 		{"partials()", "SELECT $W, count(*) FROM SESSION(TABLE s, DESCRIPTOR(ts), INTERVAL '0.5' SECOND) GROUP BY ALL"},
+		{"partials()", `SELECT $W, count(*) FROM SESSION((SELECT ts, if(id % 2 = 0, k, upper(k)) COLLATE nocase AS k FROM s) PARTITION BY k,
+			DESCRIPTOR(ts), INTERVAL '2' SECOND) GROUP BY ALL`},
 		{"partials(p)", "SELECT window_start, p.b.c, p.a, count(*) FROM $TUMBLE GROUP BY ALL"},
 		{"partials(k)", "SELECT window_end, k, grouping(k), sum(v) FROM $HOP GROUP BY window_end, ROLLUP (k)"},
 		{"partials(ts)", "SELECT window_end, count(*) FROM $HOP WHERE ts < window_start + INTERVAL 3 SECOND AND v > 2 GROUP BY ALL"},

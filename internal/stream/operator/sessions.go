@@ -18,6 +18,8 @@ import (
 type sessions struct {
 	s    *slot
 	work string // a table
+	// collated says that keys with different hashes may be equal, so that only sorting all rows finds sessions.
+	collated bool
 	// tagged has some keys' rows, with the serac_first and serac_end of their sessions. whole says that it has every key's.
 	tagged   string
 	whole    bool
@@ -67,7 +69,7 @@ func (c *sessions) due(ctx context.Context, lo, hi int64) (_ bool, err error) {
 
 func (c *sessions) closing(ctx context.Context, lo, hi int64, more string) (_ string, err error) {
 	s := c.s
-	if hi == eventtime.Forever || (c.expiring+s.dead)*wholeShare >= s.store.Rows() {
+	if hi == eventtime.Forever || c.collated || (c.expiring+s.dead)*wholeShare >= s.store.Rows() {
 		err = c.tagAll(ctx, more)
 	} else {
 		err = c.tagKeys(ctx, c.expired(lo, hi))
@@ -161,11 +163,11 @@ func (c *sessions) tag(ctx context.Context, table string) error {
 }
 
 // spans reads a table in the order of its rows, and numbers its keys. It gives none if they are too
-// many. Sort keys are equal exactly when DuckDB would put their values in one partition. The empty
+// many. With no collation, sort keys are equal exactly when DuckDB would put their values in one partition. The empty
 // text keeps the sort key of a small type from being a number.
 func (c *sessions) spans(ctx context.Context, table string) (spans []eventtime.Span, keys int, err error) {
 	count, err := c.s.Conn.Int(ctx, "SELECT count(*) FROM "+table)
-	if err != nil || count > mostHashedRows || c.s.General {
+	if err != nil || count > mostHashedRows || c.collated || c.s.General {
 		return nil, 0, err
 	}
 	const columns = "create_sort_key(serac_key, 'ASC NULLS LAST', '', 'ASC NULLS LAST'), epoch_us(serac_time), serac_last"

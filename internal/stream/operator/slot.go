@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
@@ -60,7 +61,8 @@ func newSlot(ctx context.Context, b base, planned *plan.Slot) (s *slot, err erro
 	case s.Holds:
 		s.cutter = &panes{s, held{s.Clock.Shift, s.TimeType}}
 	case s.Sessions():
-		s.cutter = &sessions{s: s, work: state.NewTable()}
+		collated := strings.Contains(strings.ToUpper(b.bind(s.Input, nil)), "COLLATE") // no type that DuckDB shows us has it
+		s.cutter = &sessions{s: s, work: state.NewTable(), collated: collated}
 	default:
 		s.cutter = &panes{s, grid{s.Window, b.node.Zone, s.TimeType}}
 	}
