@@ -132,7 +132,7 @@ func (e *erasing) rebuild(ctx context.Context, replay *engine.Replay, q *job.Que
 		return counted(s)
 	}
 	return replay.Rebuild(ctx, q.Query, p, func(swap engine.Swap) (bool, error) {
-		if q.Into == nil {
+		if NotFolded(q) != "" {
 			return false, nil
 		}
 		if err := lookAtSink(ctx, e.Job, q); err != nil {

@@ -73,7 +73,7 @@ func Foldable(j *job.Job, queries []*job.Query) error {
 }
 
 func Unfoldable(j *job.Job, q *job.Query) string {
-	if !q.Windowed() || q.Into == nil {
+	if !q.Windowed() || NotFolded(q) != "" {
 		return ""
 	}
 	sink := q.Into.Sink
@@ -82,9 +82,6 @@ func Unfoldable(j *job.Job, q *job.Query) string {
 	}
 	if reason := q.Result().Unfoldable(); reason != "" {
 		return reason
-	}
-	if q.Overwrites() {
-		return "later windows replace its rows, since the table's key lacks window_end; add that to the key"
 	}
 	if bound := q.Writer.Bound; !q.Into.StoresUnchanged(bound) {
 		return "the table does not store " + q.Writer.Columns[bound].Name + " in its own type; declare that column with the event time's type"
@@ -115,8 +112,8 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	var refusal error
 	replay := j.Engine.Replay()
 	for _, q := range queries {
-		if q.Into == nil {
-			j.Log(NotFolded(q))
+		if reason := NotFolded(q); reason != "" {
+			j.Log(reason)
 			continue
 		}
 		result, err := foldQuery(ctx, j, replay, q)
@@ -223,7 +220,13 @@ func mayReplace(q *job.Query, c engine.Swap) error {
 	return nil
 }
 
-// NotFolded says why a fold passes over a query whose sink is no table.
+// NotFolded says why a fold passes over a query with windows, or is "".
 func NotFolded(q *job.Query) string {
-	return fmt.Sprintf("late rows are not folded into %s, which is no table, and so has no rows to replace", q.Writer.Sink)
+	switch {
+	case q.Into == nil:
+		return fmt.Sprintf("late rows are not folded into %s, which is no table, and so has no rows to replace", q.Writer.Sink)
+	case q.Overwrites():
+		return fmt.Sprintf("late rows are not folded into %s, whose key lacks window_end, so that later windows replace its rows", q.Writer.Sink)
+	}
+	return ""
 }

@@ -84,7 +84,9 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 	work := context.WithoutCancel(ctx)
 	s.Retract()
 	for _, q := range j.QueriesInto(s) {
-		if q.Overwrites() {
+		if may, err := j.mayBeProvisional(ctx, q); err != nil {
+			return 0, err
+		} else if !may {
 			continue
 		}
 		if err := j.Engine.Provisional(work, q.Result()); err != nil {
@@ -104,6 +106,26 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 		open.Files, table.State.Provisional = table.State.Provisional.Files, open
 	}
 	return rows, nil
+}
+
+// mayBeProvisional is false if a query's provisional row could replace another, which taking it back would not restore.
+func (j *Job) mayBeProvisional(ctx context.Context, q *Query) (bool, error) {
+	if !q.Windowed() || q.Into == nil || len(q.Into.Sink.KeyColumns()) == 0 {
+		return true, nil
+	}
+	s := q.Into.Sink
+	if q.Overwrites() || len(s.Writers) > 1 {
+		return false, nil
+	}
+	err := j.Retry(ctx, "read "+s.String(), func(ctx context.Context) error {
+		if err := s.Ensure(ctx); err != nil {
+			return err
+		}
+		return s.NoteForeign(ctx, j.Conn)
+	})
+	open := eventtime.Always
+	_, open.From = q.Result().OpenRows(q.Closed())
+	return !slices.ContainsFunc(s.State.ForeignBounds, open.Overlaps), err
 }
 
 // OpenRows describes a table's provisional rows by their windows' bounds, where

@@ -18,7 +18,8 @@ type mapper struct {
 }
 
 // reordering finds, in a bound plan, the steps that may change the order of rows. A long IN list becomes a join later.
-var reordering = regexp.MustCompile(`"(LOGICAL_\w*(JOIN|PRODUCT|UNION|ORDER_BY)|COMPARE_(NOT_)?IN)"|"error":true`)
+// An unnest keeps it, and is here so that no condition changes which of its rows is the last.
+var reordering = regexp.MustCompile(`"(LOGICAL_\w*(JOIN|PRODUCT|UNION|ORDER_BY|UNNEST)|COMPARE_(NOT_)?IN)"|"error":true`)
 
 func newMap(ctx context.Context, b base) (Operator, error) {
 	if !b.node.InOrder {

@@ -54,7 +54,7 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 		} else if err != nil {
 			warnings = append(warnings, err.Error())
 		}
-		if q.Windowed() && q.Into == nil {
+		if q.Windowed() && correct.NotFolded(q) != "" {
 			warnings = append(warnings, correct.NotFolded(q))
 		}
 		if after := j.State.Queries[i].Result().After; after != eventtime.Never {
@@ -144,7 +144,8 @@ func explainQuery(q *job.Query) []string {
 		}
 	}
 	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
-		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", ")+": a later row replaces the one before")
+		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", ")+": a later row replaces the one before",
+			"            of those from one input row or one window, the greatest is the last")
 	}
 	if q.Overwrites() {
 		lines = append(lines, "  only closed windows are written, since a row that was replaced could not be brought back")

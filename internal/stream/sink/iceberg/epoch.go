@@ -31,7 +31,7 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	}
 	files, err := tableio.Write(ctx, s.host.Conn, s.Table, sql, options)
 	if err != nil {
-		return fmt.Errorf("cannot write to %s: %w", s, err)
+		return fmt.Errorf("cannot write to %s: %w%s", s, err, s.nullKeyMend(err))
 	}
 	s.files = append(s.files, files...)
 	if s.keyed() {

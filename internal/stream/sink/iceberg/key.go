@@ -62,6 +62,19 @@ func (s *Sink) hasKey(names []string) bool {
 	})
 }
 
+// nullKeyMend says how to go on, if a write has failed on a NULL in the key.
+func (s *Sink) nullKeyMend(err error) string {
+	key := s.KeyColumns()
+	for _, name := range key {
+		if strings.Contains(err.Error(), "column "+name+" is NOT NULL") {
+			return fmt.Sprintf("\nA key has no NULL. In a query with no window, leave such rows out or use coalesce(). Otherwise remove the "+
+				"PRIMARY KEY from the job, and run: ALTER TABLE %s DROP IDENTIFIER FIELDS %s; ALTER TABLE %[1]s ALTER COLUMN %[3]s DROP NOT NULL",
+				s, strings.Join(key, ", "), name)
+		}
+	}
+	return ""
+}
+
 // keyed tells whether the rows of the epoch in hand replace others. Those of a source's own tables never do.
 func (s *Sink) keyed() bool { return s.TakesResults() && len(s.Table.Key()) > 0 }
 
