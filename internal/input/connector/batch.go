@@ -33,6 +33,17 @@ type Batch struct {
 	// half written. The position stays before it, so each run reports it again.
 	Unfinished bool
 
+	// Ops, in a changing source, says what each row does. The two rows of an update are in one part, and share an offset.
+	Ops []decode.Op
+	// Omitted are the values that an update left as they were, and did not repeat.
+	Omitted []decode.Cell
+	// Shape, in a mirror, is the table that the rows are of. A batch with none only moves the position.
+	Shape *Shape
+	// Fresh says that the rows are inserts of keys that the table does not have.
+	Fresh bool
+	// Open says that a transaction goes on in the next batch, so that no epoch may end before that.
+	Open bool
+
 	draft    *Draft
 	pipeline *Pipeline
 	decoded  chan error
@@ -146,7 +157,7 @@ func (b *Batch) Done() {
 // collect fills the batch from its decoder.
 func (b *Batch) collect() {
 	d := b.draft.Decoder
-	b.Rows, b.Offsets = d.Rows(), d.Offsets()
+	b.Rows, b.Offsets, b.Ops, b.Omitted = d.Rows(), d.Offsets(), d.Ops(), d.Omitted()
 	if b.Rejects == nil {
 		b.Rejects = d.Rejects()
 	}

@@ -73,6 +73,12 @@ type Config struct {
 	Name string
 	// Columns are the physical columns. A field that is not nullable is NOT NULL.
 	Columns *arrow.Schema
+	// Key names the columns of a changing source's PRIMARY KEY, if it has one.
+	Key []string
+	// Mirror says that the source has no Columns of its own, and reads every table that its options match.
+	Mirror bool
+	// Shadow is set for a reader that only checks another.
+	Shadow *Shadowing
 	// Options are the WITH options that the job does not own, with ${NAME} expanded.
 	Options map[string]string
 	// Shown holds the same options before expansion. Only these values are
@@ -110,6 +116,10 @@ type Traits struct {
 	Files bool
 	// Exclusive says that the process has only one such input, so a job may have only one such source.
 	Exclusive bool
+	// Changing says that the records insert, update and delete rows.
+	Changing bool
+	// Database says that the source is a DatabaseSource. Its log can be read again only from the last position that was Committed.
+	Database bool
 }
 
 // PartitionState is how far one partition has been read.

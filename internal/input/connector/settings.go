@@ -54,6 +54,10 @@ func (s *Settings) bindColumns(source Source) error {
 	if len(s.Metadata) > 0 && !ok {
 		return fmt.Errorf("the %s connector has no METADATA columns", s.connector.Kind().Name)
 	}
+	if s.Mirror {
+		s.Payload = arrow.NewSchema(nil, nil)
+		return nil
+	}
 	if s.Columns == nil || s.Columns.NumFields() <= len(s.Metadata) {
 		return errors.New("declare at least one column that is read from the input")
 	}

@@ -84,7 +84,7 @@ func (t Table) OptionNames() []string {
 
 // Configure checks the options and column types, without any I/O. A fault in an option is an *OptionError.
 func (t Table) Configure(cfg Config) (*Settings, Source, error) {
-	s := &Settings{Config: cfg, connector: t.Find(cfg.Options["connector"]), values: decode.Options{Zone: cfg.Zone}}
+	s := &Settings{Config: cfg, connector: t.Find(cfg.Options["connector"]), values: decode.Options{Zone: cfg.Zone, Key: cfg.Key}}
 	if s.BatchBytes <= 0 {
 		s.BatchBytes = defaultBatchBytes
 	}

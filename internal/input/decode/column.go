@@ -34,6 +34,7 @@ const (
 type column struct {
 	kind     kind
 	required bool
+	inKey    bool
 	n        int      // values so far, NULLs included
 	words    []uint64 // one for each value; two for a decimal or UUID
 	bytes    []byte

@@ -33,6 +33,8 @@ type Options struct {
 	Zone *time.Location
 	// Timestamps is the 'timestamp.format' option.
 	Timestamps TimeFormat
+	// Key names the columns of a changing source's key, if it has one. They have no NULL.
+	Key []string
 }
 
 // Reject is a record that gave no row.
@@ -62,6 +64,9 @@ type Decoder struct {
 	rejects []Reject
 	spans   []span // each row's place in text
 	used    int    // of the Budget
+	ops     []Op
+	omitted []Cell
+	keyed   bool
 	// entryBytes is what the arrays and maps of the current record take.
 	entryBytes int
 
@@ -90,7 +95,9 @@ func New(schema *arrow.Schema, opts Options) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Decoder{Budget: math.MaxInt, schema: schema, root: root, format: opts.Timestamps, zone: newLocalZone(opts.Zone)}, nil
+	d := &Decoder{Budget: math.MaxInt, schema: schema, root: root, format: opts.Timestamps, zone: newLocalZone(opts.Zone)}
+	d.markKey(opts.Key)
+	return d, nil
 }
 
 // Reset forgets all rows and rejects, and keeps the buffers.
@@ -98,6 +105,7 @@ func (d *Decoder) Reset() {
 	d.root.truncate(0)
 	clear(d.rejects)
 	d.offsets, d.rejects, d.spans = d.offsets[:0], d.rejects[:0], d.spans[:0]
+	d.ops, d.omitted = d.ops[:0], d.omitted[:0]
 	d.text, d.owned, d.used, d.entryBytes = nil, d.owned[:0], 0, 0
 	d.parquet.release()
 }
@@ -190,6 +198,9 @@ func (d *Decoder) grow(end int) {
 func (d *Decoder) rollBack() {
 	d.root.truncate(len(d.offsets))
 	d.entryBytes = 0
+	for len(d.omitted) > 0 && d.omitted[len(d.omitted)-1].Row >= len(d.offsets) {
+		d.omitted = d.omitted[:len(d.omitted)-1]
+	}
 }
 
 func (d *Decoder) reject(offset int64, raw []byte, reason string) {

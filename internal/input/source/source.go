@@ -32,6 +32,11 @@ type (
 	Position       = connector.Position
 	PartitionState = connector.PartitionState
 	OptionError    = connector.OptionError
+	Shape          = connector.Shape
+	Standing       = connector.Standing
+	Survey         = connector.Survey
+	Shadowing      = connector.Shadowing
+	DatabaseReader = connector.DatabaseReader
 )
 
 // OptionNames lists every option of any connector, in order.
