@@ -175,7 +175,7 @@ func (a *Alteration) Stage() (*Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("change table %s: %w", staged.id, err)
 	}
-	staged.staged, staged.evolving, staged.schema = updates, true, toArrowSchema(staged.meta.CurrentSchema())
+	staged.staged, staged.evolving, staged.schema = slices.Concat(a.table.staged, updates), true, toArrowSchema(staged.meta.CurrentSchema())
 	return &staged, nil
 }
 

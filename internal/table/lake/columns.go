@@ -161,16 +161,11 @@ func (a *Alteration) MoveColumn(path []string, after string) error {
 // WidenColumn changes a column's type to one that holds every value of the old.
 func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 	return a.editField(path, func(f *iceberg.NestedField) error {
-		p := iceberg.PrimitiveTypes
 		wider, err := toPrimitive(to)
 		if err != nil {
 			return fmt.Errorf("column %s cannot change to a nested type; alter its fields one by one", catalog.Dotted(path))
 		}
-		from, wasDecimal := f.Type.(iceberg.DecimalType)
-		decimal, isDecimal := wider.(iceberg.DecimalType)
-		switch {
-		case f.Type.Equals(wider), f.Type == p.Int32 && wider == p.Int64, f.Type == p.Float32 && wider == p.Float64,
-			wasDecimal && isDecimal && from.Scale() == decimal.Scale() && from.Precision() < decimal.Precision():
+		if widens(f.Type, wider) {
 			f.Type = wider
 			return nil
 		}
@@ -178,6 +173,15 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 			"FLOAT to DOUBLE and more digits of a DECIMAL need no rewrite; add a new column and UPDATE it",
 			catalog.Dotted(path), typeName(f.Type), typeName(wider))
 	})
+}
+
+// widens tells whether a column's files can be read as another type.
+func widens(narrow, wide iceberg.Type) bool {
+	p := iceberg.PrimitiveTypes
+	from, wasDecimal := narrow.(iceberg.DecimalType)
+	to, isDecimal := wide.(iceberg.DecimalType)
+	return narrow.Equals(wide) || narrow == p.Int32 && wide == p.Int64 || narrow == p.Float32 && wide == p.Float64 ||
+		wasDecimal && isDecimal && from.Scale() == to.Scale() && from.Precision() < to.Precision()
 }
 
 // AllowNulls drops a column's NOT NULL.

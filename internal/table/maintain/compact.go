@@ -101,8 +101,8 @@ func rewrite(ctx context.Context, conn *duck.Conn, t *lake.Table, group []lake.T
 }
 
 // Commit makes one attempt to put the new files in place in t, which may be a later
-// version than the one compacted. stale means that someone has since changed rows
-// in the old files, so that only a new Compact can go on. In a table with a key, the copies of such rows are deleted instead.
+// version than the one compacted. The copies of rows that the old files have lost since
+// are deleted. stale means that those could not be told, so that only a new Compact can go on.
 func (c *Compaction) Commit(
 	ctx context.Context, conn *duck.Conn, t *lake.Table, summary map[string]string,
 ) (after *lake.Table, stale bool, err error) {
@@ -131,7 +131,7 @@ func (c *Compaction) Commit(
 			now = append(now, present)
 		}
 	}
-	fits := t.KeepsFilesWrittenFor(c.base) && (len(then) == 0 || len(t.Key()) > 0 && len(change.Remove) > 0 && c.mayCatchUp(t))
+	fits := t.KeepsFilesWrittenFor(c.base) && (len(then) == 0 || len(change.Remove) > 0 && c.mayCatchUp(t))
 	if fits && len(then) > 0 {
 		if change, fits, err = tableio.PlanCatchUp(ctx, conn, t, change, then, now); err != nil {
 			return nil, false, err

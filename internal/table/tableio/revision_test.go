@@ -17,13 +17,15 @@ func TestALaterLayerOfAnUpsertWins(t *testing.T) {
 			return "SELECT 'it''s ' || id AS k, DATE '2026-01-01' + id % 2 AS d, '" + version + "' AS v FROM unnest([" + ids + "]) u(id)"
 		}
 		table := f.create(name, rows("1, 2, 3, 4", "old"), lake.Definition{Key: []string{"k", "d"}, Properties: properties})
-		var layers [][]lake.DataFile
+		var layers []Layer
 		for _, query := range []string{rows("2, 3, 5", "first"), rows("6", "lost"), rows("3, 6", "second")} {
 			files, err := Write(t.Context(), f.conn, table, query, WriteOptions{})
 			require.NoError(t, err)
-			layers = append(layers, files)
+			layers = append(layers, Layer{Key: table.Key(), Files: files})
 		}
-		change, err := PlanUpsert(t.Context(), f.conn, table, lake.Change{}, table.Key(), layers)
+		revision := Revise(table, lake.Change{})
+		require.NoError(t, revision.Apply(t.Context(), f.conn, layers...))
+		change, err := revision.Change(t.Context(), f.conn)
 		require.NoError(t, err)
 		got, err := f.conn.Text(t.Context(), "SELECT string_agg(v, ' ' ORDER BY k) FROM ("+f.scan(f.commit(table, change), ScanOptions{}).SQL+")")
 		require.NoError(t, err)
