@@ -20,13 +20,17 @@ type Shape struct {
 
 // Standing is where a reader of a database is.
 type Standing struct {
-	// LagBytes is how much of the log is yet to be read, and Lag how old the last change read is while there is any.
+	// LagBytes is how much of the log is in no checkpoint yet. While there is any, Lag is the age of the last that is.
 	LagBytes int64
 	Lag      time.Duration
 	// Retained is how much log the server keeps for this reader alone, or -1 if it keeps none for it.
 	Retained int64
+	// Attended says that some process is reading the log for the position.
+	Attended bool
 	// Copying is the table in hand, if any.
 	Copying *Copying
+	// LeftOut names the tables that match and cannot be followed, each with its mend.
+	LeftOut []string
 }
 
 // Copying is how far the copy of one table has come.
@@ -52,10 +56,14 @@ type DatabaseSource interface {
 	Survey(ctx context.Context, at *Position) (*Survey, error)
 	// Standing asks the server how far behind a position is.
 	Standing(ctx context.Context, at *Position) (Standing, error)
-	// Restart gives the position from which every table is copied again.
-	Restart(at *Position) (*Position, error)
 	// Remove drops what was made on the server for a position, and says what that was.
 	Remove(ctx context.Context, at *Position) ([]string, error)
+}
+
+// A Restarter is the Connector of a DatabaseSource.
+type Restarter interface {
+	// Restart gives the position from which every table is copied again.
+	Restart(at *Position) (*Position, error)
 }
 
 // A DatabaseReader is the Reader of a DatabaseSource. It makes nothing on the server before its first position is Committed.

@@ -83,6 +83,8 @@ type Decoder struct {
 	cell      []byte
 	fields    []field
 
+	substitutions []string
+
 	parquet parquetRows
 	avro    avroReader
 }

@@ -1,6 +1,10 @@
 package source
 
-import "context"
+import (
+	"context"
+
+	"serac/internal/input/connector"
+)
 
 // These are for a source whose Traits say Database. A nil position is the beginning.
 
@@ -24,14 +28,12 @@ func StandingOf(ctx context.Context, cfg Config, at *Position) (Standing, error)
 	return standing, s.Named(err)
 }
 
-// Restart gives the position from which every table is copied again. It does no I/O.
-func Restart(cfg Config, at *Position) (*Position, error) {
-	s, database, at, err := connectors.Database(cfg, at)
-	if err != nil {
-		return nil, err
+// Restart gives the position, of a connector with some name, from which every table is copied again. It does no I/O.
+func Restart(at *Position, connectorName string) (*Position, error) {
+	if at == nil {
+		return nil, nil
 	}
-	at, err = database.Restart(at)
-	return at, s.Named(err)
+	return connectors.Find(connectorName).(connector.Restarter).Restart(at)
 }
 
 // Remove drops what was made on the server for a position, and says what that was.

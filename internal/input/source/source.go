@@ -11,6 +11,7 @@ import (
 	"serac/internal/input/source/files"
 	"serac/internal/input/source/http"
 	"serac/internal/input/source/kafka"
+	"serac/internal/input/source/postgres"
 	"serac/internal/input/source/stdin"
 )
 
@@ -20,6 +21,7 @@ var connectors = connector.Table{
 	stdin.Connector{},
 	kafka.Connector{},
 	http.Connector{},
+	postgres.Connector{},
 }
 
 // What a job gives to a source, and gets from it.
