@@ -3,6 +3,8 @@ package render
 import (
 	"bufio"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -115,4 +117,17 @@ func Grouped(n int64) string {
 		digits = digits[:at] + "," + digits[at:]
 	}
 	return digits
+}
+
+// Bytes spells a size to three digits, in units of 1,024.
+func Bytes(bytes int64) string {
+	n, unit := float64(bytes), 0
+	for ; n >= 1024 && unit < 5; unit++ {
+		n /= 1024
+	}
+	figure := strconv.FormatFloat(n, 'g', 3, 64)
+	if n >= 100 {
+		figure = Grouped(int64(math.Round(n)))
+	}
+	return figure + " " + []string{"B", "KB", "MB", "GB", "TB", "PB"}[unit]
 }

@@ -21,11 +21,15 @@ func oneJobFile(command *cobra.Command, args []string) error {
 }
 
 // withJob loads a job file, and frees it after use.
-func (a *app) withJob(ctx context.Context, path string, log func(string), use func(*job.Job) error) (err error) {
+func (a *app) withJob(ctx context.Context, path string, log func(string), use func(*job.Job) error) error {
 	file, err := readSQL(path)
 	if err != nil {
 		return err
 	}
+	return a.withFile(ctx, file, job.Options{Log: log}, use)
+}
+
+func (a *app) withFile(ctx context.Context, file *syntax.File, opts job.Options, use func(*job.Job) error) (err error) {
 	statements, err := syntax.Parse(file)
 	if err != nil {
 		return err
@@ -35,7 +39,8 @@ func (a *app) withJob(ctx context.Context, path string, log func(string), use fu
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	j, err := job.Load(ctx, s, append(first, statements...), job.Options{Path: path, Stdin: a.stdin, Log: log})
+	opts.Path, opts.Stdin = file.Name, a.stdin
+	j, err := job.Load(ctx, s, append(first, statements...), opts)
 	if err != nil {
 		return err
 	}

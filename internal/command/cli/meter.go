@@ -5,12 +5,14 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/term"
 
+	"serac/internal/base/render"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/run"
 )
@@ -83,6 +85,19 @@ func progressLine(p run.Progress, rate float64, width int) string {
 	if p.Watermark != "" {
 		whole, _, _ := strings.Cut(strings.TrimSuffix(p.Watermark, "Z"), ".")
 		line += "  watermark " + whole
+	}
+	for _, source := range p.Sources {
+		switch log := source.Log; {
+		case log == nil:
+		case log.Copying != nil:
+			line = fmt.Sprintf("%s  %s rows  %s/s", strconv.QuoteToASCII(log.Copying.Table), short(float64(log.Copying.Rows)), short(rate))
+			if log.Copying.Waiting > 0 {
+				line += "  then " + counted(int64(log.Copying.Waiting), "table")
+			}
+			return withBar(line, log.Copying.Share, width)
+		default:
+			line += fmt.Sprintf("  behind %s, %v", render.Bytes(log.LagBytes), log.Lag.Round(time.Second))
+		}
 	}
 	if p.Total == 0 {
 		return line

@@ -77,8 +77,8 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.initFile, "init", "", "a `file` of statements to run first, such as CREATE CATALOG")
 	flags.StringArrayVar(&a.settings, "set", nil, "a setting as `KEY=VALUE`; it wins over SET in a file")
 	flags.StringArrayVar(&a.mapPaths, "map-path", nil, "read a table that was copied elsewhere, as `OLD=NEW`")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.rewindCommand(), a.eraseCommand(),
-		a.sqlCommand(), a.uiCommand(), a.versionCommand())
+	root.AddCommand(a.runCommand(), a.mirrorCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.rewindCommand(),
+		a.eraseCommand(), a.sqlCommand(), a.uiCommand(), a.versionCommand())
 	root.AddCommand(a.migrateCommand(), a.shadowCommand(), a.inferCommand(), a.convertCommand(), a.exportCommand(), a.stopCommand())
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)

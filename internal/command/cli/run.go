@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,12 +19,13 @@ import (
 	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 	"serac/internal/stream/run"
+	"serac/internal/stream/sink/iceberg"
 )
 
 type runFlags struct {
-	keepOpen          bool
-	listen, logFormat string
-	flink             flinkFlags
+	keepOpen, copyAgain bool
+	listen, logFormat   string
+	flink               flinkFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -35,11 +37,8 @@ func (a *app) runCommand() *cobra.Command {
 			"  serac run orders.sql --engine flink --gateway http://localhost:8083 --parallelism 4",
 		Args: oneJobFile,
 		RunE: func(command *cobra.Command, args []string) error {
-			if flags.logFormat != "text" && flags.logFormat != "json" {
-				return usageError("--log-format is text or json, not %q", flags.logFormat)
-			}
-			if flags.logFormat == "json" {
-				a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+			if err := a.useLogFormat(flags.logFormat); err != nil {
+				return err
 			}
 			if err := flags.flink.checkRun(command); err != nil {
 				return err
@@ -62,14 +61,30 @@ func (a *app) runCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
-	command.Flags().StringVar(&flags.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
-	command.Flags().StringVar(&flags.logFormat, "log-format", "text", "text, or json for one object a line")
+	flags.addCommon(command)
 	flags.flink.addToRun(command)
 	return command
 }
 
+// addCommon adds the flags of every command that runs a job here.
+func (f *runFlags) addCommon(command *cobra.Command) {
+	command.Flags().BoolVar(&f.copyAgain, "copy-again", false, "copy each table of a database again, in place of its rows, and go on from there")
+	command.Flags().StringVar(&f.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
+	command.Flags().StringVar(&f.logFormat, "log-format", "text", "text, or json for one object a line")
+}
+
+func (a *app) useLogFormat(format string) error {
+	if format != "text" && format != "json" {
+		return usageError("--log-format is text or json, not %q", format)
+	}
+	if format == "json" {
+		a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+	}
+	return nil
+}
+
 func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
-	opts := run.Options{KeepOpen: flags.keepOpen, Stdout: a.stdout, Progress: meter.update}
+	opts := run.Options{KeepOpen: flags.keepOpen, CopyAgain: flags.copyAgain, Stdout: a.stdout, Progress: meter.update}
 	if flags.listen != "" {
 		monitor := web.NewMonitor(j.Name)
 		server, err := web.Listen(web.Options{
@@ -147,9 +162,13 @@ func (a *app) summarize(s *run.Summary) {
 		if note == "" && t.Provisional > 0 {
 			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
 		}
+		if t.Updates {
+			note = " (new or updated)"
+		}
 		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
 	}
-	if s.Epoch > 1 && s.Tables[0].Kind != run.Elsewhere {
-		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[0].Table+" ORDER BY ALL LIMIT 100"))
+	first := max(slices.IndexFunc(s.Tables, func(t run.Written) bool { return t.Kind == iceberg.Mirror }), 0)
+	if s.Epoch > 1 && len(s.Tables) > 0 && s.Tables[first].Kind != run.Elsewhere {
+		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[first].Table+" ORDER BY ALL LIMIT 100"))
 	}
 }

@@ -3,11 +3,14 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"serac/internal/base/render"
 	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 )
@@ -77,6 +80,7 @@ func statusLines(s *job.Status) []string {
 	}
 	for _, source := range s.Sources {
 		lines = append(lines, "", "source "+source.Name+": "+accounting(source.Counts))
+		lines = append(lines, changeLines(source)...)
 		for _, p := range source.Partitions {
 			line := "  " + p.Name + ": watermark " + orNone(p.Watermark)
 			if p.Idle {
@@ -97,6 +101,30 @@ func statusLines(s *job.Status) []string {
 	}
 	if s.Problem != "" {
 		lines = append(lines, "", "The next run would stop: "+s.Problem)
+	}
+	return lines
+}
+
+func changeLines(source job.SourceStatus) (lines []string) {
+	if log := source.Log; log != nil {
+		line := fmt.Sprintf("  behind the database by %s and %v", render.Bytes(log.LagBytes), time.Duration(log.LagSeconds)*time.Second)
+		if log.RetainedBytes != nil {
+			line += "; its slot retains " + render.Bytes(*log.RetainedBytes) + " of log"
+		}
+		lines = append(lines, line)
+		if source.LogError != "" {
+			lines = append(lines, "  that is as of the last commit, since "+source.LogError)
+		}
+		if log.Copying != "" {
+			lines = append(lines, "  the copy of "+log.Copying+" is not finished")
+		}
+		for _, warning := range log.LeftOut {
+			lines = append(lines, "  "+warning)
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(source.Stale)) {
+		lines = append(lines, fmt.Sprintf("  %s: %s rejected, whose keys may be stale; the rejected table has them",
+			table, counted(source.Stale[table], "change")))
 	}
 	return lines
 }

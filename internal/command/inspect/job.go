@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"serac/internal/base/eventtime"
@@ -72,7 +73,9 @@ func ReadJob(ctx context.Context, s *session.Session, name JobName, measure stri
 			}
 			j.Partitions = append(j.Partitions, partition)
 		}
-		j.Sources = append(j.Sources, readSource(ctx, s, c, source))
+		read := readSource(ctx, s, c, source)
+		read.Changing = c.Sources[source.Name].Changes != nil
+		j.Sources = append(j.Sources, read)
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Sinks)) {
 		sink := Name(c.Sinks[key].Name)
@@ -82,6 +85,16 @@ func ReadJob(ctx context.Context, s *session.Session, name JobName, measure stri
 		}
 	}
 	return j, nil
+}
+
+// Refresh puts a running job's own figures for its databases in place of the checkpoint's.
+func (j *Job) Refresh(live []job.SourceProgress) {
+	for _, now := range live {
+		i := slices.IndexFunc(j.Sources, func(s Source) bool { return strings.EqualFold(s.Name, now.Name) })
+		if i >= 0 && now.Log != nil {
+			j.Sources[i].Log = job.LogOf(*now.Log)
+		}
+	}
 }
 
 // instant reads a watermark as a job spells it. It is the zero time if there is none.

@@ -27,7 +27,8 @@ const (
 // Source is what became of a source's records.
 type Source struct {
 	job.SourceStatus
-	Delay time.Duration
+	Delay    time.Duration
+	Changing bool
 	// Lateness is of the newest late rows, or of all if Whole.
 	Lateness               []Lateness
 	Whole                  bool

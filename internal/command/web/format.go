@@ -13,7 +13,7 @@ import (
 )
 
 var formats = template.FuncMap{
-	"number": render.Grouped, "bytes": size, "length": length, "percent": percent, "share": share,
+	"number": render.Grouped, "bytes": render.Bytes, "length": length, "percent": percent, "share": share,
 	"clock":    func(t time.Time) string { return t.UTC().Format(time.DateTime) },
 	"ago":      func(t time.Time) string { return length(time.Since(t).Round(time.Second)) },
 	"tableURL": func(name inspect.Name) string { return "/table?" + url.Values{"name": name}.Encode() },
@@ -22,14 +22,6 @@ var formats = template.FuncMap{
 	},
 	"first":          func(n int, all []inspect.Files) []inspect.Files { return all[:min(n, len(all))] },
 	"eventTimeChart": eventTimeChart, "rateChart": rateChart, "resultChart": resultChart, "timeline": timeline,
-}
-
-func size(bytes int64) string {
-	n, unit := float64(bytes), 0
-	for ; n >= 1024 && unit < 5; unit++ {
-		n /= 1024
-	}
-	return figure(n) + " " + []string{"B", "KB", "MB", "GB", "TB", "PB"}[unit]
 }
 
 // figure keeps three digits, or all of a whole part.

@@ -63,6 +63,10 @@ var (
 	watermarkLag = describe("watermark_lag_seconds", "How far a partition's watermark is behind the clock.", "source", "partition")
 	sourceLag    = describe("source_lag", "Records, or bytes of files, that are known and not yet read.", "source", "partition")
 	idle         = describe("partition_idle", "1 while a partition holds no window back.", "source", "partition")
+	logLag       = describe("log_lag_bytes", "A database's log that is in no checkpoint yet.", "source")
+	logLagTime   = describe("log_lag_seconds", "While there is any, the age of the last change that is.", "source")
+	retained     = describe("log_retained_bytes", "The log that the server keeps for the job's slot.", "source")
+	leftOut      = describe("log_warnings", "Tables or columns of a database that cannot be followed.", "source")
 	stateRows    = describe("state_rows", "Rows and partial aggregates in open windows.")
 	stateBytes   = describe("state_bytes", "Stored size of the last checkpoint.")
 	sinceCommit  = describe("seconds_since_commit", "Time since the last epoch was committed.")
@@ -95,6 +99,14 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(rows, prometheus.CounterValue, float64(n), source.Name, outcome)
 		}
 		gauge(unfolded, float64(source.Unfolded), source.Name)
+		if log := source.Log; log != nil {
+			gauge(logLag, float64(log.LagBytes), source.Name)
+			gauge(logLagTime, log.Lag.Seconds(), source.Name)
+			gauge(leftOut, float64(len(log.LeftOut)), source.Name)
+			if log.Retained >= 0 {
+				gauge(retained, float64(log.Retained), source.Name)
+			}
+		}
 		for _, partition := range source.Partitions {
 			gauge(sourceLag, float64(partition.Lag), source.Name, partition.Name)
 			gauge(idle, flag[partition.Idle], source.Name, partition.Name)

@@ -119,6 +119,9 @@ func (s *Server) showJob(ctx context.Context, open *session.Session, name inspec
 	if err != nil && data.Live != nil && data.Live.Waiting != "" {
 		err = fmt.Errorf("the job is waiting to %s, and will go on by itself: %w", data.Live.Waiting, err)
 	}
+	if err == nil && data.Live != nil {
+		data.Refresh(data.Live.Sources)
+	}
 	return view{"job", "Job " + name.Name, true, data}, err
 }
 

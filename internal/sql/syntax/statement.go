@@ -31,6 +31,13 @@ type CreateCatalog struct {
 	Options []Option
 }
 
+// CreateMirror is CREATE MIRROR namespace WITH (…).
+type CreateMirror struct {
+	Start
+	Name    Name
+	Options []Option
+}
+
 // Use is USE [CATALOG] name.
 type Use struct {
 	Start
@@ -115,6 +122,11 @@ func (p *parser) create(start Start) Statement {
 		name := p.identifier("the catalog's name")
 		p.expect("WITH")
 		return &CreateCatalog{start, name, p.options()}
+	case p.accept("MIRROR"):
+		p.accept("IF", "NOT", "EXISTS")
+		name := p.name("the mirror's namespace")
+		p.expect("WITH")
+		return &CreateMirror{start, name, p.options()}
 	case p.acceptNamespace():
 		namespace := &CreateNamespace{Start: start, IfNotExists: p.accept("IF", "NOT", "EXISTS")}
 		namespace.Name = p.name("the namespace's name")
@@ -124,7 +136,7 @@ func (p *parser) create(start Start) Statement {
 		}
 		return namespace
 	}
-	p.expected("TABLE, VIEW, NAMESPACE or CATALOG")
+	p.expected("TABLE, VIEW, NAMESPACE, CATALOG or MIRROR")
 	return nil
 }
 

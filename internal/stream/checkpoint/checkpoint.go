@@ -12,12 +12,12 @@ package checkpoint
 import (
 	"encoding/json"
 	"maps"
-	"slices"
 	"time"
 
 	"serac/internal/base/eventtime"
 	"serac/internal/input/position"
 	"serac/internal/stream/operator"
+	"serac/internal/table/lake"
 )
 
 // Format is the version of the types in this file. Every later release must
@@ -85,6 +85,8 @@ type Source struct {
 	// provisionally and read again by each run; Digest tells whether they changed.
 	Unfinished int64  `json:"unfinished,omitempty"`
 	Digest     string `json:"digest,omitempty"`
+	// Changes is set for a source that also updates and deletes rows.
+	Changes *Changes `json:"changes,omitempty"`
 }
 
 // History says which rows a source's history table holds.
@@ -95,6 +97,9 @@ type History struct {
 	// Days counts the rows written for each day of event time since 1970, in UTC.
 	// A fold compares them with the table, to notice rows that someone deleted.
 	Days map[int64]int64 `json:"days,omitempty"`
+	// Of a changing source, Missed is how many records were read before the table was kept, and Rows how many it has been given.
+	Missed int64 `json:"missed,omitempty"`
+	Rows   int64 `json:"rows,omitempty"`
 }
 
 // Counts accounts for every record read.
@@ -120,6 +125,8 @@ type Query struct {
 	Sources []string `json:"sources"`
 	// Stages is empty for a query with no window.
 	Stages []Stage `json:"stages,omitempty"`
+	// Filled, for an updating query, is a digest of all that its sink's rows were computed by.
+	Filled string `json:"filled,omitempty"`
 }
 
 // Stage is one of a query's stages, as the plan describes it, and its state.
@@ -165,31 +172,10 @@ type Pending struct {
 	CompleteThrough string   `json:"complete_through"`
 	Reset           *Reset   `json:"reset,omitempty"`
 	Erasure         *Erasure `json:"erasure,omitempty"`
-	Upsert          *Upsert  `json:"upsert,omitempty"`
-}
-
-// Upsert says that the rows of the added files take the place of earlier ones with the same key.
-type Upsert struct {
-	Key []int `json:"key"` // field ids
-	// Layers cuts the files into those of each write. Within one the keys differ, and a later one wins.
-	Layers []int `json:"layers"`
-}
-
-// Of is the upsert of only the files with some indexes, or nil.
-func (u *Upsert) Of(files []int) *Upsert {
-	if u == nil || len(files) == 0 {
-		return nil
-	}
-	part, from := &Upsert{Key: u.Key}, 0
-	for _, size := range u.Layers {
-		first, _ := slices.BinarySearch(files, from)
-		end, _ := slices.BinarySearch(files, from+size)
-		if end > first {
-			part.Layers = append(part.Layers, end-first)
-		}
-		from += size
-	}
-	return part
+	// Layers, if set, cut Add into steps that also take rows out.
+	Layers []Layer `json:"layers,omitempty"`
+	// Columns are those that the table takes, one set after another, in the same commit.
+	Columns []lake.Columns `json:"columns,omitempty"`
 }
 
 // Erasure replaces files that hold erased rows. It never has the condition, which would keep the erased value.
@@ -245,6 +231,11 @@ func (c *Checkpoint) StateFiles() (names []string) {
 	}
 	for _, files := range c.Outbox {
 		names = append(names, files...)
+	}
+	for _, sink := range c.Sinks {
+		if sink.Pending != nil {
+			names = append(names, goneFiles(sink.Pending.Layers)...)
+		}
 	}
 	return names
 }

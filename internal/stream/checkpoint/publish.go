@@ -3,11 +3,13 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"serac/internal/base/render"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
 	"serac/internal/table/lake"
@@ -54,6 +56,10 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 	if owed, err := p.Check(ctx, c, sink, table); err != nil || !owed {
 		return table, err
 	}
+	table, err := Reshaped(table, sink.Pending.Columns)
+	if err != nil {
+		return nil, err
+	}
 	change, err := p.removal(ctx, c, table, sink.Pending.Remove)
 	if err != nil {
 		return nil, err
@@ -92,31 +98,33 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 		}
 		change.Add = append(change.Add, file)
 	}
-	if upsert := sink.Pending.Upsert; upsert != nil {
-		if change, err = p.replacing(ctx, table, change, len(change.Add)-len(add), *upsert); err != nil {
+	if layers := sink.Pending.Layers; layers != nil {
+		if change, err = p.layered(ctx, table, change, len(change.Add)-len(add), layers); err != nil {
 			return nil, err
 		}
 	}
 	return table.Commit(ctx, stamp(change, c, sink.Pending.CompleteThrough))
 }
 
-// replacing has some of a change's added files, from an index on, replace the rows with their keys.
-func (p Publisher) replacing(ctx context.Context, table *lake.Table, change lake.Change, from int, upsert Upsert) (lake.Change, error) {
-	var key []arrow.Field
-	for _, id := range upsert.Key {
-		field, ok := table.Column(id)
-		if !ok {
-			return change, Broken(table.Ident().String(), "has lost a column of its key")
-		}
-		key = append(key, field)
+// layered has some of a change's added files, from an index on, come in layers.
+func (p Publisher) layered(ctx context.Context, table *lake.Table, change lake.Change, from int, stored []Layer) (lake.Change, error) {
+	if err := p.Store.fetchAll(ctx, goneFiles(stored)); err != nil {
+		return change, err
 	}
-	var layers [][]lake.DataFile
-	rest := change.Add[from:]
-	for _, files := range upsert.Layers {
-		layers, rest = append(layers, rest[:files]), rest[files:]
+	layers, rest, err := p.Store.Layers(table, stored, change.Add[from:])
+	if err != nil {
+		return change, err
 	}
 	change.Add = slices.Concat(change.Add[:from], rest)
-	return tableio.PlanUpsert(ctx, p.Conn, table, change, key, layers)
+	revision := tableio.Revise(table, change)
+	if err := revision.Apply(ctx, p.Conn, layers...); err != nil {
+		return change, err
+	}
+	if revision.Unfound > 0 {
+		p.Warn(fmt.Sprintf("%s lacked %s that the job had to take out; if someone else has changed them, they stay",
+			table.Ident(), render.Count(revision.Unfound, "row")))
+	}
+	return revision.Change(ctx, p.Conn)
 }
 
 // erasedFiles finds the files that an erasure replaces. They are not current if

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/job"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
@@ -53,7 +54,12 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 					pending.Add, kept = append(pending.Add, encoded), append(kept, i)
 				}
 			}
-			pending.Upsert = owed.Upsert.Of(kept)
+			pending.Layers = checkpoint.LayersOf(owed.Layers, kept)
+			if _, err := checkpoint.Reshaped(s.Table, owed.Columns); err == nil {
+				pending.Columns = owed.Columns
+			} else if owed.Columns != nil {
+				return nil, job.Refuse("the last epoch's rows do not fit the columns that %s has now; rewind without --accept", s)
+			}
 		}
 		state.Previous, state.Pending = marker, pending
 		if j.ahead.epochs[key] > 0 { // the windows that were open then have been written since, and stay

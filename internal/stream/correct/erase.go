@@ -172,7 +172,10 @@ func (e *erasing) planState(ctx context.Context) error {
 		if s.State.Replay != "" {
 			return job.Refuse("source %s has records waiting to be replayed after a rewind; run the job first", s.Name)
 		}
-		if s.Traits.Replayable {
+		if s.Traits.Changing {
+			e.beyond(fmt.Sprintf("the database behind %s: if it still has the rows, their next change, or a new copy, will bring them back", s.Name))
+		}
+		if s.Traits.Replayable && !s.Traits.Database {
 			e.beyond(fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
 		}
 	}

@@ -39,12 +39,21 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 			return err
 		}
 		e.State.Scrub = append(e.State.Scrub, t.key)
+		if t.rows > 0 { // no later change could take back what those rows have fed
+			e.Outdate(t.Sink)
+		}
 		if !slices.Contains(e.Tables, t.Sink) {
 			e.Include(t.Sink) // the job file no longer writes it
 		}
 	}
 	e.State.Outbox = nil // it is text, which the condition cannot test
 	e.State.Operation, e.State.Erased, e.State.Scrubbing = "erase", e.Epoch()+1, true
+	if err := e.Commit(ctx, job.RenewOpen); err != nil || !e.RefillDue() {
+		return err
+	}
+	if err := e.Refill(ctx); err != nil {
+		return err
+	}
 	return e.Commit(ctx, job.RenewOpen)
 }
 

@@ -34,7 +34,7 @@ func (j *rewinder) planReplay(
 ) (replayPlan, error) {
 	plan, waiting, err := j.countRecords(ctx, replayPlan{name: name, then: then, tables: tables})
 	now := j.State.Sources[name]
-	want, mend := now.Read()+waiting-then.Read(), "its history or rejected table has lost rows"
+	want, mend := recordsSince(now, then)+waiting, "its history or rejected table has lost rows"
 	if now.History == nil {
 		mend = "it has no 'history.table'"
 	}
@@ -48,6 +48,18 @@ func (j *rewinder) planReplay(
 			name, plan.rows, want, mend)
 	}
 	return plan, err
+}
+
+// recordsSince is how many rows of the history and rejected tables a replay needs. A change has up to two, and a TRUNCATE any number.
+func recordsSince(now, then *checkpoint.Source) int64 {
+	if now.Changes == nil || now.History == nil {
+		return now.Read() - then.Read()
+	}
+	rows := now.History.Rows + now.Rejected - then.Rejected + max(now.History.Missed-then.Read(), 0)
+	if then.History != nil && then.History.Sink == now.History.Sink {
+		rows -= then.History.Rows
+	}
+	return rows
 }
 
 // countRecords fills in a plan's figures, and counts the records that an earlier rewind has left waiting.

@@ -43,6 +43,9 @@ func replayStream(ctx context.Context, r *job.Intake, s *job.Stream) error {
 	if err != nil {
 		return err
 	}
+	if s.Traits.Changing {
+		return replayChanges(ctx, r, s, saved, origin)
+	}
 	mended, raws, err := redecode(ctx, r, s, saved, origin)
 	if err != nil {
 		return err

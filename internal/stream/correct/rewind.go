@@ -334,10 +334,13 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		return job.Refuse("source %s: %v", name, err)
 	}
 	connector = strings.ToLower(connector)
-	if !source.TraitsOf(source.Config{Options: map[string]string{"connector": connector}}).Replayable {
+	switch traits := source.TraitsOf(source.Config{Options: map[string]string{"connector": connector}}); {
+	case traits.Database:
+		return j.rewindDatabase(ctx, r, name, connector, tables)
+	case !traits.Replayable:
 		// The position also remembers which requests were answered, so it stays.
 		then.Position, then.Replay = now.Position, ""
-		if again == 0 && now.Replay == "" && !j.ahead.any() {
+		if recordsSince(now, then) == 0 && again == 0 && now.Replay == "" && !j.ahead.any() {
 			return nil
 		}
 		replay, err := j.planReplay(ctx, name, then, tables)
@@ -345,8 +348,7 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 			return err
 		}
 		then.Position, err = source.AfterLine(then.Position, connector, replay.last)
-		r.replays = append(r.replays, replay)
-		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", name, replay.rows))
+		r.replay(replay)
 		return err
 	}
 	if s := j.FindStream(name); s != nil && s.Describe().Identity["path"] == now.Identity["path"] &&
@@ -364,6 +366,28 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		r.plan = append(r.plan, fmt.Sprintf("  source %s, records to read again: %d", name, again))
 	}
 	return nil
+}
+
+func (r *rewinding) replay(plan replayPlan) {
+	r.replays = append(r.replays, plan)
+	r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", plan.name, plan.rows))
+}
+
+// rewindDatabase replays a source's history. The server has let go of its log, so with none its tables are copied again.
+func (j *rewinder) rewindDatabase(ctx context.Context, r *rewinding, name, connector string, tables map[string]*iceberg.Sink) (err error) {
+	now, then := j.State.Sources[name], r.next.Sources[name]
+	then.Replay = ""
+	if now.History != nil && !j.ahead.any() {
+		replay, err := j.planReplay(ctx, name, then, tables)
+		if _, refused := errors.AsType[*job.Refusal](err); !refused {
+			then.Position = now.Position
+			r.replay(replay)
+			return err
+		}
+	}
+	then.Position, err = source.Restart(then.Position, connector)
+	r.plan = append(r.plan, fmt.Sprintf("  source %s: the log cannot be read again, so the next run copies its tables again", name))
+	return err
 }
 
 func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {

@@ -88,6 +88,12 @@ func (e *Engine) Push(ctx context.Context, node *plan.Node, batch change.Batch) 
 	return nil
 }
 
+// PushTo is Push to just one of the stages that read a node.
+func (e *Engine) PushTo(ctx context.Context, reader, node *plan.Node, batch change.Batch) error {
+	s := e.byNode[reader]
+	return blame(reader, s.op.Push(ctx, node, batch, e.emitter(s)))
+}
+
 // Take is Push for the next rows of a source: all of them, in their order, and the on-time and the late ones apart.
 // late is "" if there is none. The same SELECTs must come each time.
 func (e *Engine) Take(ctx context.Context, source *plan.Node, all, onTime, late string) error {

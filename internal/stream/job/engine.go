@@ -48,7 +48,7 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 
 func (j *Job) mayRetain(q *Query) bool {
 	node := q.Result()
-	return node.OnlyPicks && node.Inputs[0].Kind == plan.Source && q.Into != nil && !q.Writer.InOrder && !j.followed(node)
+	return node.OnlyPicks && !node.Changing && node.Inputs[0].Kind == plan.Source && q.Into != nil && !q.Writer.InOrder && !j.followed(node)
 }
 
 func (j *Job) followed(node *plan.Node) bool {
@@ -59,6 +59,8 @@ func (j *Job) followed(node *plan.Node) bool {
 func (j *Job) planKey(q *Query) error {
 	node := q.Result()
 	switch {
+	case q.Updating():
+		return j.planUpdates(q)
 	case q.Into == nil || !q.Into.Sink.MayHaveKey():
 		return nil
 	case j.followed(node):
@@ -77,7 +79,7 @@ func (j *Job) planKey(q *Query) error {
 
 // StreamOf is the stream of a source's node.
 func (j *Job) StreamOf(node *plan.Node) *Stream {
-	return j.Streams[slices.IndexFunc(j.Streams, func(s *Stream) bool { return s.Node == node })]
+	return j.Streams[slices.IndexFunc(j.Streams, func(s *Stream) bool { return s.feeds(node) })]
 }
 
 // Clock implements engine.Clock.

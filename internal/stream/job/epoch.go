@@ -24,6 +24,9 @@ func (j *Job) EnsureTables(ctx context.Context) error {
 		}
 	}
 	for _, s := range j.Tables {
+		if s.Mirrored() { // it is made when its columns are known
+			continue
+		}
 		if err := j.Retry(ctx, "create "+s.String(), s.Ensure); err != nil {
 			return err
 		}
@@ -73,6 +76,11 @@ func (j *Job) draft(ctx context.Context, open OpenWindows) (*checkpoint.Checkpoi
 	work := context.WithoutCancel(ctx)
 	if err := j.deliverGathered(work, j.Streams...); err != nil {
 		return nil, err
+	}
+	for r := range j.replicas() {
+		if err := j.apply(ctx, r); err != nil {
+			return nil, err
+		}
 	}
 	if err := j.Engine.Settle(work, j.Clock); err != nil {
 		return nil, err

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"runtime"
 	"slices"
 	"time"
 
 	"serac/internal/input/source"
-	"serac/internal/stream/sink"
 )
 
 const (
@@ -52,7 +52,12 @@ func (r *Intake) Peek(ctx context.Context) (found bool, err error) {
 	}
 	for _, s := range r.Streams {
 		s.closeReader()
-		if !s.Traits.Bounded || !s.Traits.Replayable {
+		if s.Traits.Database && s.State.Position == nil && !r.Shadow { // before anything is made, here or there
+			if _, err := source.SurveyOf(ctx, s.Config, nil); err != nil {
+				return false, err
+			}
+		}
+		if !s.Traits.Bounded || !s.Traits.Replayable || s.Traits.Database {
 			found = true
 			continue
 		}
@@ -113,6 +118,11 @@ func (r *Intake) NotePositions() {
 		if position := s.reader.Position(); !position.Equal(s.State.Position) {
 			s.State.Position, r.Dirty = position, true
 		}
+		if reader, ok := s.reader.(source.DatabaseReader); ok {
+			log := LogOf(reader.Standing())
+			r.Dirty = r.Dirty || s.State.Changes.Log == nil || !slices.Equal(log.LeftOut, s.State.Changes.Log.LeftOut)
+			s.State.Changes.Log = log
+		}
 	}
 }
 
@@ -144,8 +154,42 @@ type readError struct{ error }
 
 func (e readError) Unwrap() error { return e.error }
 
+// InTransaction tells that the epoch in hand has a part of a database's transaction, and so cannot end.
+func (r *Intake) InTransaction() bool {
+	return slices.ContainsFunc(r.Streams, func(s *Stream) bool { return s.open })
+}
+
+// stopGrace is how long a stop waits for a transaction to end, before it leaves the epoch to the next run.
+const stopGrace = 2 * time.Second
+
+func (r *Intake) finishTransaction(ctx context.Context) error {
+	var timeout <-chan time.Time
+	if !slices.ContainsFunc(r.Streams, func(s *Stream) bool { return !s.Traits.Replayable }) {
+		timeout = time.After(stopGrace)
+	}
+	for _, s := range r.Streams {
+		for s.open {
+			select {
+			case b, open := <-s.reader.Batches():
+				if !open {
+					return readError{cmp.Or(s.reader.Err(), io.ErrUnexpectedEOF)}
+				}
+				if err := r.take(ctx, s, b); err != nil {
+					return err
+				}
+			case <-timeout:
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
 // Drain takes in, after a stop, what only this process holds.
 func (r *Intake) Drain(ctx context.Context) error {
+	if err := r.finishTransaction(ctx); err != nil || r.InTransaction() {
+		return err
+	}
 	for _, s := range r.Streams {
 		if s.ended || s.Traits.Replayable {
 			continue
@@ -173,6 +217,9 @@ func (r *Intake) next(ctx context.Context, ticks <-chan time.Time) (*Stream, *so
 	}
 	others := len(cases)
 	streams := slices.DeleteFunc(slices.Clone(r.Streams), func(s *Stream) bool {
+		if r.InTransaction() { // two sources could take turns to keep the epoch from ending
+			return !s.open
+		}
 		return s.ended || r.ahead(s) || len(s.paused) > 0 && len(s.paused) == len(s.seen)
 	})
 	for _, s := range streams {
@@ -223,12 +270,16 @@ func (r *Intake) take(ctx context.Context, s *Stream, b *source.Batch) error {
 			}
 		}
 	}
+	s.open = b.Open
 	b.Done()
 	return nil
 }
 
 // TakeIn takes records into the epoch in hand, and returns the rejections.
 func (r *Intake) TakeIn(ctx context.Context, s *Stream, in Input) (rejected []Rejection, err error) {
+	if s.Traits.Changing {
+		return r.takeChanges(ctx, s, in)
+	}
 	if s.expansion == nil || in.of != nil {
 		return r.takeRows(ctx, s, in)
 	}
@@ -257,25 +308,29 @@ func (r *Intake) takeRows(ctx context.Context, s *Stream, in Input) ([]Rejection
 			return nil, err
 		}
 	}
+	return rejected, r.flushIfFull(ctx)
+}
+
+func (r *Intake) flushIfFull(ctx context.Context) error {
 	for _, w := range r.writers {
 		if w.Bytes() >= stagedBytes {
-			if err := r.flushFull(ctx, w.Sink); err != nil {
-				return nil, err
+			if err := r.onEveryCore(ctx, func() error { return r.Flush(ctx, w.Sink) }); err != nil {
+				return err
 			}
 		}
 	}
-	return rejected, nil
+	return nil
 }
 
-// flushFull writes on every core, since reading soon waits for so large a write.
-func (r *Intake) flushFull(ctx context.Context, s sink.Sink) error {
+// onEveryCore makes a write that is so large that reading soon waits for it.
+func (r *Intake) onEveryCore(ctx context.Context, write func() error) error {
 	if err := r.Land(); err != nil {
 		return err
 	}
 	if err := r.LeaveCores(ctx, 0); err != nil {
 		return err
 	}
-	if err := r.Flush(ctx, s); err != nil {
+	if err := write(); err != nil {
 		return err
 	}
 	return r.LeaveCores(ctx, 1)

@@ -33,6 +33,9 @@ type Options struct {
 	// Log receives warnings and news, a sentence at a time, from any goroutine.
 	Log func(string)
 
+	// Shadow says that its databases' readers only check another job's, which has tested the servers.
+	Shadow bool
+
 	// The rest are for tests. Their zero values are the product's behaviour.
 	Now        func() time.Time
 	BatchBytes int
@@ -183,6 +186,8 @@ func (j *Job) declare(ctx context.Context, statement syntax.Statement) error {
 		return nil
 	case *syntax.CreateView:
 		return j.addView(ctx, st)
+	case *syntax.CreateMirror:
+		return j.addMirror(st)
 	case *syntax.CreateTable:
 		if isSource(st) {
 			return j.addStream(ctx, st)
@@ -211,7 +216,7 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 		if err := j.addHistory(ctx, s); err != nil {
 			return err
 		}
-		if s.History == nil && len(j.Readers(s)) == 0 {
+		if _, kept := s.Statement.Option(currentOption); s.History == nil && len(j.Readers(s)) == 0 && !kept && s.mirror == nil {
 			return syntax.Errorf(s.Statement.Name.Pos, "nothing reads the source %s, so its rows would be lost; "+
 				"add a query on it, or set 'history.table'", s.Name)
 		}
@@ -221,6 +226,11 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 	for _, s := range j.Streams {
 		if err := j.addQuarantine(ctx, s, catalog); err != nil {
 			return err
+		}
+		if s.Traits.Changing && s.mirror == nil {
+			if err := j.addCopy(ctx, s, catalog); err != nil {
+				return err
+			}
 		}
 	}
 	for _, s := range j.Tables {
@@ -246,8 +256,13 @@ func (j *Job) Readers(s *Stream) (queries []*Query) {
 // FoldInterval is how often a run folds, or 0.
 func (j *Job) FoldInterval() time.Duration { return j.Session.Duration(session.FoldInterval) }
 
-// ownCatalog is that of the first query's table, or else of the first history table, or else the session's.
+// ownCatalog is that of the first mirror, or else of the first query's table, or of the first history table, or the session's.
 func (j *Job) ownCatalog() *lake.Catalog {
+	for _, s := range j.Streams {
+		if s.mirror != nil {
+			return s.mirror.catalog
+		}
+	}
 	for _, w := range j.writers {
 		if table := iceberg.Of(w.Writer); table != nil {
 			return table.Sink.Catalog

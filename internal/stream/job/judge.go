@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/decode"
 	"serac/internal/input/source"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
@@ -59,6 +60,11 @@ type Input struct {
 	Rejected          []Rejection
 	Raw               func(row int) []byte
 	Where             func(offset int64) string
+	// These are of a changing source, as in its batches.
+	Ops     []decode.Op
+	Omitted []decode.Cell
+	Shape   *source.Shape
+	Fresh   bool
 
 	of *elementsOf // set if the rows are elements of records
 }
@@ -76,7 +82,10 @@ func (in Input) rejection(row int, reason string) Rejection {
 func byOffset(a, b Rejection) int { return cmp.Compare(a.Offset, b.Offset) }
 
 func inputOf(b *source.Batch) Input {
-	in := Input{Partition: b.Partition, Origin: b.Origin, Rows: b.Rows, Offsets: b.Offsets, Raw: b.Raw, Where: b.Where}
+	in := Input{
+		Partition: b.Partition, Origin: b.Origin, Rows: b.Rows, Offsets: b.Offsets, Raw: b.Raw, Where: b.Where,
+		Ops: b.Ops, Omitted: b.Omitted, Shape: b.Shape, Fresh: b.Fresh,
+	}
 	for _, reject := range b.Rejects {
 		in.Rejected = append(in.Rejected, Rejection{Reject: reject, Origin: b.Origin, Where: b.Where(reject.Offset)})
 	}

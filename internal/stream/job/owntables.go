@@ -39,7 +39,11 @@ func (j *Job) addHistory(ctx context.Context, s *Stream) error {
 		return err
 	}
 	late := arrow.Field{Name: "_late", Type: arrow.FixedWidthTypes.Boolean, Nullable: true}
-	definition := lake.Definition{Schema: arrow.NewSchema(slices.Concat(s.Fields, []arrow.Field{late}, placeFields), nil)}
+	fields := slices.Concat(s.Fields, []arrow.Field{late}, placeFields)
+	if s.Traits.Changing {
+		fields = append(fields, changeFields...)
+	}
+	definition := lake.Definition{Schema: arrow.NewSchema(fields, nil)}
 	if s.EventTime >= 0 {
 		definition.Partitions = []lake.PartitionField{{Column: s.Columns[s.EventTime].Name, Transform: "day"}}
 	}
@@ -50,17 +54,7 @@ func (j *Job) addHistory(ctx context.Context, s *Stream) error {
 // addQuarantine adds a source's late and rejected tables.
 func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalog) (err error) {
 	add := func(option, kind string, schema *arrow.Schema) (*iceberg.Writer, error) {
-		name, given, err := s.optionName(option)
-		if err != nil {
-			return nil, err
-		}
-		if !given {
-			table := strings.Join(s.Statement.Name.Parts, "_") + "_" + kind
-			name = syntax.Name{
-				Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos,
-			}
-		}
-		return j.addOwn(ctx, s, kind, name, lake.Definition{Schema: schema})
+		return j.addNamed(ctx, s, catalog, option, kind, lake.Definition{Schema: schema})
 	}
 	if s.EventTime >= 0 {
 		missed := arrow.Field{Name: "_watermark", Type: timestampType(s.instants()), Nullable: true}
@@ -72,7 +66,22 @@ func (j *Job) addQuarantine(ctx context.Context, s *Stream, catalog *lake.Catalo
 	return err
 }
 
-// OwnWriter is how a checkpoint knows the writer of a source's history, late or rejected table.
+// addNamed adds the table that an option names, which is otherwise beside the job's checkpoints.
+func (j *Job) addNamed(
+	ctx context.Context, s *Stream, catalog *lake.Catalog, option, kind string, definition lake.Definition,
+) (*iceberg.Writer, error) {
+	name, given, err := s.optionName(option)
+	if err != nil {
+		return nil, err
+	}
+	if !given {
+		table := strings.Join(s.Statement.Name.Parts, "_") + "_" + kind
+		name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos}
+	}
+	return j.addOwn(ctx, s, kind, name, definition)
+}
+
+// OwnWriter is how a checkpoint knows the writer of a source's history, late, rejected or current table.
 func OwnWriter(kind, source string) string { return kind + " " + source }
 
 func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Name, definition lake.Definition) (*iceberg.Writer, error) {
@@ -83,7 +92,7 @@ func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Na
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(table.Writers, func(w *iceberg.Writer) bool { return kind == "history" || w.Kind != kind }) {
+	if slices.ContainsFunc(table.Writers, func(w *iceberg.Writer) bool { return kind == "history" || kind == "current" || w.Kind != kind }) {
 		return nil, syntax.Errorf(name.Pos, "the job writes other rows to %s already; give the %s table a name of its own", table, kind)
 	}
 	columns, err := duck.ColumnsOf(definition.Schema.Fields())
@@ -94,7 +103,7 @@ func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Na
 	for i, column := range columns {
 		shape[i] = "NULL::" + column.Type.SQL()
 	}
-	w := &sink.Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Pos: name.Pos, Columns: columns, Bound: -1, Sink: table}
+	w := &sink.Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Pos: name.Pos, Columns: columns, Bound: -1, Sink: table, Updates: kind == "current"}
 	if err := j.addWriter(ctx, writer{Writer: w, streams: []*Stream{s}}, "SELECT "+strings.Join(shape, ", ")); err != nil {
 		return nil, err
 	}

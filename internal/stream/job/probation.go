@@ -23,7 +23,7 @@ func (s *Stream) HasRows() bool { return s.State.OnTime+s.State.Late > 0 }
 
 // checkProbation sees a batch before it is counted. rejected is in order.
 func (s *Stream) checkProbation(b Input, rejected []Rejection) error {
-	if s.HasRows() || s.Traits.Answers {
+	if s.HasRows() || s.Traits.Answers || s.mirror != nil {
 		return nil
 	}
 	verdicts := s.judged.verdicts[:b.Rows.NumRows()]

@@ -2,6 +2,7 @@ package job
 
 import (
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
 	"serac/internal/stream/checkpoint"
 )
 
@@ -10,6 +11,8 @@ type SourceProgress struct {
 	Name string
 	checkpoint.Counts
 	Partitions []PartitionProgress
+	// Log is set for a database.
+	Log *source.Standing
 }
 
 // PartitionProgress is one partition's place. Watermark is an instant, or eventtime.Never.
@@ -35,6 +38,9 @@ func (r *Intake) Standing() (sources []SourceProgress, done, total int64) {
 
 func (r *Intake) sourceProgress(s *Stream) SourceProgress {
 	progress := SourceProgress{Name: s.Name, Counts: s.State.Counts}
+	if reader, ok := s.reader.(source.DatabaseReader); ok {
+		progress.Log = new(reader.Standing())
+	}
 	for _, seen := range s.seen {
 		partition := PartitionProgress{Name: seen.Name, Lag: seen.Lag, Watermark: eventtime.Never}
 		if p := s.State.Partitions[seen.Name]; p != nil {

@@ -28,13 +28,18 @@ type Query struct {
 	Into   *iceberg.Writer
 	engine *engine.Engine
 	width  int64 // about how many bytes a row of its input has
+
+	// by, if an updating query's rows are replaced by the key of its source, has their columns with that.
+	by []int
+	// muted says that its rows are not wanted, while those of another are computed again.
+	muted bool
 }
 
 // emit stages rows for the query's sink.
 func (q *Query) emit(ctx context.Context, batch change.Batch) error {
 	switch {
-	case batch.Weighted:
-		return fmt.Errorf("%s cannot take rows back", q.Writer.Sink)
+	case q.Updating():
+		return q.stageUpdates(ctx, batch)
 	case batch.Recurs:
 		return q.Writer.StageBatch(ctx, batch.Rows, q.width)
 	}
@@ -58,7 +63,7 @@ func (q *Query) Closed() int64 {
 func (q *Query) Rows() int64 { return q.engine.Rows(q.Stages...) }
 
 func (j *Job) checkNewName(name syntax.Name) error {
-	if j.planner.Has(name) {
+	if j.planner.Has(name) || j.FindStream(name.String()) != nil {
 		return syntax.Errorf(name.Pos, "the job already has a source or view named %s", name)
 	}
 	if j.connected[strings.ToLower(name.String())] != nil {
@@ -90,7 +95,7 @@ func (j *Job) planQuery(ctx context.Context, text syntax.Text, at syntax.Pos, in
 	}
 	j.Warnings = append(j.Warnings, q.Warnings...)
 	sources := q.Result().Sources()
-	q.Sources = slices.DeleteFunc(slices.Clone(j.Streams), func(s *Stream) bool { return !slices.Contains(sources, s.Node) })
+	q.Sources = slices.DeleteFunc(slices.Clone(j.Streams), func(s *Stream) bool { return !slices.ContainsFunc(sources, s.feeds) })
 	return q, nil
 }
 
@@ -117,6 +122,9 @@ func (j *Job) addCreate(ctx context.Context, st *syntax.CreateTable) (err error)
 	s, err := j.addSink(ctx, st, columns)
 	if err != nil || q == nil {
 		return err
+	}
+	if table, ok := s.(*iceberg.Sink); ok && table.Pos == st.Name.Pos {
+		table.Derive(q.Result().Key)
 	}
 	if len(st.Columns) > 0 {
 		return j.addQuery(ctx, q, s, &syntax.Insert{Start: st.Start, Table: st.Name, Query: st.Query})
@@ -164,6 +172,7 @@ func (j *Job) addQuery(ctx context.Context, q *Query, s sink.Sink, insert *synta
 	node := q.Result()
 	q.Writer = &sink.Writer{
 		ID: fmt.Sprintf("query %x %d", digest[:8], twins), Pos: q.Pos, Columns: node.Columns, Insert: insert, Bound: node.Bound(), Sink: s,
+		Updates: node.Changing,
 	}
 	if err := j.addWriter(ctx, writer{q.Writer, q, q.Sources}, node.Empty()); err != nil {
 		return err

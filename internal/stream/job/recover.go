@@ -16,6 +16,9 @@ func (j *Job) Reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := j.adoptMirrored(last); err != nil {
+		return err
+	}
 	for _, s := range j.Tables {
 		if err := s.Reload(ctx); err != nil {
 			return err

@@ -36,6 +36,9 @@ func (j *Job) changed(format string, args ...any) error {
 
 // Resume makes j.State, the draft of the next checkpoint, from the last one and the job file.
 func (j *Job) Resume(last *checkpoint.Checkpoint) error {
+	if err := j.adoptMirrored(last); err != nil {
+		return err
+	}
 	j.Last = last
 	j.State = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
 	if last != nil {
@@ -84,6 +87,7 @@ func (j *Job) fitSinks() error {
 func (s *Stream) Describe() *checkpoint.Source {
 	d := &checkpoint.Source{
 		Identity: map[string]string{}, Columns: maps.Clone(s.spelled), Delay: s.Policy.Delay, Partitions: map[string]*eventtime.Partition{},
+		Changes: s.describeChanges(),
 	}
 	for _, key := range slices.Concat(identityOptions, startOptions) {
 		if value, ok := s.Config.Shown[key]; ok {
@@ -106,7 +110,12 @@ func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
 			}
 			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
 		}
-		if old.OnTime+old.Late > 0 || old.Replay != "" || sameIdentity(old.Identity, now.Identity) {
+		// A database's position names what was made on its server.
+		sameDatabase := s.Traits.Database && sameOption("connector", old.Identity["connector"], now.Identity["connector"])
+		if old.OnTime+old.Late > 0 || old.Replay != "" || sameDatabase || sameIdentity(old.Identity, now.Identity) {
+			if now.Changes != nil && old.Changes != nil {
+				old.Changes.Key, now.Changes = now.Changes.Key, old.Changes
+			}
 			now.Start, now.LastOffset, now.Replay = old.Start, old.LastOffset, old.Replay
 			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
 		}
@@ -115,6 +124,9 @@ func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
 		now.History = nil
 	} else if key := s.History.Sink.Key(); now.History == nil || now.History.Sink != key {
 		now.History = &checkpoint.History{Sink: key, After: s.Highest()}
+		if s.Traits.Changing {
+			now.History.Missed = now.Read()
+		}
 	}
 	return nil
 }
@@ -160,7 +172,7 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 	if old.EventTime != now.EventTime {
 		return fmt.Sprintf("the event time was %q, and is now %q", old.EventTime, now.EventTime)
 	}
-	return ""
+	return s.changesDiffer(old)
 }
 
 func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
@@ -183,6 +195,7 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 				"write the sessions to a table of their own, and take the window of that", q.Writer.Sink)
 		}
 		if i >= 0 {
+			state.Filled = left[i].Filled
 			left = slices.Delete(left, i, i+1)
 		}
 		j.State.Queries = append(j.State.Queries, state)
@@ -208,5 +221,5 @@ func (j *Job) Edited() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Table == nil || s.Outdated() })
+	return slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Table == nil && !s.Mirrored() || s.Outdated() })
 }

@@ -94,7 +94,9 @@ func (j *Job) addTable(ctx context.Context, name syntax.Name, definition *lake.D
 	if err != nil {
 		return nil, err
 	}
-	if s := j.FindTable(resolved); s != nil {
+	if s := j.FindTable(resolved); s != nil && s.Mirrored() {
+		return nil, syntax.Errorf(name.Pos, "%s is a table of the mirror, which alone writes it; name another", s)
+	} else if s != nil {
 		return s, nil
 	}
 	s := iceberg.New(&j.Host, resolved, name.Pos, definition)

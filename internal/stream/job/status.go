@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/sink"
@@ -57,6 +58,11 @@ type SourceStatus struct {
 	Name string `json:"name"`
 	Tally
 	Partitions []PartitionStatus `json:"partitions"`
+	// Stale counts, for each table of a changing source, the changes that were rejected, and whose keys may have an old row.
+	Stale map[string]int64 `json:"stale,omitempty"`
+	// Log is set for a database. It is as of the last commit if LogError says why the server was not asked.
+	Log      *checkpoint.Log `json:"log,omitempty"`
+	LogError string          `json:"log_error,omitempty"`
 }
 
 // PartitionStatus is one partition's watermark.
@@ -110,7 +116,28 @@ func (j *Job) Status(ctx context.Context) (*Status, error) {
 	if problem != nil {
 		status.Problem = problem.Error()
 	}
+	for i := range status.Sources {
+		j.askDatabase(ctx, &status.Sources[i], last)
+	}
 	return status, nil
+}
+
+// askDatabase brings a source's lag up to date. The log grows most while the job is stopped.
+func (j *Job) askDatabase(ctx context.Context, status *SourceStatus, c *checkpoint.Checkpoint) {
+	s := j.FindStream(status.Name)
+	if s == nil || !s.Traits.Database || status.Log == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	standing, err := source.StandingOf(ctx, s.Config, c.Sources[status.Name].Position)
+	if err != nil {
+		status.LogError = err.Error()
+		return
+	}
+	copying := status.Log.Copying
+	status.Log = LogOf(standing)
+	status.Log.Copying = copying
 }
 
 // statusOf describes a checkpoint, which may be nil, or may not fit the job file.
@@ -168,6 +195,9 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 		s, counts := streams[name], c.Sources[name].Counts
 		counts.Rejected += s.State.Unfinished
 		source := SourceStatus{Name: name, Tally: TallyOf(counts), Partitions: []PartitionStatus{}}
+		if changes := s.State.Changes; changes != nil {
+			source.Stale, source.Log = changes.Stale, changes.Log
+		}
 		for _, partition := range slices.Sorted(maps.Keys(s.State.Partitions)) {
 			p := s.State.Partitions[partition]
 			source.Partitions = append(source.Partitions, PartitionStatus{

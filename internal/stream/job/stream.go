@@ -26,7 +26,7 @@ import (
 // Stream is a source as the job sees it: its columns, its rules of time, and the
 // DuckDB views that show its current batch.
 type Stream struct {
-	Node      *plan.Node
+	Node      *plan.Node // nil for a mirror
 	Name      string
 	declared  *syntax.CreateTable
 	Statement *syntax.CreateTable // with the options of hints
@@ -54,6 +54,11 @@ type Stream struct {
 
 	History, Late, Rejected *iceberg.Writer
 
+	replicas []*replica // if it is Changing: its one, or a mirror's
+	mirror   *mirrored  // nil unless it is one
+	// open says that its last batch was within a transaction.
+	open bool
+
 	State      *checkpoint.Source
 	reader     source.Reader
 	peeked     *source.Batch
@@ -72,6 +77,7 @@ const (
 	historyOption  = "history.table"
 	lateOption     = "late.table"
 	rejectedOption = "rejected.table"
+	currentOption  = "current.table"
 	maxAheadOption = "watermark.max-ahead"
 	ConfirmOption  = "watermark.confirm"
 	IdleOption     = "scan.watermark.idle-timeout"
@@ -82,7 +88,7 @@ var wordOptions = source.WordOptions()
 
 // OptionNames lists every option that a source can have.
 func OptionNames() []string {
-	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, maxAheadOption, ConfirmOption, IdleOption)
+	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, currentOption, maxAheadOption, ConfirmOption, IdleOption)
 }
 
 // Reserved reports whether a name is kept for the job's own columns.
@@ -115,7 +121,7 @@ func (s *Stream) closeReader() {
 	if s.reader != nil {
 		_ = s.reader.Close() // nothing was written through it
 	}
-	s.reader, s.peeked, s.ended, s.unfinished = nil, nil, false, nil
+	s.reader, s.peeked, s.ended, s.open, s.unfinished = nil, nil, false, false, nil
 }
 
 func (s *Stream) close() {
@@ -141,6 +147,18 @@ func (j *Job) FindStream(name string) *Stream {
 	return nil
 }
 
+func newStream(declared, hinted *syntax.CreateTable) *Stream {
+	return &Stream{
+		Name: declared.Name.String(), declared: declared, Statement: hinted, EventTime: -1,
+		Policy: eventtime.Policy{Confirm: 1}, MaxAhead: time.Hour, IdleTimeout: time.Minute, quiet: map[string]time.Time{},
+	}
+}
+
+// feeds tells whether a node of the plan is the source, or one of its tables.
+func (s *Stream) feeds(node *plan.Node) bool {
+	return s.Node == node || slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.node == node })
+}
+
 func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if err := j.checkNewName(st.Name); err != nil {
 		return err
@@ -149,18 +167,18 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 		return syntax.Errorf(st.Pos, "a table with this 'connector' is a source, and takes no AS or PARTITIONED BY; "+
 			"for an Iceberg table, leave 'connector' out. There are also %s", sinkConnectorNames())
 	}
-	if st.Key != nil {
-		return syntax.Errorf(st.Key.Pos, "this source only adds rows, so it has no PRIMARY KEY; give the key to the table that a query writes")
-	}
-	s := &Stream{
-		Name: st.Name.String(), declared: st, Statement: j.hinted(st, func(syntax.Hint) bool { return true }), EventTime: -1,
-		Policy: eventtime.Policy{Confirm: 1}, MaxAhead: time.Hour, IdleTimeout: time.Minute, quiet: map[string]time.Time{},
-	}
+	s := newStream(st, j.hinted(st, func(syntax.Hint) bool { return true }))
 	j.Streams = append(j.Streams, s)
 	if err := j.configure(s); err != nil {
 		return err
 	}
 	if err := s.resolveColumns(ctx, j.Conn); err != nil {
+		return err
+	}
+	if s.Traits.Changing {
+		return j.declareChanging(ctx, s)
+	}
+	if err := s.checkAppending(); err != nil {
 		return err
 	}
 	if err := s.resolveWatermark(); err != nil {
@@ -176,6 +194,10 @@ func (j *Job) configure(s *Stream) error {
 	s.Config = source.Config{
 		Name: s.Name, Options: map[string]string{}, Shown: map[string]string{}, Dir: filepath.Dir(j.Path),
 		Zone: j.Session.Zone(), Stdin: j.Stdin, BatchBytes: j.BatchBytes, Metadata: map[string]string{}, Log: j.Log,
+		Mirror: s.mirror != nil,
+	}
+	if key := s.Statement.Key; key != nil {
+		s.Config.Key = key.Columns
 	}
 	var physical []arrow.Field
 	for _, column := range s.Statement.Columns {
@@ -202,6 +224,9 @@ func (j *Job) configure(s *Stream) error {
 	}) {
 		return syntax.Errorf(s.Statement.Pos, "only one source can read %s; use views to reshape it in several ways", connector)
 	}
+	if !source.TraitsOf(s.Config).Changing { // it is refused later
+		s.Config.Key = nil
+	}
 	err := source.Validate(s.Config)
 	if err == nil {
 		s.Traits = source.TraitsOf(s.Config)
@@ -225,7 +250,7 @@ func (s *Stream) setOption(o syntax.Option) error {
 		return err
 	}
 	switch o.Key {
-	case historyOption, lateOption, rejectedOption:
+	case historyOption, lateOption, rejectedOption, currentOption:
 	case ConfirmOption:
 		s.Policy.Confirm, err = strconv.Atoi(value)
 		if err != nil || s.Policy.Confirm < 1 || s.Policy.Confirm > maxConfirm {

@@ -51,6 +51,15 @@ type Node struct {
 	// Measures are the columns that are counts, sums or the like.
 	Measures []int
 
+	// Changing says that its rows are also updated and deleted. The next three are set only then.
+	Changing bool
+	// Key, if known, is the columns in which no two of its rows agree.
+	Key []int
+	// Origins, for a Map of one input, has the column of that which each of its own holds unchanged, or -1.
+	Origins []int
+	// Varies names what a Map reads that may be different later, so that it cannot tell what it gave for an old row; or is "".
+	Varies string
+
 	// The rest is of a Window.
 	Slots []*Slot
 	// Closing gives the rows of some windows. It reads the Lookups, and each slot's part of those windows by SlotName.
@@ -80,6 +89,18 @@ func (n *Node) Sources() []*Node {
 		}
 	}
 	return sources
+}
+
+// Carrying lists the columns that hold some of its one input's unchanged, or is nil if one of those has none.
+func (n *Node) Carrying(inputs []int) (columns []int) {
+	for _, input := range inputs {
+		at := slices.Index(n.Origins, input)
+		if at < 0 {
+			return nil
+		}
+		columns = append(columns, at)
+	}
+	return columns
 }
 
 // Rows has a SELECT for each of some nodes.

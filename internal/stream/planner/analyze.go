@@ -24,7 +24,9 @@ type analysis struct {
 	// mixed counts the steps that look at several rows of a stream. staged says that a part has become a stage of its own.
 	mixed  int
 	staged bool
-	err    error
+	// changing is an input that updates and deletes rows, if there is one.
+	changing *plan.Node
+	err      error
 }
 
 // outermost marks the node whose rows are the query's result.
@@ -34,6 +36,10 @@ const windowMend = "read FROM TUMBLE(TABLE source, DESCRIPTOR(event_time), INTER
 
 // refuse keeps the first reason.
 func (a *analysis) refuse(at sqltree.Node, format string, args ...any) {
+	if a.err == nil && a.changing != nil { // the usual mend is a window
+		format, args = "%s updates and deletes rows, and a query on such a source can only filter, reshape, unnest and look rows up; "+
+			"write it to a table, and group or join that with serac sql", []any{a.changing.Into}
+	}
 	if a.err == nil {
 		a.err = syntax.Errorf(a.planned.Text.Pos(at.Start()), format, args...)
 	}
@@ -278,7 +284,7 @@ func (a *analysis) setOperation(node sqltree.Node, outer []relation) relation {
 				other = side.columns[j]
 				aligned = aligned && !c.unknown && !other.unknown
 			}
-			same := c.role == other.role && c.window == other.window && c.side+other.side == 0
+			same := c.role == other.role && c.window == other.window && c.origin == other.origin && c.side+other.side == 0
 			if !aligned || !same && !sameBound(*c, other) {
 				c.role = plain
 			}

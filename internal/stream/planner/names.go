@@ -98,6 +98,9 @@ func (p *Planner) resolve(ctx context.Context, text syntax.Text) (resolved, erro
 func LookupID(key string) string { return "table " + key }
 
 func (p *Planner) lookup(ctx context.Context, name syntax.Name) (*plan.Node, error) {
+	if node, err := p.Tables.Mirrored(ctx, name); err != nil || node != nil {
+		return node, err
+	}
 	key, columns, err := p.Tables.Find(ctx, name, slices.Sorted(maps.Keys(p.names)))
 	if err != nil {
 		return nil, err

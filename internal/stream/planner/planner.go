@@ -22,6 +22,8 @@ type Tables interface {
 	// Find describes the Iceberg table that a name means. key is the same for each of its spellings.
 	// If there is none, others are the names that the user may have meant.
 	Find(ctx context.Context, name syntax.Name, others []string) (key string, columns []duck.Column, err error)
+	// Mirrored is the source of a table that the job mirrors, or nil if a name means none.
+	Mirrored(ctx context.Context, name syntax.Name) (*plan.Node, error)
 	// Mention is told of each place that reads a source, and may refuse it.
 	Mention(source *plan.Node, at syntax.Name) error
 	// Stored selects a table's columns as they are stored, from c0, c1, … of a query that writes it.
@@ -56,12 +58,22 @@ func (p *Planner) AddSource(ctx context.Context, name string, columns []duck.Col
 	return node, p.add(ctx, node, relationOf(node, rows))
 }
 
+// AddChanging declares a source that updates and deletes rows, with the columns of its key, if it has one.
+func (p *Planner) AddChanging(ctx context.Context, name string, columns []duck.Column, key []int) (*plan.Node, error) {
+	node := &plan.Node{ID: "source " + strings.ToLower(name), Kind: plan.Source, Columns: columns, Time: -1, Into: name, Changing: true, Key: key}
+	p.name(name, named{source: node})
+	return node, p.add(ctx, node, relationOf(node, rows))
+}
+
 func relationOf(node *plan.Node, flow flow) relation {
 	r := relation{flow: flow}
 	for i, c := range node.Columns {
 		r.columns = append(r.columns, column{name: c.Name})
 		if i == node.Time {
 			r.columns[i].role = eventTime
+		}
+		if node.Changing {
+			r.columns[i].role, r.columns[i].origin = carried, i
 		}
 	}
 	return r

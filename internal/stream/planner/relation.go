@@ -25,6 +25,7 @@ type role int
 const (
 	plain role = iota
 	eventTime
+	carried // a column of a changing input
 	windowStart
 	windowEnd
 	windowTime
@@ -35,6 +36,7 @@ type column struct {
 	table, name string
 	role        role
 	window      eventtime.Window
+	origin      int // which one, if carried
 	// key counts from 1 among the PARTITION BY columns of a session.
 	key int
 	// measure marks a count, a sum or the like: a figure about rows, and no value of one.

@@ -88,6 +88,7 @@ func (s *staging) addInner(ctx context.Context, tree sqltree.Node, node *plan.No
 // stage checks a query whose WITH entries are inlined, completes its node, and adds that to the plan.
 func (s *staging) stage(ctx context.Context, tree sqltree.Node, node *plan.Node) error {
 	a := &analysis{binder: binder{ctx, s.Conn, tree}, staging: s}
+	a.changing = changingAmong(s.read(tree, true))
 	output := a.query(tree, nil)
 	if output.flow == static {
 		a.refuse(tree, "this query reads no source, and no table that a query above it writes, so a job has nothing to do with it; "+
@@ -105,6 +106,12 @@ func (s *staging) stage(ctx context.Context, tree sqltree.Node, node *plan.Node)
 	node.Kind, node.Pos, node.Into, node.Time = plan.Map, s.at, s.into, -1
 	node.Inputs, node.Lookups = s.read(tree, true), s.read(tree, false)
 	described := describeOutput(node, output)
+	if a.changing != nil {
+		if err := s.planUpdates(node, tree, output); err != nil {
+			return err
+		}
+		described = relationOf(node, rows)
+	}
 	if output.flow == rows {
 		node.OnlyPicks = !s.General && s.onlyPicks(tree)
 	} else if err := s.planWindows(ctx, node, a, output); err != nil {
@@ -127,7 +134,7 @@ func describeOutput(node *plan.Node, output relation) relation {
 			c.role = plain
 		}
 		switch c.role {
-		case plain:
+		case plain, carried:
 		case eventTime:
 			node.Time = i
 		default:

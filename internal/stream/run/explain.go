@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/base/render"
 	"serac/internal/input/source"
 	"serac/internal/session"
 	"serac/internal/stream/correct"
@@ -34,7 +35,10 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 	}
 	plan = []string{fmt.Sprintf("job %s (%s), time zone %s, checkpoints in %s", j.Name, state, j.Session.Zone(), j.Store.Ident())}
 	for _, s := range j.Streams {
-		if s.HasRows() {
+		var survey *source.Survey
+		if s.Traits.Database {
+			survey, err = source.SurveyOf(ctx, s.Config, s.State.Position)
+		} else if s.HasRows() {
 			err = source.Reachable(ctx, s.Config, s.State.Position, s.State.Position)
 		} else {
 			err = source.Probe(ctx, s.Config)
@@ -43,6 +47,9 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 			return nil, nil, err
 		}
 		plan, warnings = append(plan, explainSource(s)...), append(warnings, sourceWarnings(s)...)
+		if survey != nil {
+			plan, warnings = append(plan, explainDatabase(s, survey)...), append(warnings, survey.Warnings...)
+		}
 	}
 	for i, q := range j.Queries {
 		plan = append(plan, explainQuery(q)...)
@@ -90,7 +97,14 @@ func explainSource(s *job.Stream) []string {
 	for _, field := range s.Fields {
 		columns = append(columns, tableio.QuoteIfNeeded(field.Name)+" "+tableio.TypeName(field))
 	}
-	lines = append(lines, "  columns   "+strings.Join(columns, ", "))
+	if s.Config.Mirror {
+		lines[1] = "mirror " + s.Name + ": " + s.Config.Shown["connector"]
+	} else {
+		lines = append(lines, "  columns   "+strings.Join(columns, ", "))
+	}
+	if copy := s.Copy(); copy != nil {
+		lines = append(lines, "  changes   "+explainKey(s.Config.Key), "  keeps     its rows as they stand, in "+copy.Sink.Explain())
+	}
 	if e := s.Expansion(); e != nil {
 		lines = append(lines, "  unnests   a row for each "+e.Name+", without the columns that the array is made from: "+
 			cmp.Or(strings.Join(e.UsedUp, ", "), "none"))
@@ -102,6 +116,38 @@ func explainSource(s *job.Stream) []string {
 		if w != nil {
 			lines = append(lines, fmt.Sprintf("  %-9s %s", w.Kind, w.Sink.Explain()))
 		}
+	}
+	return lines
+}
+
+func explainKey(key []string) string {
+	if len(key) == 0 {
+		return "with no key: equal rows are counted, and a change must come exactly once"
+	}
+	return "by the key " + strings.Join(key, ", ")
+}
+
+func explainDatabase(s *job.Stream, survey *source.Survey) (lines []string) {
+	for _, note := range survey.Notes {
+		lines = append(lines, "  server    "+note)
+	}
+	for _, table := range survey.Tables {
+		if s.Config.Mirror {
+			lines = append(lines, fmt.Sprintf("  table     %s: %s, %s", s.MirroredName(table.Name),
+				render.Count(int64(table.Columns.NumFields()), "column"), explainKey(table.Key)))
+		}
+	}
+	return lines
+}
+
+func explainUpdates(q *job.Query) []string {
+	how := "the query runs on the old rows and on the new, and equal rows are counted"
+	if q.ReplacesByKey() {
+		how = "the rows with a changed key of the source are replaced"
+	}
+	lines := []string{"  updating  " + how}
+	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
+		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", "))
 	}
 	return lines
 }
@@ -142,6 +188,9 @@ func explainQuery(q *job.Query) []string {
 		for _, slot := range stage.Slots {
 			lines = append(lines, "  window    "+slot.Windows(), "  keeps     "+slot.Keeps())
 		}
+	}
+	if q.Updating() {
+		return append(lines, explainUpdates(q)...)
 	}
 	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
 		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", ")+": a later row replaces the one before",

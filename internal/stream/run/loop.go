@@ -43,7 +43,7 @@ func (r *run) whenDue(ctx context.Context) error {
 	if r.keeper != nil {
 		r.keeper.Poll(ctx)
 	}
-	if !full && !r.due() {
+	if !full && !r.due() || r.InTransaction() {
 		return nil
 	}
 	if err := r.launch(ctx, false); err != nil {

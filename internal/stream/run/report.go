@@ -47,9 +47,11 @@ const Elsewhere = "elsewhere"
 // Written is what a run added to one table.
 type Written struct {
 	Table string
-	Kind  string // history, late, rejected or Elsewhere; empty for results
+	Kind  string // history, late, rejected, current, mirror or Elsewhere; empty for results
 	// Rows includes the provisional ones.
 	Rows, Provisional int64
+	// Updates says that some may have replaced others.
+	Updates bool
 }
 
 func (r *run) counts() checkpoint.Counts {
@@ -93,13 +95,18 @@ func (r *run) summary(ctx context.Context, worked bool) *Summary {
 		Job: r.Name, Epoch: r.Epoch(), Elapsed: time.Since(r.started), Counts: r.counts(), Totals: r.State.Totals(),
 		Watermark: job.WatermarkOf(r.State), Worked: worked, Stopped: ctx.Err() != nil && !r.Ended(),
 	}
+	if r.abandoned {
+		r.State = r.Last
+		s.Counts, s.Totals = r.counts(), r.State.Totals()
+		return s
+	}
 	for _, out := range r.Sinks {
 		written := Written{Table: out.String()}
 		written.Rows, written.Provisional = out.Written()
 		if table, ok := out.(*iceberg.Sink); !ok {
 			written.Kind = Elsewhere
 		} else if len(table.Writers) > 0 {
-			written.Kind = table.Writers[0].Kind
+			written.Kind, written.Updates = table.Writers[0].Kind, table.Writers[0].Updates
 		} else {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"serac/internal/session"
@@ -20,6 +21,8 @@ import (
 type Options struct {
 	// KeepOpen writes no provisional rows at the end of the input.
 	KeepOpen bool
+	// CopyAgain starts the job's databases over: each table is copied, in place of its rows.
+	CopyAgain bool
 	// Stdout takes the rows that the job prints.
 	Stdout io.Writer
 	// Progress is called often, on the job's goroutine.
@@ -35,6 +38,7 @@ type run struct {
 	before  checkpoint.Counts
 
 	ensured    bool // the tables have been created
+	abandoned  bool // the last epoch was not committed
 	launched   bool // what follows an epoch is still to be done
 	committed  committed
 	epochFrom  time.Time
@@ -82,8 +86,13 @@ func (r *run) findWork(ctx context.Context) (bool, error) {
 			return false, err
 		}
 	}
-	work := r.Edited() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
+	work := r.Edited() || r.RefillDue() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
 	work = work || r.Last != nil && len(r.Last.Outbox) > 0 // an epoch must say that it has been delivered
+	if r.opts.CopyAgain {
+		if found, err := r.CopyAgain(); err != nil || !found {
+			return false, cmp.Or(err, job.Refuse("--copy-again is for a job that reads a database; `serac rewind --to 0` starts any other over"))
+		}
+	}
 	input, err := r.Peek(ctx)
 	if err != nil {
 		return false, err
@@ -96,7 +105,10 @@ func (r *run) begin(ctx context.Context) error {
 	if err := r.Restore(ctx); err != nil {
 		return err
 	}
-	r.Dirty, r.epochFrom, r.foldFrom, r.State.Running = r.Edited(), time.Now(), time.Now(), true
+	r.Dirty, r.epochFrom, r.foldFrom, r.State.Running = r.Edited() || r.RefillDue(), time.Now(), time.Now(), true
+	if err := r.Refill(ctx); err != nil {
+		return err
+	}
 	if err := correct.Replay(ctx, r.Intake); err != nil {
 		return err
 	}
@@ -104,7 +116,8 @@ func (r *run) begin(ctx context.Context) error {
 		return err
 	}
 	r.OnWait = r.report
-	if r.Live { // so that the tables exist, and a start such as 'latest-offset' is resolved once
+	// So that the tables exist, a start such as 'latest-offset' is resolved once, and a slot's name is stored before the slot is made.
+	if r.Live || slices.ContainsFunc(r.Streams, func(s *job.Stream) bool { return s.Traits.Database }) {
 		r.Dirty = true
 		return r.endEpoch(ctx, false)
 	}
@@ -118,6 +131,10 @@ func (r *run) end(ctx context.Context, failure error) error {
 	}
 	if err := r.land(ctx); err != nil {
 		return errors.Join(failure, err)
+	}
+	if r.InTransaction() { // the next run reads the epoch again
+		r.abandoned = true
+		return failure
 	}
 	if !r.Ended() && !r.Configured() {
 		return errors.Join(failure, r.Abandoned())

@@ -49,6 +49,19 @@ type Rows struct {
 	Count int64
 	// Provisional rows are of open windows or unfinished lines, and more input replaces them.
 	Provisional bool
+
+	// The rest are for a writer that Updates. They say which of the sink's rows go first.
+
+	// Clear is all of them.
+	Clear bool
+	// By lists some columns. Unless Counted, the rows go that agree in them with a new one, or with one of Gone.
+	By []int
+	// Gone, if set, selects the values of By.
+	Gone string
+	// Counted says that By is every column, and that a last one of Gone says how many equal rows go.
+	Counted bool
+	// Unique, if set, lists columns in which no two of the writer's rows agree afterwards.
+	Unique []int
 }
 
 // Open makes a sink of a CREATE TABLE with a 'connector'.

@@ -11,13 +11,14 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/macros"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/change"
 )
 
 // Writer gathers one query's rows, or one source's history, late or rejected
 // rows, in a DuckDB table, until they are written to its sink.
 type Writer struct {
 	ID      string // in the checkpoint
-	Kind    string // history, late or rejected; empty for a query
+	Kind    string // history, late, rejected, current or mirror; empty for a query
 	Pos     syntax.Pos
 	Columns []duck.Column
 	Insert  *syntax.Insert // nil when columns go by name
@@ -25,6 +26,8 @@ type Writer struct {
 	Bound int
 	// InOrder says that rows are staged in the order of the input that they come from, or else of their Bound.
 	InOrder bool
+	// Updates says that its rows can be taken back. They are staged with a change.Weight, and written by Update.
+	Updates bool
 	// Picks is set if the writer retains batches, in place of staging rows.
 	Picks *Picks
 	Sink  Sink
@@ -61,6 +64,9 @@ func (w *Writer) Open(ctx context.Context, conn *duck.Conn, number int, shape st
 		names[i] = Column(i)
 	}
 	create := fmt.Sprintf("CREATE TABLE %s AS SELECT * FROM (%s) AS staged(%s) LIMIT 0", w.table, shape, duck.Idents(names))
+	if w.Updates {
+		create += "; ALTER TABLE " + w.table + " ADD COLUMN " + change.Weight + " TINYINT"
+	}
 	if err := conn.Exec(ctx, create); err != nil {
 		return syntax.Errorf(w.Pos, "these columns cannot be stored: %v", err)
 	}
@@ -83,8 +89,8 @@ func (w *Writer) Retain(batch arrow.RecordBatch, rows, width int64) {
 	w.rows, w.bytes = w.rows+rows, w.bytes+batch.NumRows()*width
 }
 
-func (w *Writer) stageBy(ctx context.Context, change func(context.Context, string) (int64, error), sql string, width int64) error {
-	rows, err := change(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
+func (w *Writer) stageBy(ctx context.Context, run func(context.Context, string) (int64, error), sql string, width int64) error {
+	rows, err := run(ctx, "INSERT INTO "+w.table+" SELECT * FROM ("+sql+")")
 	w.rows, w.bytes = w.rows+rows, w.bytes+rows*max(width, 16*int64(len(w.Columns)))
 	return err
 }
@@ -111,6 +117,10 @@ func (w *Writer) Flush(ctx context.Context, provisional bool) error {
 	if err := w.Sink.Write(ctx, Rows{Writer: w, SQL: staged, Count: w.rows, Provisional: provisional}); err != nil {
 		return err
 	}
+	return w.forget(ctx)
+}
+
+func (w *Writer) forget(ctx context.Context) error {
 	w.retained.Reset()
 	w.rows, w.bytes = 0, 0
 	return w.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+w.table+" AS FROM "+w.table+" LIMIT 0")

@@ -159,6 +159,8 @@ func (t tables) Find(ctx context.Context, name syntax.Name, _ []string) (string,
 
 func (tables) Mention(*plan.Node, syntax.Name) error { return nil }
 
+func (tables) Mirrored(context.Context, syntax.Name) (*plan.Node, error) { return nil, nil }
+
 func (tables) Stored(q *plan.Query) (items []string, _ error) {
 	for i, column := range q.Result().Columns {
 		items = append(items, fmt.Sprintf("c%d AS %s", i, duck.Ident(column.Name)))

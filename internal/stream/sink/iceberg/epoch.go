@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/sink"
+	"serac/internal/table/lake"
 	"serac/internal/table/tableio"
 )
 
@@ -16,27 +18,29 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	if err := s.Ensure(ctx); err != nil {
 		return err
 	}
-	w, sql, err := Of(rows.Writer), rows.SQL, error(nil)
-	if s.keyed() {
-		if sql, err = w.lastOfEachKey(sql); err != nil {
-			return err
-		}
+	w, sql := Of(rows.Writer), rows.SQL
+	layer, err := w.layerOf(ctx, rows)
+	if err == nil && layer.Replaces && !w.Updates {
+		sql, err = w.lastOfEachKey(sql)
 	}
-	if sql, err = w.arrange(sql); err != nil {
+	if err == nil {
+		sql, err = w.arrange(sql)
+	}
+	if err != nil {
 		return err
 	}
 	options := tableio.WriteOptions{Repeatable: true}
 	if rows.Provisional {
 		options.NamePrefix = tableio.ProvisionalPrefix
 	}
-	files, err := tableio.Write(ctx, s.host.Conn, s.Table, sql, options)
-	if err != nil {
-		return fmt.Errorf("cannot write to %s: %w%s", s, err, s.nullKeyMend(err))
+	var files []lake.DataFile
+	if rows.Count > 0 {
+		if files, err = tableio.Write(ctx, s.host.Conn, s.Table, sql, options); err != nil {
+			return fmt.Errorf("cannot write to %s: %w%s", s, err, s.nullKeyMend(err))
+		}
 	}
-	s.files = append(s.files, files...)
-	if s.keyed() {
-		s.layers = append(s.layers, len(files))
-	}
+	s.addLayer(ctx, layer, files)
+	s.unproven = s.unproven || w.Updates && len(files) > 0 && !w.keyIsAmong(rows.Unique)
 	s.Count(rows)
 	if !rows.Provisional {
 		return nil
@@ -58,8 +62,12 @@ func (s *Sink) Retract() {
 
 // Prepare implements sink.Sink.
 func (s *Sink) Prepare(ctx context.Context, completeThrough string) error {
-	if len(s.files) == 0 && len(s.Remove) == 0 && s.Erasure == nil {
+	if len(s.layers) == 0 && len(s.columns) == 0 && len(s.Remove) == 0 && s.Erasure == nil {
+		s.revision = nil
 		return nil
+	}
+	if err := s.proveKey(ctx); err != nil {
+		return err
 	}
 	for _, rows := range s.Remove { // an epoch that could never be published must not be committed
 		if _, err := checkpoint.Locate(ctx, s.Table, rows); err != nil {
@@ -70,8 +78,11 @@ func (s *Sink) Prepare(ctx context.Context, completeThrough string) error {
 	if err != nil {
 		return err
 	}
-	s.State.Pending = &checkpoint.Pending{Add: add, Remove: s.Remove, CompleteThrough: completeThrough, Erasure: s.Erasure, Upsert: s.upsert()}
-	s.files, s.layers, s.Remove, s.Erasure = nil, nil, nil, nil
+	s.State.Pending = &checkpoint.Pending{Add: add, Remove: s.Remove, CompleteThrough: completeThrough, Erasure: s.Erasure, Columns: s.columns}
+	if slices.ContainsFunc(s.layers, checkpoint.Layer.Removes) {
+		s.State.Pending.Layers = s.layers
+	}
+	s.draft, s.Remove, s.Erasure = draft{}, nil, nil
 	return nil
 }
 

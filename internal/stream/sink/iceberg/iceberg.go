@@ -34,9 +34,8 @@ type Sink struct {
 	Remove  []checkpoint.Rows
 	Erasure *checkpoint.Erasure
 
-	host   *sink.Host
-	files  []lake.DataFile
-	layers []int // how many of them each write made, if the table has a key
+	host *sink.Host
+	draft
 }
 
 // New loads nothing yet. definition may be nil.
@@ -67,6 +66,9 @@ func (s *Sink) Fit() error {
 	for _, w := range s.Writers {
 		if err := s.admit(); err != nil {
 			return err
+		}
+		if w.Kind == Mirror { // the table takes its columns
+			continue
 		}
 		if _, _, err := w.Fit(); err != nil {
 			return err
@@ -207,6 +209,13 @@ func (s *Sink) Ensure(ctx context.Context) error {
 	}
 	if s.State.UUID != s.Table.UUID() {
 		s.State.UUID, s.State.Fields = s.Table.UUID(), nil
+	}
+	if s.Mirrored() {
+		table, err := checkpoint.Reshaped(s.Table, s.columns)
+		if err == nil {
+			s.Table = table
+		}
+		return err
 	}
 	for _, w := range s.Writers {
 		if err := w.bind(ctx); err != nil {

@@ -1,12 +1,14 @@
 package iceberg
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/sink"
@@ -32,6 +34,22 @@ func (s *Sink) KeyColumns() (names []string) {
 	return names
 }
 
+// Derive gives a table that is defined by a query the key that the query has, unless it has its own or exists without one.
+func (s *Sink) Derive(columns []int) {
+	d := s.Definition
+	if len(d.Key) > 0 || s.Table != nil && s.Table.Head() != nil && len(s.Table.Key()) == 0 {
+		return
+	}
+	for _, column := range columns {
+		if column < d.Schema.NumFields() {
+			d.Key = append(d.Key, d.Schema.Field(column).Name)
+		}
+	}
+	if len(d.Key) < len(columns) || !lake.Identifies(d.Schema.Fields(), d.Key) {
+		d.Key = nil
+	}
+}
+
 // MayHaveKey tells, before the job's state is read, whether the order of the rows that are written can matter.
 func (s *Sink) MayHaveKey() bool {
 	return s.Definition != nil && len(s.Definition.Key) > 0 || s.Table != nil && len(s.Table.Key()) > 0
@@ -47,7 +65,8 @@ func (s *Sink) checkKey() error {
 	case s.Definition != nil && len(s.Definition.Key) > 0 && !s.hasKey(s.Definition.Key):
 		return syntax.Errorf(s.Pos, "%s exists, and does not have this PRIMARY KEY; run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %s",
 			s, strings.Join(s.Definition.Key, ", "))
-	case len(key) > 0 && !s.Writers[0].InOrder, len(s.files) > 0 && len(key) > 0 != (len(s.layers) > 0):
+	case s.Writers[0].Updates:
+	case len(key) > 0 && !s.Writers[0].InOrder, len(s.layers) > 0 && len(key) > 0 != s.layers[0].Replaces:
 		return checkpoint.Stopf("%s has gained or lost a key since the job started; start the job again", s)
 	}
 	return nil
@@ -74,9 +93,6 @@ func (s *Sink) nullKeyMend(err error) string {
 	}
 	return ""
 }
-
-// keyed tells whether the rows of the epoch in hand replace others. Those of a source's own tables never do.
-func (s *Sink) keyed() bool { return s.TakesResults() && len(s.Table.Key()) > 0 }
 
 // lastOfEachKey selects those of a writer's staged rows that no later one replaces.
 func (w *Writer) lastOfEachKey(staged string) (string, error) {
@@ -119,14 +135,43 @@ func (w *Writer) ReplacesOtherWindows(bounds []int) bool {
 	}))
 }
 
-// upsert describes the epoch's files, or is nil if they are only added.
-func (s *Sink) upsert() *checkpoint.Upsert {
-	if len(s.layers) == 0 {
+// keyIsAmong tells whether rows that differ in some of the writer's columns differ in the table's key, if it has one.
+func (w *Writer) keyIsAmong(unique []int) bool {
+	key := w.Sink.Table.Key()
+	outside := func(column int) bool { return lake.FieldIndex(key, w.Field(column)) < 0 }
+	return len(key) == 0 || len(unique) > 0 && len(w.Sink.Writers) == 1 && !slices.ContainsFunc(unique, outside)
+}
+
+// proveKey makes sure that updating queries leave one row for each key. To keep just one of two would lose it when the other went.
+func (s *Sink) proveKey(ctx context.Context) error {
+	key := s.Table.Key()
+	if !s.unproven || len(key) == 0 {
 		return nil
 	}
-	u := &checkpoint.Upsert{Layers: s.layers}
-	for _, field := range s.Table.Key() {
-		u.Key = append(u.Key, lake.FieldID(field))
+	revision, err := s.revised(ctx)
+	if err != nil {
+		return err
 	}
-	return u
+	tasks, names := make([]lake.Task, len(s.files)), duck.Idents(s.KeyColumns())
+	for i, file := range s.files {
+		tasks[i].File = file
+	}
+	added, err := revision.Read(ctx, s.host.Conn, tasks, key)
+	if err != nil {
+		return err
+	}
+	defer added.Close()
+	rows, err := revision.Find(ctx, s.host.Conn, tableio.Match{Columns: key, SQL: "SELECT " + names + " FROM (" + added.SQL + ")"}, key)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	twice, err := s.host.Conn.Strings(ctx,
+		fmt.Sprintf("SELECT concat_ws(', ', %s) FROM (%s) GROUP BY %[1]s HAVING count(*) > 1 LIMIT 1", names, rows.SQL))
+	if err != nil || len(twice) == 0 {
+		return err
+	}
+	return checkpoint.Stopf("%s would have two rows with the key (%s) = (%s). Change the query so that it gives one; "+
+		"or remove the PRIMARY KEY from the job, and run ALTER TABLE %[1]s DROP IDENTIFIER FIELDS %[2]s",
+		s, strings.Join(s.KeyColumns(), ", "), twice[0][0])
 }

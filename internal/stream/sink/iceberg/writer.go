@@ -23,11 +23,13 @@ import (
 type Writer struct {
 	*sink.Writer
 	Sink *Sink
+
+	numbers []int // of a mirrored table's columns
 }
 
 // Attach implements sink.Sink. The columns are matched later, against the table as it is then.
 func (s *Sink) Attach(w *sink.Writer) error {
-	s.Writers = append(s.Writers, &Writer{w, s})
+	s.Writers = append(s.Writers, &Writer{Writer: w, Sink: s})
 	return nil
 }
 
@@ -60,7 +62,10 @@ func (w *Writer) arrange(staged string) (string, error) {
 
 // ColumnKey is how a checkpoint knows one of the writer's columns.
 func (w *Writer) ColumnKey(i int) string {
-	if w.Insert != nil && !w.Insert.ByName {
+	switch {
+	case w.Kind == Mirror:
+		return strconv.Itoa(w.numbers[i])
+	case w.Insert != nil && !w.Insert.ByName:
 		return strconv.Itoa(i)
 	}
 	return strings.ToLower(w.Columns[i].Name)
@@ -181,13 +186,35 @@ func (w *Writer) StoresUnchanged(column int) bool {
 	return err == nil && t.SQL() == w.Columns[column].Type.SQL()
 }
 
+// planned is the table's columns as the job file knows them. One that the job made may yet gain a column, or have had one renamed.
+func (s *Sink) planned() *arrow.Schema {
+	if s.Definition != nil && s.Table != nil && s.created() {
+		return s.Definition.Schema
+	}
+	return s.Schema()
+}
+
+// Keeps names, while the job is planned, the table's column from which each value of one of the writer's can be read back; or is "".
+func (w *Writer) Keeps(column int) string {
+	schema := w.Sink.planned()
+	places, err := w.match(schema, nil)
+	if err != nil || places[column] < 0 {
+		return ""
+	}
+	field, integers := schema.Field(places[column]), []string{"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}
+	stored, err := duck.TypeOf(field.Type)
+	own := w.Columns[column].Type
+	width := slices.Index(integers, own.Name)
+	if err != nil || stored.SQL() != own.SQL() && (width < 0 || slices.Index(integers, stored.Name) < width) {
+		return ""
+	}
+	return field.Name
+}
+
 // Stored selects, from the writer's staged columns, the table's as the job file knows them and as they will be stored.
 func (w *Writer) Stored() (items []string, err error) {
 	s := w.Sink
-	schema := s.Schema()
-	if s.Definition != nil && s.Table != nil && s.created() { // it may yet gain a column, or have had one renamed
-		schema = s.Definition.Schema
-	}
+	schema := s.planned()
 	places, err := w.match(schema, nil)
 	if err != nil {
 		return nil, err

@@ -52,9 +52,17 @@ func (p *printer) Write(ctx context.Context, rows sink.Rows) error {
 	for _, value := range p.Values(rows.Writer) {
 		values = append(values, "coalesce(CAST("+value+" AS VARCHAR), 'null')")
 	}
-	sql := "SELECT concat_ws(', ', " + strings.Join(values, ", ") + ") FROM (" + rows.SQL + ")"
-	if rows.Writer.Bound >= 0 {
+	line := func(op string) string {
+		return "SELECT '" + op + "[' || concat_ws(', ', " + strings.Join(values, ", ") + ") AS line FROM ("
+	}
+	sql := line("+I") + rows.SQL + ")"
+	switch {
+	case rows.Writer.Bound >= 0:
 		sql += " ORDER BY " + sink.Column(rows.Writer.Bound)
+	case rows.Clear:
+		sql = "FROM (SELECT '-D[every row' AS line UNION ALL " + sql + ") ORDER BY line DESC"
+	case rows.Gone != "":
+		sql = "FROM (" + line("-D") + sink.Repeated(rows.Gone) + ") UNION ALL " + sql + ") ORDER BY line[1] DESC, line"
 	}
 	result, err := p.host.Conn.Query(ctx, sql)
 	if err != nil {
@@ -73,7 +81,7 @@ func (p *printer) Write(ctx context.Context, rows sink.Rows) error {
 	for result.Next() {
 		column := result.RecordBatch().Column(0).(*array.String)
 		for i := range column.Len() {
-			line := render.Safe(p.prefix + "+I[" + column.Value(i) + end)
+			line := render.Safe(p.prefix + column.Value(i) + end)
 			_, _ = fmt.Fprintln(lines, strings.ReplaceAll(line, "\n", `\n`)) // Flush has the error
 		}
 	}

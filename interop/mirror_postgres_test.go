@@ -1,0 +1,498 @@
+package interop
+
+import (
+	"database/sql"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/require"
+
+	"serac/interop/servers"
+)
+
+var databases atomic.Int32
+
+func postgresURL(user, address, database string) string {
+	return "postgresql://" + user + ":" + servers.Secret + "@" + address + "/" + database
+}
+
+func openPostgres(t *testing.T, url string) *sql.DB {
+	db, err := sql.Open("pgx", url+"?default_query_exec_mode=simple_protocol")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	return db
+}
+
+func postgresUser(t *testing.T, address string) *mirrorUser {
+	name := fmt.Sprint("shop", databases.Add(1))
+	_, err := openPostgres(t, postgresURL("postgres", address, "postgres")).Exec("CREATE DATABASE " + name)
+	require.NoError(t, err)
+	m := &mirrorUser{user: newUser(t), url: postgresURL("postgres", address, name), schema: "public"}
+	m.db, m.text, m.env = openPostgres(t, m.url), func(column string) string { return column + "::text" }, []string{"DATABASE_PASSWORD=" + servers.Secret}
+	return m
+}
+
+func logicalPostgres(t *testing.T, flags ...string) string {
+	servers.Need(t)
+	return servers.Postgres(t, append(flags, "-c", "wal_level=logical", "-c", "max_replication_slots=50", "-c", "max_wal_senders=50")...)
+}
+
+const thisSlot = " FROM pg_replication_slots WHERE database = current_database()"
+
+// large does not fit a row, and does not compress.
+const large = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 300))"
+
+func TestPostgresMirror(t *testing.T) {
+	address := logicalPostgres(t)
+	for name, story := range map[string]func(*mirrorUser){
+		"rows": followsRows, "types": mapsTypes, "columns": followsColumns, "tables": followsTables, "partitions": followsPartitions,
+		"first copy": resumesItsFirstCopy, "slot": mindsItsSlot, "rights": namesMissingRights, "verify": verifies,
+		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			story(postgresUser(t, address))
+		})
+	}
+}
+
+func TestPostgresWorkload(t *testing.T) {
+	w := workload{
+		mirrorUser: postgresUser(t, logicalPostgres(t)),
+		keyless:    func(table string) []string { return []string{"ALTER TABLE " + table + " REPLICA IDENTITY FULL"} },
+		retype: func(table, column, to string) string {
+			return fmt.Sprintf("ALTER TABLE %s ALTER %s DROP DEFAULT, ALTER %[2]s TYPE %[3]s USING (%[2]s::int + 1)::%[3]s", table, column, to)
+		},
+	}
+	w.survive(*kills)
+}
+
+func followsRows(m *mirrorUser) {
+	m.exec("CREATE TABLE docs (id INT PRIMARY KEY, n INT, body TEXT, other TEXT)",
+		"INSERT INTO docs SELECT i, 0, "+large+" || i, "+large+" FROM generate_series(1, 5) i",
+		"CREATE TABLE shifting (id INT PRIMARY KEY DEFERRABLE, v TEXT)", "ALTER TABLE shifting REPLICA IDENTITY FULL",
+		"INSERT INTO shifting SELECT i, 'v' || i FROM generate_series(1, 5) i",
+		"CREATE TABLE bag (v TEXT, body TEXT)", "ALTER TABLE bag REPLICA IDENTITY FULL",
+		"INSERT INTO bag VALUES ('a', NULL), ('a', NULL), ('a', NULL), ('b', "+large+")",
+		"CREATE TABLE emptied (id INT PRIMARY KEY)", "INSERT INTO emptied VALUES (1), (2)", "CREATE TABLE empty (id INT PRIMARY KEY)",
+		"CREATE TABLE bare (v INT)", "INSERT INTO bare VALUES (1)")
+	tables := []string{"docs", "shifting", "bag", "emptied", "empty"}
+	require.Contains(m.t, m.once(), `public.bare is left out: it has no replica identity`)
+	m.equal(tables...)
+	require.Contains(m.t, m.sql("SHOW CREATE TABLE m.docs"), "PRIMARY KEY (id)")
+
+	m.exec("UPDATE bare SET v = 2", // which would fail if it were published
+		"UPDATE docs SET n = 1 WHERE id = 1", "UPDATE docs SET id = 20 WHERE id = 2", "UPDATE docs SET id = 2, other = 'x' WHERE id = 3",
+		"UPDATE docs SET id = 21 WHERE id = 20", "DELETE FROM docs WHERE id = 4",
+		"INSERT INTO docs VALUES (6, 0, "+large+"); UPDATE docs SET n = 6 WHERE id = 6; DELETE FROM docs WHERE id = 6; "+
+			"INSERT INTO docs VALUES (6, 7, "+large+"); UPDATE docs SET n = 8 WHERE id = 6",
+		"UPDATE shifting SET id = id + 1",
+		"DELETE FROM bag WHERE ctid = (SELECT min(ctid) FROM bag WHERE v = 'a')", "UPDATE bag SET v = 'c' WHERE v = 'b'",
+		"INSERT INTO emptied VALUES (3); TRUNCATE emptied; INSERT INTO emptied VALUES (2), (4)")
+	// The transaction that began first commits last, and so wins.
+	early, err := m.db.Begin()
+	require.NoError(m.t, err)
+	_, err = early.Exec("INSERT INTO emptied VALUES (10)")
+	require.NoError(m.t, err)
+	m.exec("UPDATE docs SET n = 50 WHERE id = 5")
+	_, err = early.Exec("UPDATE docs SET n = 51 WHERE id = 5")
+	require.NoError(m.t, err)
+	require.NoError(m.t, early.Commit())
+	require.NotContains(m.t, m.once(), "copied")
+	m.equal(tables...)
+
+	m.exec(`ALTER TABLE "public"."bare" REPLICA IDENTITY FULL`)
+	m.once()
+	m.equal("bare")
+	m.keepsSecret()
+}
+
+func mapsTypes(m *mirrorUser) {
+	values := [][3]string{
+		{"boolean", "true", "true"}, {"smallint", "-3", "-3"}, {"bigint", "9223372036854775807", "9223372036854775807"},
+		{"real", "0.1", "0.1"}, {"float8", "-Infinity", "-inf"}, {"float8", "0.30000000000000004", "0.30000000000000004"},
+		{"numeric(38,2)", "123456789012345678901234567890123456.78", "123456789012345678901234567890123456.78"},
+		{"numeric(5,2)", "NaN", "null"}, {"numeric(3,-2)", "12300", "12300"},
+		{"numeric", "1234567890123456789012345678901234567890.1230", "1234567890123456789012345678901234567890.1230"},
+		{"text", `a	b\N\\ "é"`, `a	b\N\\ "é"`}, {"text", "", ""}, {"char(3)", "a", "a  "}, {"bytea", `\x00ff5c`, `\x00\xFF\x5C`},
+		{"uuid", "123e4567-e89b-12d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"},
+		{"date", "1969-12-31", "1969-12-31"}, {"date", "infinity", "9999-12-31"}, {"time", "23:59:59.000001", "23:59:59.000001"},
+		{"timestamp", "2026-03-29 02:30:00.5", "2026-03-29 02:30:00.5"}, {"timestamp", "-infinity", "0001-01-01 00:00:00"},
+		{"timestamptz", "2026-01-01 09:00:00+09", "2026-01-01 00:00:00+00"}, {"interval", "1 month 2 hours", "P1MT2H"},
+		{"jsonb", `{"a":  [1, null]}`, `{"a": [1, null]}`}, {"mood", "glad", "glad"}, {"price", "1.5", "1.50"}, {"inet", "10.0.0.1", "10.0.0.1"},
+		{"int[]", "{1,NULL,3}", "[1, NULL, 3]"}, {"int[][]", "{{1,2},{3,4}}", "[[1, 2], [3, 4]]"}, {"mood[]", "{}", "[]"},
+		{"text[]", `{"a,b","NULL",NULL,"}\\"}`, `['a,b', 'NULL', NULL, '}\\']`}, {"timestamptz[]", `{"2026-01-01 00:00:00+00"}`, `['2026-01-01 00:00:00+00']`},
+	}
+	var columns, literals, texts, want []string
+	for i, v := range values {
+		columns, literals = append(columns, fmt.Sprintf("c%d %s", i, v[0])), append(literals, "'"+v[1]+"'")
+		texts, want = append(texts, fmt.Sprintf("coalesce(c%d::VARCHAR, 'null')", i)), append(want, "'"+strings.ReplaceAll(v[2], "'", "''")+"'")
+	}
+	insert := func(id int) string {
+		return fmt.Sprintf("INSERT INTO t VALUES (%d, %s)", id, strings.Join(literals, ", "))
+	}
+	m.exec("CREATE TYPE mood AS ENUM ('sad', 'glad')", "CREATE DOMAIN price AS numeric(6, 2)",
+		"CREATE TABLE t (id INT PRIMARY KEY, "+strings.Join(columns, ", ")+")", insert(1),
+		"CREATE TABLE odd (id INT PRIMARY KEY, day DATE, twice INT GENERATED ALWAYS AS (id * 2) STORED)",
+		"INSERT INTO odd VALUES (1, '2026-01-01'), (2, '0044-03-15 BC')")
+	said := m.once()
+	require.Contains(m.t, said, "public.t.c7: NaN is stored as NULL")
+	require.Contains(m.t, said, "public.t.c16: infinity is stored as the end of the year 9999")
+	m.exec(insert(2), "UPDATE odd SET day = '12345-01-01' WHERE id = 1", "UPDATE odd SET day = '2026-02-02' WHERE id = 2")
+	m.once()
+	require.Equal(m.t, "2", m.sql("SELECT count(*) FROM m.t"))
+	require.Empty(m.t, m.sql(fmt.Sprintf("FROM (SELECT id, unnest([%s]) AS got, unnest([%s]) AS want FROM m.t) WHERE got <> want",
+		strings.Join(texts, ", "), strings.Join(want, ", "))))
+
+	require.Equal(m.t, "1,2026-01-01,2\n2,2026-02-02,4", m.sql("FROM m.odd ORDER BY id"))
+	require.Equal(m.t, "2", m.sql("SELECT count(*) FROM job_mirror_m.m_rejected WHERE _partition = 'public.odd' AND _reason LIKE 'day: %'"))
+	require.Contains(m.t, m.run("status", m.jobFile()), "odd: 2 changes rejected, whose keys may be stale")
+	require.Contains(m.t, m.mirror(1, "--verify"), "1 row that cannot be read")
+}
+
+func followsColumns(m *mirrorUser) {
+	m.exec("CREATE TYPE mood AS ENUM ('sad')", "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, m mood)",
+		"INSERT INTO t SELECT i, i * 10, i * 100, 'sad' FROM generate_series(1, 3) i")
+	m.once()
+	for i, step := range []struct {
+		ddl    string
+		copied bool
+	}{
+		{"ALTER TABLE t ADD c INT; UPDATE t SET c = 1 WHERE id = 1; ALTER TABLE t ADD d VARCHAR(5)", false},
+		{"ALTER TABLE t RENAME a TO x; UPDATE t SET x = 7 WHERE id = 2; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b", false},
+		{"UPDATE t SET a = 8 WHERE id = 3; ALTER TABLE t DROP c; ALTER TABLE t ALTER d TYPE TEXT; ALTER TYPE mood ADD VALUE 'glad'", false},
+		{"VACUUM FULL t", false},
+		{"ALTER TABLE t ADD e INT DEFAULT 5; ALTER TABLE t ALTER e DROP DEFAULT", true},
+		{"ALTER TABLE t DROP e; ALTER TABLE t ADD e INT", true},
+		{"ALTER TABLE t ALTER a TYPE INT USING a * 2", true},
+		{"ALTER TABLE t ALTER a TYPE BIGINT, ALTER b TYPE TEXT USING 'b' || b", true},
+		{"ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", true},
+		{"DELETE FROM t WHERE b IS NULL; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (b)", true},
+	} {
+		m.exec(step.ddl)
+		if i%2 == 0 && i < 9 {
+			m.exec(fmt.Sprintf("INSERT INTO t (id) VALUES (%d)", 10+i))
+		}
+		require.Equal(m.t, step.copied, strings.Contains(m.once(), "copied again"), step.ddl)
+		m.equal("t")
+	}
+
+	m.sql("ALTER TABLE m.t ADD PARTITION FIELD a")
+	m.exec("UPDATE t SET a = 1")
+	m.once()
+	m.equal("t")
+	m.exec("ALTER TABLE t DROP a")
+	require.Regexp(m.t, "m.t cannot take the columns .* partitioned by column a; run DROP PARTITION FIELD", m.mirror(1, "--once"))
+	m.sql("ALTER TABLE m.t DROP PARTITION FIELD a; CALL system.rewrite_data_files(table => 'm.t', options => map('rewrite-all', 'true'))")
+	m.once()
+	m.equal("t")
+}
+
+func followsTables(m *mirrorUser) {
+	m.exec("CREATE TABLE a (id INT PRIMARY KEY, v TEXT)", "INSERT INTO a VALUES (1, 'old')", "CREATE TABLE skipped (id INT PRIMARY KEY)")
+	p := m.follow("--tables", "a|b")
+	m.reaches(p, "a")
+	m.exec("CREATE TABLE b (id INT PRIMARY KEY); INSERT INTO b VALUES (1)", "INSERT INTO b VALUES (2)", "ALTER TABLE a ADD quiet INT")
+	m.reaches(p, "a", "b")
+	m.exec("CREATE TABLE next (v TEXT, id INT PRIMARY KEY); INSERT INTO next VALUES ('new', 2); " +
+		"ALTER TABLE a RENAME TO before; ALTER TABLE next RENAME TO a")
+	m.reaches(p, "a")
+	m.exec(`CREATE SCHEMA other; CREATE TABLE other."A" (id INT PRIMARY KEY); INSERT INTO other."A" VALUES (9)`,
+		"INSERT INTO b VALUES (3)", "DROP TABLE b", "ALTER TABLE a DROP CONSTRAINT next_pkey")
+	awaitLine(m.t, p, "public.b is no longer followed")
+	awaitLine(m.t, p, "public.a is left out")
+	awaitLine(m.t, p, "copied other.A")
+	m.exec("UPDATE a SET v = 'unlogged'")
+	stop(m.t, p)
+	require.Equal(m.t, "3,9", m.sql("SELECT (SELECT count(*) FROM m.b), (FROM m.other_a)"))
+	require.Contains(m.t, m.refused("FROM m.skipped"), "skipped")
+	require.Len(m.t, m.sourceStatus(m.jobFile("--tables", "a|b")).Log.LeftOut, 1)
+}
+
+func followsPartitions(m *mirrorUser) {
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY, v TEXT) PARTITION BY RANGE (id)",
+		"CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10)", "CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20)",
+		"INSERT INTO t VALUES (1, 'a'), (2, 'b'), (11, 'c')")
+	for _, step := range []string{
+		"SELECT 1", "UPDATE t SET id = 12 WHERE id = 2; CREATE TABLE later PARTITION OF t FOR VALUES FROM (20) TO (30)",
+		"INSERT INTO later VALUES (21, 'd')", "ALTER TABLE t ADD n INT DEFAULT 5",
+		"CREATE TABLE loaded (v TEXT, n INT, id INT PRIMARY KEY); INSERT INTO loaded VALUES ('e', 1, 31); " +
+			"ALTER TABLE t ATTACH PARTITION loaded FOR VALUES FROM (30) TO (40)",
+		"UPDATE t SET v = 'f' WHERE id = 31", "ALTER TABLE t DETACH PARTITION low", "TRUNCATE high",
+	} {
+		m.exec(step)
+		require.False(m.t, strings.Contains(m.once(), "copied again") && strings.Contains(step, "later"), step)
+		m.equal("t")
+	}
+}
+
+func resumesItsFirstCopy(m *mirrorUser) {
+	m.exec("CREATE TABLE a (id INT PRIMARY KEY)", "INSERT INTO a VALUES (1)",
+		"CREATE TABLE big (id INT PRIMARY KEY, n INT) WITH (fillfactor = 10)", "INSERT INTO big SELECT i, 0 FROM generate_series(1, 100000) i")
+	// A writer keeps the copy from starting, and then DDL that waits for its lock keeps it from going on.
+	m.write("job.sql", "SET 'pipeline.name' = 'mirror_m'; SET 'execution.checkpointing.interval' = '10 ms';"+
+		"CREATE MIRROR m WITH ('connector' = 'postgres-cdc', 'url' = '"+m.url+"', 'scan.snapshot.parallelism' = '1')")
+	p := servers.Start(m.t, m.command("run", "job.sql"))
+	for len(m.ask("SELECT pid FROM pg_stat_progress_copy WHERE datname = current_database() AND tuples_processed > 100")) == 0 {
+		require.False(m.t, p.Exited(), p.Output())
+		require.NotContains(m.t, p.Output(), "copied public.big")
+	}
+	blocker, err := m.db.Begin()
+	require.NoError(m.t, err)
+	_, err = blocker.Exec("LOCK big; UPDATE big SET n = 1 WHERE id % 1000 = 0; DELETE FROM big WHERE id % 1001 = 0; " +
+		"UPDATE big SET id = -id WHERE id % 1003 = 0")
+	require.NoError(m.t, err)
+	p.Await(m.t, func() error {
+		_, err := output(m.command("sql", "SELECT CASE WHEN count(*) = 0 THEN error('none') END FROM m.big"))
+		return err
+	})
+	p.Kill()
+	require.NoError(m.t, blocker.Commit())
+	require.Error(m.t, m.differs("big"))
+	said := m.once()
+	require.Contains(m.t, said, "public.big: going on with its copy")
+	require.NotContains(m.t, said, "copied public.a")
+	m.equal("a", "big")
+}
+
+func mindsItsSlot(m *mirrorUser) {
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)", "CREATE TABLE busy (n INT)")
+	m.once("--tables", "t")
+	file, confirmed := m.jobFile("--tables", "t"), "SELECT confirmed_flush_lsn"+thisSlot
+	m.exec("INSERT INTO t VALUES (2)", "INSERT INTO busy SELECT generate_series(1, 20000)")
+	log := m.sourceStatus(file).Log
+	require.Greater(m.t, min(log.LagBytes, log.RetainedBytes), int64(500_000))
+	require.Positive(m.t, log.LagSeconds)
+
+	// Read and not committed is not confirmed.
+	before, address := m.ask(confirmed), servers.Loopback+":"+servers.FreePort(m.t)
+	p := servers.Start(m.t, m.command("run", file, "--listen", address, "--set", "execution.checkpointing.interval=1h"))
+	get := func(path string) string {
+		response, err := http.Get("http://" + address + path)
+		if err != nil {
+			return ""
+		}
+		body, _ := io.ReadAll(response.Body)
+		require.NoError(m.t, response.Body.Close())
+		return string(body)
+	}
+	require.Eventually(m.t, func() bool {
+		metrics := get("/metrics")
+		return strings.Contains(metrics, `outcome="on_time",pipeline="mirror_m",source="m"} 2`) && strings.Contains(metrics, "serac_log_retained_bytes")
+	}, time.Minute, 20*time.Millisecond)
+	require.Contains(m.t, get("/job?catalog=local&name=mirror_m"), "log that its slot retains")
+	time.Sleep(700 * time.Millisecond) // past its next message to the server
+	p.Kill()
+	require.Equal(m.t, before, m.ask(confirmed))
+
+	// Only other tables are written, and the slot moves on. A second instance takes it from the first.
+	first := m.follow("--tables", "t")
+	m.reaches(first, "t")
+	p = m.follow("--tables", "t")
+	require.Equal(m.t, 3, first.Wait())
+	m.exec("INSERT INTO busy VALUES (1)")
+	passed := "SELECT 1" + thisSlot + " AND confirmed_flush_lsn >= '" + m.ask("SELECT pg_current_wal_lsn()")[0] + "'"
+	require.Eventually(m.t, func() bool { return len(m.ask(passed)) == 1 }, time.Minute, 20*time.Millisecond)
+	stop(m.t, p)
+
+	for i, loss := range [][2]string{
+		{"SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn())" + thisSlot, "past the job's"},
+		{"SELECT pg_drop_replication_slot(slot_name)" + thisSlot, "is gone"},
+		{"DO $$ BEGIN EXECUTE 'DROP PUBLICATION ' || (SELECT pubname FROM pg_publication); END $$", "is gone"},
+	} {
+		require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, time.Minute, 20*time.Millisecond)
+		m.exec(fmt.Sprintf("UPDATE t SET id = id + %d", 10+i), loss[0])
+		require.Regexp(m.t, loss[1]+".*--copy-again", m.mirror(1, "--tables", "t", "--once"))
+		m.once("--tables", "t", "--copy-again")
+		m.equal("t")
+	}
+	require.Contains(m.t, m.mirror(0, "--remove"), "Dropped the slot serac_m_")
+	require.Empty(m.t, m.ask("SELECT slot_name"+thisSlot+" UNION ALL SELECT pubname FROM pg_publication"))
+}
+
+func namesMissingRights(m *mirrorUser) {
+	database := m.ask("SELECT current_database()")[0]
+	m.exec("CREATE ROLE reader LOGIN PASSWORD '"+servers.Secret+"'", "CREATE ROLE app", "CREATE TABLE t (id INT PRIMARY KEY)",
+		"INSERT INTO t VALUES (1)", "ALTER TABLE t OWNER TO app", "ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+	m.url = strings.Replace(m.url, "postgres:", "reader:", 1)
+	file := m.jobFile()
+	for _, mends := range [][]string{
+		{"ALTER ROLE reader REPLICATION", "GRANT CREATE ON DATABASE " + database + " TO reader", `GRANT SELECT ON "public"."t" TO reader`},
+		{"ALTER ROLE reader BYPASSRLS"}, {"GRANT app TO reader"},
+	} {
+		checked, ran := m.says(1, "check", file), m.mirror(1, "--once")
+		for _, mend := range mends {
+			require.Contains(m.t, checked, mend)
+			require.Contains(m.t, ran, mend)
+			m.exec(mend)
+		}
+	}
+	require.Contains(m.t, m.run("check", file), "table     m.t: 1 column, by the key id")
+	require.Empty(m.t, m.ask("SELECT slot_name"+thisSlot+" UNION ALL SELECT pubname FROM pg_publication"))
+	require.Contains(m.t, m.refused("FROM job_mirror_m.checkpoints"), "checkpoints")
+	m.once()
+	m.equal("t")
+
+	m.url = strings.Replace(m.url, servers.Secret, "wrong-horse", 1)
+	said := m.mirror(1, "--once")
+	require.Contains(m.t, said, "password authentication failed")
+	require.NotContains(m.t, said, "wrong-horse")
+}
+
+func verifies(m *mirrorUser) {
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t SELECT i, 0 FROM generate_series(1, 50) i")
+	require.Contains(m.t, m.mirror(1, "--verify"), "add --once")
+	p := m.follow()
+	m.reaches(p, "t")
+	done, ended := make(chan struct{}), make(chan error)
+	go func() {
+		var err error
+		for err == nil {
+			select {
+			case <-done:
+				ended <- nil
+				return
+			case <-time.After(2 * time.Millisecond):
+				_, err = m.db.Exec("UPDATE t SET n = n + 1 WHERE id = (random() * 50)::int")
+			}
+		}
+		ended <- err
+	}()
+	said, status := m.try("mirror", m.url, "m", "--verify")
+	close(done)
+	require.NoError(m.t, <-ended)
+	require.Equal(m.t, 0, status, said)
+	require.Contains(m.t, said, "m.t: equal, 50 rows")
+	stop(m.t, p)
+
+	m.once()
+	m.sql("UPDATE m.t SET n = -1 WHERE id = 7")
+	require.Regexp(m.t, "(?s)m.t: DIFFERS.*lacks 1 row of the database's, such as id = 7.*--copy-again", m.mirror(1, "--verify"))
+	m.once("--copy-again", "--tables", "t")
+	require.Contains(m.t, m.mirror(0, "--once", "--verify"), "m.t: equal")
+	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot)) == 1 }, time.Minute, 20*time.Millisecond)
+}
+
+func feedsQueries(m *mirrorUser) {
+	m.exec("CREATE TABLE orders (id INT PRIMARY KEY, who TEXT, total INT, spare INT)",
+		"INSERT INTO orders VALUES (1, 'ann', 5), (2, 'bob', 50), (3, 'ann', 70)")
+	job := "CREATE MIRROR m WITH ('connector' = 'postgres-cdc', 'url' = '" + m.url + "', 'scan.bounded.mode' = 'latest-offset');" +
+		"CREATE TABLE db.large AS SELECT id, total FROM m.orders WHERE total > 10;"
+	expect := func(large, buyers string) {
+		m.t.Helper()
+		m.run("run", "job.sql")
+		m.equal("orders")
+		require.Equal(m.t, large, strings.ReplaceAll(m.sql("FROM db.large ORDER BY ALL"), "\n", " "))
+		if buyers != "" {
+			require.Equal(m.t, buyers, strings.ReplaceAll(m.sql("FROM db.buyers ORDER BY ALL"), "\n", " "))
+		}
+	}
+	m.write("job.sql", job)
+	expect("2,50 3,70", "")
+	m.write("job.sql", job+"CREATE TABLE db.buyers AS SELECT who FROM m.orders;")
+	m.exec("UPDATE orders SET total = 75 - total, who = 'cy' WHERE id <> 2", "ALTER TABLE orders DROP spare")
+	expect("1,70 2,50", "bob cy cy")
+	m.exec("ALTER TABLE orders ALTER total TYPE INT USING total * 10", "DELETE FROM orders WHERE id = 1")
+	expect("2,500 3,50", "bob cy")
+
+	require.Contains(m.t, m.run("rewind", "job.sql", "--to", "3", "--yes"), "copies its tables again")
+	expect("2,500 3,50", "bob cy")
+	require.Contains(m.t, m.says(0, "erase", "job.sql", "--where", "who = 'bob'", "--yes"), "will bring them back")
+	require.Equal(m.t, "3,3,cy", m.sql("SELECT (SELECT id FROM m.orders), (SELECT id FROM db.large), (FROM db.buyers)"))
+	m.exec("UPDATE orders SET total = 20")
+	expect("2,20 3,20", "bob cy")
+}
+
+func readsOneTable(m *mirrorUser) {
+	m.exec("CREATE TABLE users (note TEXT, id INT PRIMARY KEY, name TEXT, age INT)", "INSERT INTO users VALUES ('', 1, 'ann', 30), ('', 2, 'bob', 40)",
+		"CREATE PUBLICATION theirs FOR ALL TABLES")
+	host, rest, _ := strings.Cut(m.url[strings.LastIndex(m.url, "@")+1:], ":")
+	port, database, _ := strings.Cut(rest, "/")
+	write := func(columns string) {
+		m.write("job.sql", fmt.Sprintf(`CREATE TABLE users (%s) WITH ('connector' = 'postgres-cdc', 'hostname' = '%s', 'port' = '%s',
+			'username' = 'postgres', 'password' = '${DATABASE_PASSWORD}', 'database-name' = '%s', 'schema-name' = 'public', 'table-name' = 'users',
+			'slot.name' = 'mine', 'publication.name' = 'theirs', 'decoding.plugin.name' = 'pgoutput', 'scan.bounded.mode' = 'latest-offset',
+			'history.table' = 'db.history'); CREATE TABLE db.users AS FROM users`, columns, host, port, database))
+	}
+	write("id BIGINT, name STRING PRIMARY KEY NOT ENFORCED")
+	require.Contains(m.t, m.says(1, "check", "job.sql"), "declare PRIMARY KEY (id) NOT ENFORCED")
+	write("id BIGINT PRIMARY KEY NOT ENFORCED, name STRING")
+	m.run("run", "job.sql")
+	m.exec("UPDATE users SET id = 3 WHERE id = 2", "ALTER TABLE users RENAME name TO called", "UPDATE users SET called = 'al' WHERE id = 1",
+		"TRUNCATE users; INSERT INTO users VALUES ('', 4, 'di', 50)")
+	history := "+I,1,ann +I,2,bob -U,2, +U,3,bob +U,1,al -D,1,al -D,3,bob +I,4,di"
+	for range 2 {
+		m.run("run", "job.sql")
+		require.Equal(m.t, history, strings.ReplaceAll(m.sql("SELECT _op, id, name FROM db.history ORDER BY _offset, _op, id"), "\n", " "))
+		require.Equal(m.t, "4,di", m.sql("FROM db.users"))
+		require.Contains(m.t, m.run("rewind", "job.sql", "--to", "0", "--yes"), "records to replay from the job's own tables: 8")
+	}
+	write("id BIGINT PRIMARY KEY NOT ENFORCED, name STRING, age INT")
+	m.run("run", "job.sql")
+	require.Equal(m.t, "4,di,50", m.sql("FROM db.users"))
+	require.Equal(m.t, []string{"mine", "theirs"}, m.ask("SELECT slot_name"+thisSlot+" UNION ALL SELECT pubname FROM pg_publication"))
+}
+
+func reconnects(m *mirrorUser) {
+	m.exec("CREATE TABLE bag (n INT, filler TEXT)", "ALTER TABLE bag REPLICA IDENTITY FULL", "INSERT INTO bag VALUES (0)")
+	p := m.follow("--set", "memory.limit=128MB")
+	m.reaches(p, "bag")
+	// Its connection is cut within a transaction that is too large to be held, and whose rows would show if they came twice.
+	const rows = 400_000
+	m.exec(fmt.Sprintf("INSERT INTO bag SELECT i, repeat('x', 100) FROM generate_series(1, %d) i", rows))
+	cut := "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'serac' AND datname = current_database()"
+	p.Await(m.t, func() error {
+		if files, _ := filepath.Glob(m.path("warehouse/m*/bag*/data/*")); len(files) < 2 {
+			return os.ErrNotExist
+		}
+		return nil
+	})
+	m.exec(cut)
+	p.Await(m.t, func() error {
+		switch count := m.sql("SELECT count(*) FROM m.bag"); count {
+		case "1":
+			return os.ErrNotExist
+		default:
+			require.Equal(m.t, fmt.Sprint(rows+1), count)
+			return nil
+		}
+	})
+	m.exec("DELETE FROM bag WHERE n > 3")
+	m.reaches(p, "bag")
+	require.Contains(m.t, p.Output(), "waiting for the database")
+	stop(m.t, p)
+}
+
+func TestPostgresServerSettings(t *testing.T) {
+	servers.Need(t)
+	dir := t.TempDir()
+	certificate, key := loopbackCertificate(t)
+	certificateFile, keyFile := filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key")
+	require.NoError(t, os.WriteFile(certificateFile, []byte(certificate), 0o600))
+	require.NoError(t, os.WriteFile(keyFile, []byte(key), 0o600))
+	m := postgresUser(t, logicalPostgres(t, "-c", "ssl=on", "-c", "ssl_cert_file="+certificateFile, "-c", "ssl_key_file="+keyFile,
+		"-c", "max_slot_wal_keep_size=1MB", "-c", "DateStyle=German", "-c", "TimeZone=Asia/Tokyo"))
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	m.url += "?sslmode=verify-full"
+	require.Contains(t, m.mirror(1, "--once"), "certificate")
+	m.url += "&sslrootcert=" + certificateFile
+	m.once()
+	for range 3 {
+		m.exec("UPDATE t SET id = id + 1", "SELECT pg_switch_wal()", "CHECKPOINT")
+	}
+	require.Regexp(t, "invalidated the slot.*--copy-again", m.mirror(1, "--once"))
+	m.once("--copy-again")
+	m.equal("t")
+
+	m = postgresUser(t, servers.Postgres(t))
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+	require.Contains(t, m.says(1, "check", m.jobFile()), "ALTER SYSTEM SET wal_level = logical")
+}
