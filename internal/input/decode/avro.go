@@ -21,22 +21,32 @@ type avroReader struct {
 	// steps bounds the work, since a few bytes can spell a billion empty values.
 	steps  int
 	broken bool
-	schema *Avro
+	use    avroUse
 	plan   *avroPlan
-	plans  map[*Avro]*avroPlan
+	plans  map[avroUse]*avroPlan
+}
+
+// An avroUse is what a plan is for: one schema may be that of a key and of a value.
+type avroUse struct {
+	schema *Avro
+	root   *column
 }
 
 // AvroMessage decodes a message whose data, written with a schema, starts at an index.
 func (d *Decoder) AvroMessage(schema *Avro, message []byte, start int, offset int64) {
+	if d.envelope != nil {
+		d.avroChange(schema, message, start, offset)
+		return
+	}
 	r := &d.avro
-	if schema != r.schema {
+	if use := (avroUse{schema, d.root}); use != r.use {
 		if r.plans == nil {
-			r.plans = map[*Avro]*avroPlan{}
+			r.plans = map[avroUse]*avroPlan{}
 		}
-		if r.plans[schema] == nil {
-			r.plans[schema] = d.planAvro(schema, d.root)
+		if r.plans[use] == nil {
+			r.plans[use] = d.planAvro(schema, d.root)
 		}
-		r.schema, r.plan = schema, r.plans[schema]
+		r.use, r.plan = use, r.plans[use]
 	}
 	r.rest, r.steps, r.broken = message[start:], 4*len(message)+1<<16, false
 	fits := len(message) <= MaxRecord && d.avroValue(r.plan)

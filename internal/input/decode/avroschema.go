@@ -46,6 +46,10 @@ type Avro struct {
 	children []*Avro // fields, branches, or the one type of items
 	names    []string
 	aliases  [][]string
+
+	// What Kafka Connect's converter adds to a type.
+	connectName       string
+	connectParameters map[string]string
 }
 
 // avroNames holds the named types so far, by full name.
@@ -113,6 +117,13 @@ func (n avroNames) parseObject(object map[string]any, space string) (*Avro, erro
 	}
 	t := &Avro{kind: kind, symbols: stringsOf(object["symbols"])}
 	t.logical, _ = object["logicalType"].(string)
+	t.connectName, _ = object["connect.name"].(string)
+	if parameters, ok := object["connect.parameters"].(map[string]any); ok {
+		t.connectParameters = map[string]string{}
+		for name, value := range parameters {
+			t.connectParameters[name], _ = value.(string)
+		}
+	}
 	size, _ := object["size"].(float64)
 	scale, _ := object["scale"].(float64)
 	if size < 0 || size > MaxRecord || scale < 0 || scale > maxAvroScale {

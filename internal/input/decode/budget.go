@@ -26,7 +26,7 @@ func (c *column) width() int {
 func (d *Decoder) RowBytes() int { return d.root.width() }
 
 // Full reports whether the rows and rejects since the last Reset have used up the Budget.
-func (d *Decoder) Full() bool { return d.used >= d.Budget }
+func (d *Decoder) Full() bool { return d.used >= d.Budget && !d.awaitsCreate() }
 
 // addEntry counts the next entry of a list or map.
 func (d *Decoder) addEntry(c *column) bool {

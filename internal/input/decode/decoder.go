@@ -3,7 +3,8 @@
 //
 // It must not know where records come from, how they are batched, or what
 // happens to the rows. A record's outcome depends on that record alone, never
-// on what a Decoder saw before: its caches only make it faster.
+// on what a Decoder saw before: its caches only make it faster. The one exception
+// is the label of Debezium's change of key, whose halves are two records.
 package decode
 
 import (
@@ -35,6 +36,10 @@ type Options struct {
 	Timestamps TimeFormat
 	// Key names the columns of a changing source's key, if it has one. They have no NULL.
 	Key []string
+	// Envelope is the format of changes, if the records have one.
+	Envelope Envelope
+	// Upserts is set for messages that go through Upsert. It needs a Key.
+	Upserts *Upserts
 }
 
 // Reject is a record that gave no row.
@@ -77,6 +82,7 @@ type Decoder struct {
 
 	reason    string // why the current record fails
 	folded    bool   // a key of the current record matched only in another case
+	sparse    bool   // an object has left some column out
 	exactWins bool   // look for a key in the declared case before taking another
 	compacts  bool   // JSON that is taken as text loses its line breaks and indentation
 	unescaped []byte
@@ -85,6 +91,9 @@ type Decoder struct {
 
 	parquet parquetRows
 	avro    avroReader
+
+	envelope *envelopeReader // nil unless the format is one of changes
+	halves   *upsertHalves
 }
 
 type span struct{ start, end uint32 }
@@ -97,6 +106,12 @@ func New(schema *arrow.Schema, opts Options) (*Decoder, error) {
 	}
 	d := &Decoder{Budget: math.MaxInt, schema: schema, root: root, format: opts.Timestamps, zone: newLocalZone(opts.Zone)}
 	d.markKey(opts.Key)
+	if opts.Envelope.Format != "" {
+		d.expectEnvelopes(opts.Envelope)
+	}
+	if opts.Upserts != nil {
+		d.expectUpserts(*opts.Upserts, opts.Key)
+	}
 	return d, nil
 }
 
@@ -108,6 +123,9 @@ func (d *Decoder) Reset() {
 	d.ops, d.omitted = d.ops[:0], d.omitted[:0]
 	d.text, d.owned, d.used, d.entryBytes = nil, d.owned[:0], 0, 0
 	d.parquet.release()
+	if e := d.envelope; e != nil {
+		e.text, e.passed, e.deletedRow = nil, e.passed[:0], 0
+	}
 }
 
 // Rows returns the rows decoded since the last Reset.

@@ -21,6 +21,9 @@ func (d *Decoder) JSONLines(data []byte, first int64) (rest []byte, next int64) 
 
 // jsonLine decodes the line at d.text[start] and returns the index of its line feed.
 func (d *Decoder) jsonLine(start int, offset int64) int {
+	if d.envelope != nil {
+		return d.changeLine(start, offset)
+	}
 	b := d.text
 	d.folded = false
 	end := d.jsonRow(b, start)
@@ -201,6 +204,7 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 
 // endObject completes an object, closed at b[i], that left some columns out.
 func (d *Decoder) endObject(c *column, i int) int {
+	d.sparse = true
 	for _, child := range c.children {
 		if child.n == c.n && !d.null(child) {
 			return -1

@@ -52,6 +52,8 @@ func (d *Decoder) stringValue(c *column, b []byte, i int) int {
 	switch {
 	case c.kind == kindString && !d.Transcoded:
 		c.addBytes(s)
+	case c.kind != kindString && d.envelope != nil:
+		ok = d.changeString(c, s)
 	case c.kind == kindBinary:
 		ok = d.setBase64(c, s)
 	default:
@@ -94,6 +96,8 @@ func (d *Decoder) unquotedValue(c *column, b []byte, i, depth int) int {
 		return endIf(d.null(c), end)
 	case c.kind == kindBinary:
 		return endIf(d.misfit(c, b[i:end], "is not a base64 string, as BINARY needs in JSON"), end)
+	case c.kind != kindString && d.envelope != nil:
+		return endIf(d.changeLiteral(c, b, i, end), end)
 	}
 	// A STRING column takes any value as its JSON text.
 	text := b[i:end]

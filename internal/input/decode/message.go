@@ -7,7 +7,7 @@ import (
 )
 
 // A message is a record whose bounds its transport knows, so it may hold line
-// breaks. Each message gives exactly one row or one reject.
+// breaks. Each message gives exactly one row or one reject, unless it is an envelope.
 
 const emptyMessage = "the message is empty"
 
@@ -52,7 +52,7 @@ func (d *Decoder) JSONMessage(message []byte, offset int64) {
 	if broken {
 		copy(text, message)
 	}
-	if len(d.offsets)+len(d.rejects) == outcomes {
+	if len(d.offsets)+len(d.rejects) == outcomes && d.envelope == nil {
 		d.Refuse(message, offset, emptyMessage)
 	}
 }
