@@ -33,7 +33,8 @@ type Batch struct {
 	// half written. The position stays before it, so each run reports it again.
 	Unfinished bool
 
-	// Ops, in a changing source, says what each row does. The two rows of an update are in one part, and share an offset.
+	// Ops, in a changing source, says what each row does. The two rows of an update are in one part, and share an offset,
+	// unless they are Debezium's change of key, which is two records. A record may give no row, or many.
 	Ops []decode.Op
 	// Omitted are the values that an update left as they were, and did not repeat.
 	Omitted []decode.Cell

@@ -20,6 +20,12 @@ const (
 	Parquet = "parquet"
 )
 
+// ValueFormat is another name for 'format', in a connector whose Parsers list it. The options of a format may then start with ValuePrefix.
+const (
+	ValuePrefix = "value."
+	ValueFormat = ValuePrefix + "format"
+)
+
 // TextOptions are those of a connector that decodes JSON and CSV.
 func (s *Settings) TextOptions() Parsers {
 	return Parsers{

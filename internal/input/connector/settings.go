@@ -48,6 +48,14 @@ func (s *Settings) Given(name string) bool {
 	return ok
 }
 
+// Spelled is the name of an option as the source has it: with ValuePrefix, or else as it is.
+func (s *Settings) Spelled(name string) string {
+	if s.Given(ValuePrefix + name) {
+		return ValuePrefix + name
+	}
+	return name
+}
+
 // bindColumns tells the METADATA columns from those that are decoded, and checks both.
 func (s *Settings) bindColumns(source Source) error {
 	fills, ok := source.(MetadataSource)

@@ -65,6 +65,9 @@ func (t Table) parsers(s *Settings, source Source) Parsers {
 	if s.connector.Kind().Formats != nil {
 		parsers["format"] = func(v string) error { return t.parseFormat(s, v) }
 	}
+	if _, listed := parsers[ValueFormat]; listed {
+		parsers[ValueFormat] = parsers["format"]
+	}
 	return parsers
 }
 
@@ -101,6 +104,9 @@ func (t Table) Configure(cfg Config) (*Settings, Source, error) {
 	}
 	if err := t.checkFormat(s); err != nil {
 		return nil, nil, err
+	}
+	if isChangeFormat(s.Format) {
+		s.values.Envelope.Format = s.Format
 	}
 	if err := source.Check(); err != nil {
 		return nil, nil, err
@@ -139,19 +145,23 @@ func (t Table) parseFormat(s *Settings, value string) error {
 
 // checkFormat refuses a format that the connector lacks, and options that would have no effect.
 func (t Table) checkFormat(s *Settings) error {
-	if s.Format == "" {
-		return nil
-	}
-	if reads := func(c Connector) bool { return slices.Contains(c.Kind().Formats, s.Format) }; !reads(s.connector) {
+	option := s.Spelled("format")
+	if reads := func(c Connector) bool { return slices.Contains(c.Kind().Formats, s.Format) }; s.Format != "" && !reads(s.connector) {
 		problem := "this format needs"
 		if s.Format == Parquet {
 			problem = "Parquet cannot be read from a stream; save it to a file and use"
 		}
-		return s.OptionError("format", problem+" 'connector' = "+choices(t.names(reads)))
+		return s.OptionError(option, problem+" 'connector' = "+choices(t.names(reads)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Options)) {
-		if format, _, _ := strings.Cut(name, "."); format != s.Format && slices.Contains(t.formats(), format) {
-			return s.OptionError(name, fmt.Sprintf("this option needs 'format' = '%s'", format))
+		plain := strings.TrimPrefix(name, ValuePrefix)
+		if plain != name && s.Given(plain) {
+			return s.OptionError(name, fmt.Sprintf("'%s' is the same option; remove one", plain))
+		}
+		// With no format each file's extension chooses one, but never a format of changes.
+		format, _, _ := strings.Cut(plain, ".")
+		if format != s.Format && slices.Contains(t.formats(), format) && (s.Format != "" || isChangeFormat(format)) {
+			return s.OptionError(name, fmt.Sprintf("this option needs '%s' = '%s'", option, format))
 		}
 	}
 	return nil
@@ -224,9 +234,10 @@ func (t Table) Redecode(cfg Config, raw [][]byte, offsets []int64) (*Batch, erro
 	}
 	d := s.NewDecoder()
 	d.Transcoded = s.Encoding != nil
+	isJSON := strings.HasSuffix(cmp.Or(s.Format, JSON), JSON) && s.values.Upserts == nil
 	for i, record := range raw {
 		// Part of an object never decodes, but part of a CSV record may.
-		if cmp.Or(s.Format, JSON) == JSON && len(bytes.TrimSpace(record)) > 0 {
+		if isJSON && len(bytes.TrimSpace(record)) > 0 {
 			d.JSONMessage(record, offsets[i])
 		} else {
 			d.Refuse(record, offsets[i], "")

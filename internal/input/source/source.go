@@ -19,6 +19,7 @@ var connectors = connector.Table{
 	files.Connector{},
 	stdin.Connector{},
 	kafka.Connector{},
+	kafka.UpsertConnector{},
 	http.Connector{},
 }
 

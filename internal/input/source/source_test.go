@@ -57,10 +57,10 @@ func TestBadLiveOptions(t *testing.T) {
 
 func TestMessagesNameTheConnectorsThatWouldDo(t *testing.T) {
 	for options, want := range map[string]string{
-		"":                                       "a source needs 'connector' = 'filesystem', 'stdin', 'kafka' or 'http'",
-		"connector files":                        "'connector' = 'files': use 'filesystem', 'stdin', 'kafka' or 'http'",
-		"connector stdin scan.on-data-loss skip": "no such option; remove it, or use 'connector' = 'filesystem' or 'kafka'",
-		"connector stdin format xml":             "use 'json', 'csv', 'parquet' or 'avro-confluent'",
+		"":                                       "a source needs 'connector' = 'filesystem', 'stdin', 'kafka', 'upsert-kafka' or 'http'",
+		"connector files":                        "'connector' = 'files': use 'filesystem', 'stdin', 'kafka', 'upsert-kafka' or 'http'",
+		"connector stdin scan.on-data-loss skip": "no such option; remove it, or use 'connector' = 'filesystem' or 'kafka' or 'upsert-kafka'",
+		"connector stdin format xml":             "'maxwell-json', 'parquet', 'avro-confluent' or 'debezium-avro-confluent'",
 		"connector stdin format avro-confluent":  "this format needs 'connector' = 'kafka'",
 		"connector stdin format parquet":         "save it to a file and use 'connector' = 'filesystem'",
 	} {

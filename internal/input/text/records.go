@@ -154,7 +154,7 @@ func (in *Input) remainder(ctx context.Context, b *connector.Draft, offset int64
 		d.Reset()
 		d.Refuse(tail, offset, "the file ends in this record with no line break, so its last value may be cut short")
 	}
-	if rejects := d.Rejects(); len(rejects) > 0 {
+	if rejects := d.Rejects(); len(rejects) > 0 && len(d.Offsets()) == 0 { // a change that gave some rows is whole
 		b.Rejects = []connector.Reject{{Offset: offset, Raw: bytes.TrimRight(tail, "\r\n"), Reason: rejects[0].Reason}}
 		b.Unfinished = in.CanGrow
 		d.Reset()

@@ -21,7 +21,7 @@ type Connector struct{}
 // Kind describes it.
 func (Connector) Kind() connector.Kind {
 	return connector.Kind{
-		Name: "filesystem", Formats: []string{connector.JSON, connector.CSV, connector.Parquet},
+		Name: "filesystem", Formats: append(connector.TextFormats(), connector.Parquet),
 		Identity: []string{"path"}, Words: []string{"scan.on-data-loss"},
 	}
 }
@@ -29,7 +29,7 @@ func (Connector) Kind() connector.Kind {
 // Traits tells followed files from those that are read once.
 func (Connector) Traits(options map[string]string) connector.Traits {
 	_, followed := options["source.monitor-interval"]
-	return connector.Traits{Bounded: !followed, Replayable: true, Files: true}
+	return connector.Traits{Bounded: !followed, Replayable: true, Files: true, Changing: connector.HasChanges(options)}
 }
 
 // New leaves the format to each file's extension.
@@ -63,7 +63,7 @@ func (s *source) Parsers() connector.Parsers {
 			return nil
 		}
 	}
-	maps.Copy(parsers, s.TextOptions())
+	maps.Copy(parsers, s.TextAndChangeOptions())
 	return parsers
 }
 

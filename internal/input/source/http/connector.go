@@ -18,11 +18,13 @@ type Connector struct{ connector.Counting }
 
 // Kind describes it.
 func (Connector) Kind() connector.Kind {
-	return connector.Kind{Name: name, Formats: []string{connector.JSON, connector.CSV}}
+	return connector.Kind{Name: name, Formats: connector.TextFormats()}
 }
 
-// Traits are the same whatever the options.
-func (Connector) Traits(map[string]string) connector.Traits { return connector.Traits{Answers: true} }
+// Traits depend only on the format.
+func (Connector) Traits(options map[string]string) connector.Traits {
+	return connector.Traits{Answers: true, Changing: connector.HasChanges(options)}
+}
 
 // New reads JSON unless it is told otherwise.
 func (Connector) New(s *connector.Settings) connector.Source {
@@ -36,7 +38,7 @@ type source struct {
 }
 
 func (s *source) Parsers() connector.Parsers {
-	parsers := s.TextOptions()
+	parsers := s.TextAndChangeOptions()
 	parsers["listen"] = func(v string) error {
 		_, port, err := net.SplitHostPort(v)
 		if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {

@@ -199,12 +199,17 @@ func (p *post) filler() connector.Filler {
 	return text.Lines(nil, p.transcoded, p.text, p.first)
 }
 
-// tally gives each post its share of one part's rows and rejects.
+// tally gives each post its share of one part's records. One that is rejected is not also accepted, whatever rows it gave.
 func tally(b *connector.Draft, posts []*post) {
 	rejects := slices.Concat(b.Rejects, b.Refusals())
 	slices.SortStableFunc(rejects, func(x, y connector.Reject) int { return cmp.Compare(x.Offset, y.Offset) })
 	rejects = slices.CompactFunc(rejects, func(x, y connector.Reject) bool { return x.Offset == y.Offset })
 	rows := b.Offsets
+	if passed := b.Decoder.Passed(); len(b.Ops)+len(passed) > 0 { // a change gives any number of rows
+		rows = slices.Concat(rows, passed)
+		slices.Sort(rows)
+		rows = slices.Compact(rows)
+	}
 	for _, p := range posts {
 		end := p.first + p.lines
 		count, _ := slices.BinarySearch(rows, end)

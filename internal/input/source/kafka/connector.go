@@ -6,9 +6,11 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"serac/internal/input/connector"
+	"serac/internal/input/decode"
 	"serac/internal/input/source/kafka/consumer"
 )
 
@@ -20,17 +22,17 @@ type Connector struct{}
 // Kind describes it.
 func (Connector) Kind() connector.Kind {
 	return connector.Kind{
-		Name: "kafka", Formats: []string{connector.JSON, connector.CSV, formatAvro},
-		Identity: []string{"topic", "topic-pattern"},
+		Name: "kafka", Formats: append(connector.TextFormats(), formatAvro, decode.DebeziumAvro),
+		Identity: []string{"topic", "topic-pattern", connector.ValueFormat},
 		Start:    []string{"properties.bootstrap.servers", "scan.startup.mode", "scan.startup.specific-offsets", "scan.startup.timestamp-millis"},
-		Words:    []string{"scan.startup.mode", "scan.bounded.mode", "scan.tombstones", "scan.on-data-loss"},
+		Words:    []string{"scan.startup.mode", "scan.bounded.mode", "scan.tombstones", "scan.on-data-loss", connector.ValueFormat},
 	}
 }
 
 // Traits tells a read that has an end.
 func (Connector) Traits(options map[string]string) connector.Traits {
 	mode, given := options["scan.bounded.mode"]
-	return connector.Traits{Bounded: given && !strings.EqualFold(mode, "unbounded"), Replayable: true}
+	return connector.Traits{Bounded: given && !strings.EqualFold(mode, "unbounded"), Replayable: true, Changing: connector.HasChanges(options)}
 }
 
 // New reads JSON unless it is told otherwise.
@@ -44,48 +46,65 @@ type source struct {
 	brokers        consumer.Options
 	registry       registryOptions
 	skipTombstones bool
+	upserts        *upsertOptions // nil unless the connector is upsert-kafka
 	metadata       []*metadataKey // for each of Columns; nil for one of the payload
 }
 
 func (s *source) Parsers() connector.Parsers {
-	parsers := connector.Parsers{
-		"scan.on-data-loss":  func(v string) error { return connector.Either(&s.brokers.SkipLoss, v, "fail", "skip") },
-		"scan.tombstones":    func(v string) error { return connector.Either(&s.skipTombstones, v, "reject", "skip") },
-		"avro-confluent.url": s.registry.setURL,
-		"avro-confluent.subject": func(v string) error {
-			s.registry.subject = strings.TrimSpace(v)
-			return nil
-		},
-		"avro-confluent.basic-auth.credentials-source": func(v string) error { return connector.Either(new(bool), v, "URL", "USER_INFO") },
-		"avro-confluent.basic-auth.user-info":          s.registry.setUser,
-		"avro-confluent.bearer-auth.token": func(v string) error {
-			s.registry.authorization = "Bearer " + v
-			return nil
-		},
-		"avro-confluent.ssl.truststore.location": func(v string) error {
-			s.registry.trustFile = s.Locate(v)
-			return nil
-		},
+	parsers := s.formatParsers()
+	for _, name := range slices.Collect(maps.Keys(parsers)) {
+		if name != "encoding" && name != "timestamp.format" { // these are the key's too
+			parsers[connector.ValuePrefix+name] = parsers[name]
+		}
+	}
+	parsers[connector.ValueFormat] = nil // the table of connectors parses it
+	parsers["scan.on-data-loss"] = func(v string) error { return connector.Either(&s.brokers.SkipLoss, v, "fail", "skip") }
+	if s.upserts == nil {
+		parsers["scan.tombstones"] = func(v string) error { return connector.Either(&s.skipTombstones, v, "reject", "skip") }
+	} else {
+		maps.Copy(parsers, s.upserts.parsers(s.Settings))
 	}
 	for name, parse := range consumer.Parsers {
 		parsers[name] = func(v string) error { return parse(&s.brokers, v) }
 	}
-	maps.Copy(parsers, s.TextOptions())
+	return parsers
+}
+
+// formatParsers are those of a message's value.
+func (s *source) formatParsers() connector.Parsers {
+	parsers := s.TextOptions()
+	if s.upserts == nil {
+		parsers = s.TextAndChangeOptions()
+		maps.Copy(parsers, s.EnvelopeOptions(decode.DebeziumAvro))
+		maps.Copy(parsers, s.registry.parsers(s.Settings, decode.DebeziumAvro))
+	}
+	maps.Copy(parsers, s.registry.parsers(s.Settings, formatAvro))
 	delete(parsers, "csv.skip-rows") // a message is one record
 	return parsers
 }
 
 func (s *source) Check() error {
-	switch {
-	case s.Format == formatAvro && s.registry.url == nil:
-		return s.OptionError("format", "this format needs 'avro-confluent.url', the address of the schema registry")
-	case s.Format == formatAvro && s.Given("encoding"):
-		return s.OptionError("encoding", "Avro's text is always UTF-8; remove this option")
-	case s.Given("csv.header") && !s.CSV.NoHeader:
-		return s.OptionError("csv.header", "a message is one record and has no header; its fields match the columns by position")
+	if s.upserts != nil {
+		if err := s.upserts.check(s.Settings); err != nil {
+			return err
+		}
 	}
+	format, header, changes := s.Spelled("format"), s.Spelled("csv.header"), connector.HasChanges(s.Options)
+	switch avro := s.Format == formatAvro || s.Format == decode.DebeziumAvro; {
+	case avro && s.registry.url == nil:
+		prefix := strings.TrimSuffix(format, "format")
+		return s.OptionError(format, "this format needs '"+prefix+s.Format+".url', the address of the schema registry")
+	case avro && s.Given("encoding"):
+		return s.OptionError("encoding", "Avro's text is always UTF-8; remove this option")
+	case s.Given(header) && !s.CSV.NoHeader:
+		return s.OptionError(header, "a message is one record and has no header; its fields match the columns by position")
+	case changes && s.Given("scan.tombstones") && !s.skipTombstones:
+		return s.OptionError("scan.tombstones", "in a format of changes a tombstone only follows a delete, and is skipped; remove this option")
+	}
+	s.skipTombstones = s.skipTombstones || changes
 	b := &s.brokers
 	b.Shown, b.Explain, b.Dir, b.RunBytes, b.WholeRecords = s.Show, s.Explain, s.Dir, s.BatchBytes, len(s.Metadata) > 0
+	b.WholeRecords = b.WholeRecords || s.upserts != nil && s.upserts.ExceptKey
 	b.Log = func(news string) { s.Logf("%s", news) }
 	if name, err := b.Check(s.Given); err != nil {
 		return s.OptionError(name, err.Error())
@@ -107,7 +126,7 @@ func (s *source) Reachable(ctx context.Context, from, to *connector.Position) er
 }
 
 func (s *source) reach(ctx context.Context, marks map[string]Mark) error {
-	if _, err := openRegistry(ctx, s); err != nil {
+	if _, _, err := s.openFormats(ctx); err != nil {
 		return err
 	}
 	return consumer.Reachable(ctx, &s.brokers, marks)
@@ -115,7 +134,7 @@ func (s *source) reach(ctx context.Context, marks map[string]Mark) error {
 
 // Compacted tells whether the brokers remove single records from a source's one topic, which Reachable cannot see.
 func Compacted(ctx context.Context, cfg connector.Config) (bool, error) {
-	settings, configured, err := connector.Table{Connector{}}.Configure(cfg)
+	settings, configured, err := connector.Table{Connector{}, UpsertConnector{}}.Configure(cfg)
 	if err != nil {
 		return false, err
 	}
@@ -137,7 +156,7 @@ type head struct {
 // MarksOf reads a position, by partition. That of another connector has no mark.
 func MarksOf(at *connector.Position) map[string]Mark {
 	h, err := connector.HeadOf[head](at)
-	if err != nil || h.Connector != (Connector{}).Kind().Name {
+	if err != nil || h.Connector != (Connector{}).Kind().Name && h.Connector != (UpsertConnector{}).Kind().Name {
 		return nil
 	}
 	return h.Partitions

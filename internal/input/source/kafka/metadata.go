@@ -169,7 +169,7 @@ func (s *source) withMetadata(b *connector.Draft, records []consumer.Record) arr
 		builder := array.NewBuilder(memory.NewGoAllocator(), s.Columns.Field(i).Type)
 		builder.Reserve(len(b.Offsets))
 		for _, record := range records {
-			if row := builder.Len(); row < len(b.Offsets) && b.Offsets[row] == record.Offset {
+			for builder.Len() < len(b.Offsets) && b.Offsets[builder.Len()] == record.Offset {
 				key.add(builder, record.Whole)
 			}
 		}

@@ -2,32 +2,25 @@ package kafka
 
 import (
 	"context"
-	"encoding/binary"
 	"io"
 	"maps"
 	"slices"
-
-	"golang.org/x/text/encoding"
 
 	"serac/internal/input/connector"
 	"serac/internal/input/decode"
 	"serac/internal/input/source/kafka/consumer"
 )
 
-const (
-	// keptLosses bounds the position. The rejected table has them all.
-	keptLosses = 100
-	// avroHeader is a zero byte and the ID of the writer's schema.
-	avroHeader = 5
-)
+// keptLosses bounds the position. The rejected table has them all.
+const keptLosses = 100
 
 type reader struct {
 	*connector.Pipeline
 	source   *source
 	head     *head
 	consumer *consumer.Consumer
-	schemas  *registry // nil unless the format is Avro
-	layout   *decode.CSV
+	keys     messages // read only for upserts
+	values   messages
 	read     int64
 	covered  map[string]consumer.Mark // by the last Position
 }
@@ -37,7 +30,7 @@ func (s *source) Open(ctx context.Context, at *connector.Position) (connector.Re
 	if err != nil {
 		return nil, err
 	}
-	schemas, err := openRegistry(ctx, s)
+	keys, values, err := s.openFormats(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,13 +44,37 @@ func (s *source) Open(ctx context.Context, at *connector.Position) (connector.Re
 	maps.Copy(all, marks)
 	head.Partitions = all
 	p := connector.NewPipeline(s.Settings, at, head)
-	r := &reader{Pipeline: p, source: s, head: head, consumer: opened, schemas: schemas}
+	r := &reader{Pipeline: p, source: s, head: head, consumer: opened, keys: keys, values: values}
 	p.Covered = func() { r.covered = maps.Clone(head.Partitions) }
-	if p.Format == connector.CSV {
-		r.layout = decode.MessageCSV(p.Payload.NumFields(), p.CSV)
-	}
 	p.Start(ctx, r.produce)
 	return r, nil
+}
+
+// openFormats checks that the registries answer, if there are any.
+func (s *source) openFormats(ctx context.Context) (keys, values messages, err error) {
+	values = messages{option: s.Spelled("format"), encoding: s.Encoding}
+	columns := s.Payload.NumFields()
+	if u := s.upserts; u != nil {
+		keys = messages{option: "key.format", raw: u.keyFormat == formatRaw}
+		if !keys.raw {
+			keys.encoding = s.Encoding
+		}
+		if u.keyFormat == connector.CSV {
+			keys.layout = decode.MessageCSV(len(s.Key), u.keyText.CSV)
+		}
+		if u.ExceptKey {
+			columns -= len(s.Key)
+		}
+		keys.schemas, err = openRegistry(ctx, s.Settings, u.keyRegistry, "-key")
+		if err != nil {
+			return keys, values, err
+		}
+	}
+	if s.Format == connector.CSV {
+		values.layout = decode.MessageCSV(columns, s.CSV)
+	}
+	values.schemas, err = openRegistry(ctx, s.Settings, s.registry, "-value")
+	return keys, values, err
 }
 
 func (r *reader) produce(ctx context.Context) error {
@@ -68,13 +85,17 @@ func (r *reader) produce(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		writers, err := r.writersOf(ctx, run)
+		key, err := r.keys.forRun(ctx, run, keyOf)
+		if err != nil {
+			return err
+		}
+		value, err := r.values.forRun(ctx, run, valueOf)
 		if err != nil {
 			return err
 		}
 		left := run.Records
 		err = r.SubmitParts(ctx, r.batchOf(run), func(d *decode.Decoder) bool {
-			left = r.decode(d, left, writers)
+			left = r.decode(d, left, key, value)
 			return len(left) > 0
 		})
 		if err != nil {
@@ -95,7 +116,7 @@ func (r *reader) batchOf(run *consumer.Run) *connector.Draft {
 		i, _ := slices.BinarySearchFunc(run.Records, b.Offsets[row], func(record consumer.Record, offset int64) int {
 			return int(record.Offset - offset)
 		})
-		return run.Records[i].Value
+		return rawOf(run.Records[i])
 	}
 	if len(r.Metadata) > 0 {
 		b.Complete = func() { b.Rows = r.source.withMetadata(b, run.Records) }
@@ -110,72 +131,26 @@ func (r *reader) batchOf(run *consumer.Run) *connector.Draft {
 	return b
 }
 
-func schemaID(value []byte) (id uint32, ok bool) {
-	if len(value) < avroHeader || value[0] != 0 {
-		return 0, false
-	}
-	return binary.BigEndian.Uint32(value[1:]), true
-}
-
-// writersOf fetches the schemas that records name, and waits for the registry if need be.
-func (r *reader) writersOf(ctx context.Context, run *consumer.Run) (map[uint32]writerSchema, error) {
-	if r.schemas == nil {
-		return nil, nil
-	}
-	writers := map[uint32]writerSchema{}
-	for _, record := range run.Records {
-		id, ok := schemaID(record.Value)
-		if _, known := writers[id]; ok && !known {
-			var err error
-			writers[id], err = r.schemas.schema(ctx, schemaKey{run.Topic, id})
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return writers, nil
-}
-
 // decode returns the records for which d has no room.
-func (r *reader) decode(d *decode.Decoder, records []consumer.Record, writers map[uint32]writerSchema) []consumer.Record {
-	var transcoder *encoding.Decoder
-	d.Transcoded = r.Encoding != nil
-	if d.Transcoded {
-		transcoder = r.Encoding.NewDecoder()
-	}
+func (r *reader) decode(d *decode.Decoder, records []consumer.Record, key, value *messages) []consumer.Record {
 	for i, record := range records {
 		if d.Full() {
 			return records[i:]
 		}
-		value, offset := record.Value, record.Offset
-		if value == nil {
+		if record.Value == nil && r.source.upserts == nil {
 			if !r.source.skipTombstones {
-				d.Refuse(append([]byte{}, record.Whole.Key...), offset,
+				d.Refuse(rawOf(record), record.Offset,
 					"the message is a tombstone, which has a key (kept here) and no value; to pass over them, set 'scan.tombstones' = 'skip'")
 			}
 			continue
 		}
-		if fault := r.source.metadataFault(record.Whole); fault != "" {
-			d.Refuse(value, offset, fault)
-			continue
-		}
-		if transcoder != nil {
-			value, _ = transcoder.Bytes(value) // invalid bytes become U+FFFD, which d rejects
-		}
-		switch id, framed := schemaID(record.Value); {
-		case r.schemas != nil && !framed:
-			d.Refuse(value, offset, "the message does not start with a zero byte and a schema's ID, as Confluent's Avro does; check 'format'")
-		case r.schemas != nil && writers[id].avro == nil:
-			d.Refuse(value, offset, writers[id].fault)
-		case r.schemas != nil:
-			d.AvroMessage(writers[id].avro, value, avroHeader, offset)
-		case framed && transcoder == nil:
-			d.Refuse(value, offset,
-				"the message starts with a zero byte, as those of a schema registry do; for Avro, set 'format' = 'avro-confluent'")
-		case r.layout != nil:
-			d.CSVMessage(r.layout, value, offset)
+		switch fault := r.source.metadataFault(record.Whole); {
+		case fault != "":
+			d.Refuse(rawOf(record), record.Offset, fault)
+		case r.source.upserts != nil:
+			r.upsert(d, record, key, value)
 		default:
-			d.JSONMessage(value, offset)
+			value.decode(d, record.Value, record.Offset)
 		}
 	}
 	return nil

@@ -42,7 +42,33 @@ type registryOptions struct {
 	url           *url.URL
 	authorization string
 	trustFile     string
+	trustOption   string
 	subject       string
+	// prefix starts the names of these options, as the source spells that of the url.
+	prefix string
+}
+
+func (o *registryOptions) parsers(s *connector.Settings, prefix string) connector.Parsers {
+	return connector.Parsers{
+		prefix + ".url": func(v string) error {
+			o.prefix = strings.TrimSuffix(s.Spelled(prefix+".url"), ".url")
+			return o.setURL(v)
+		},
+		prefix + ".subject": func(v string) error {
+			o.subject = strings.TrimSpace(v)
+			return nil
+		},
+		prefix + ".basic-auth.credentials-source": func(v string) error { return connector.Either(new(bool), v, "URL", "USER_INFO") },
+		prefix + ".basic-auth.user-info":          o.setUser,
+		prefix + ".bearer-auth.token": func(v string) error {
+			o.authorization = "Bearer " + v
+			return nil
+		},
+		prefix + ".ssl.truststore.location": func(v string) error {
+			o.trustFile, o.trustOption = s.Locate(v), s.Spelled(prefix+".ssl.truststore.location")
+			return nil
+		},
+	}
 }
 
 func (o *registryOptions) setURL(v string) (err error) {
@@ -77,6 +103,7 @@ type schemaKey struct {
 type registry struct {
 	connector.Outage
 	registry registryOptions
+	suffix   string // makes a topic's name that of its subject
 	client   *http.Client
 	known    map[schemaKey]writerSchema
 	unknown  map[schemaKey]time.Time
@@ -97,25 +124,24 @@ type registryAnswer struct {
 }
 
 // openRegistry checks that the registry answers. It returns nil if the format has none.
-func openRegistry(ctx context.Context, s *source) (*registry, error) {
-	if s.Format != formatAvro {
+func openRegistry(ctx context.Context, s *connector.Settings, o registryOptions, suffix string) (*registry, error) {
+	if o.url == nil {
 		return nil, nil
 	}
 	trust := &tls.Config{MinVersion: tls.VersionTLS12}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: trust}
-	if s.registry.trustFile != "" {
-		const option = "avro-confluent.ssl.truststore.location"
-		text, err := os.ReadFile(s.registry.trustFile)
+	if o.trustFile != "" {
+		text, err := os.ReadFile(o.trustFile)
 		if err != nil {
-			return nil, s.OptionError(option, s.Explain(err))
+			return nil, s.OptionError(o.trustOption, s.Explain(err))
 		}
 		trust.RootCAs = x509.NewCertPool()
 		if !trust.RootCAs.AppendCertsFromPEM(text) {
-			return nil, s.OptionError(option, "the file has no certificate in PEM")
+			return nil, s.OptionError(o.trustOption, "the file has no certificate in PEM")
 		}
 	}
 	r := &registry{
-		Outage: connector.Outage{Settings: s.Settings, Subject: "the schema registry"}, registry: s.registry,
+		Outage: connector.Outage{Settings: s, Subject: "the schema registry"}, registry: o, suffix: suffix,
 		known: map[schemaKey]writerSchema{}, unknown: map[schemaKey]time.Time{},
 		client: &http.Client{Transport: transport, Timeout: registryTimeout, CheckRedirect: func(*http.Request, []*http.Request) error {
 			return http.ErrUseLastResponse // it could lead to a host that the user did not name
@@ -124,7 +150,7 @@ func openRegistry(ctx context.Context, s *source) (*registry, error) {
 	// A user who may read only some subjects is forbidden an ID that belongs to none.
 	answer, err := r.get(ctx, "schemas/ids/0")
 	if err != nil && answer.status != http.StatusForbidden && answer.Code/100 != http.StatusNotFound {
-		return nil, fmt.Errorf("cannot use the schema registry: %s; check 'avro-confluent.url' and its credentials", s.Explain(err))
+		return nil, fmt.Errorf("cannot use the schema registry: %s; check '%s.url' and its credentials", s.Explain(err), o.prefix)
 	}
 	return r, nil
 }
@@ -192,16 +218,16 @@ func (r *registry) schema(ctx context.Context, key schemaKey) (writerSchema, err
 			return writerSchema{}, err
 		}
 	}
-	mend := "check that 'avro-confluent.url' is the producer's registry"
+	mend := "check that '" + r.registry.prefix + ".url' is the producer's registry"
 	if r.registry.subject != "" {
-		mend += ", and 'avro-confluent.subject' its subject"
+		mend += ", and '" + r.registry.prefix + ".subject' its subject"
 	}
 	return writerSchema{fault: fmt.Sprintf("the registry has no schema with the ID %d; %s", key.id, mend)}, nil
 }
 
 func (r *registry) fetch(ctx context.Context, key schemaKey) (writer writerSchema, code int, err error) {
 	id, path := key.id, fmt.Sprint("schemas/ids/", key.id)
-	query := "?subject=" + url.QueryEscape(cmp.Or(r.registry.subject, key.topic+"-value"))
+	query := "?subject=" + url.QueryEscape(cmp.Or(r.registry.subject, key.topic+r.suffix))
 	answer, err := r.get(ctx, path+query)
 	// A producer may name its subjects after its records, and not after the topic.
 	if r.registry.subject == "" && (answer.Code == codeNoSchema || answer.Code == codeNoSubject || answer.status == http.StatusForbidden) {

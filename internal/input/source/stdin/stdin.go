@@ -29,12 +29,12 @@ type Connector struct{ connector.Counting }
 
 // Kind describes it.
 func (Connector) Kind() connector.Kind {
-	return connector.Kind{Name: name, Formats: []string{connector.JSON, connector.CSV}}
+	return connector.Kind{Name: name, Formats: connector.TextFormats()}
 }
 
-// Traits are the same whatever the options.
-func (Connector) Traits(map[string]string) connector.Traits {
-	return connector.Traits{Bounded: true, Exclusive: true}
+// Traits depend only on the format.
+func (Connector) Traits(options map[string]string) connector.Traits {
+	return connector.Traits{Bounded: true, Exclusive: true, Changing: connector.HasChanges(options)}
 }
 
 // New reads JSON unless it is told otherwise.
@@ -45,7 +45,7 @@ func (Connector) New(s *connector.Settings) connector.Source {
 
 type source struct{ *connector.Settings }
 
-func (s source) Parsers() connector.Parsers { return s.TextOptions() }
+func (s source) Parsers() connector.Parsers { return s.TextAndChangeOptions() }
 
 func (source) Check() error { return nil }
 
