@@ -27,7 +27,7 @@ func (d *Decoder) changeString(c *column, s []byte) bool {
 	case !e.debezium && (c.kind == kindDate || c.timestamp()) && isZeroDate(s):
 		return d.null(c)
 	case !e.debezium || !c.numeric() || e.StringDecimals || isFloatWord(s):
-		return d.setText(c, s)
+		return d.setByOption(c, s)
 	case !e.Base64Decimals:
 		// "1234" is also the base64 of 14118392.
 		return d.misfit(c, s, "is a string, which may be base64 or digits; set 'debezium-json.decimal.format' to 'base64' "+

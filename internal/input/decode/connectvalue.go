@@ -114,7 +114,8 @@ func (d *Decoder) setCount(c *column, text []byte, clock connectClock) bool {
 	case c.kind == kindString:
 		return d.setCell(c, time.UnixMicro(micros).UTC().AppendFormat(d.cell[:0], layout))
 	default:
-		return d.fail(c, "%s is not of type %s; declare the column as the database has it", time.UnixMicro(micros).UTC().Format(layout), c.typeName)
+		spelled := time.UnixMicro(micros).UTC().Format(layout)
+		return d.fail(c, "%s is not of type %s; declare the column as the database has it", spelled, c.typeName)
 	}
 	return true
 }

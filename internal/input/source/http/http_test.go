@@ -259,3 +259,13 @@ func TestConformance(t *testing.T) {
 		}
 	})
 }
+
+func TestHTTPCountsTheRecordsOfChanges(t *testing.T) {
+	l := listen(t, nil, "format", "canal-json")
+	answer := l.post(`{"type":"INSERT","data":[{"id":"1"},{"id":"2"},{"id":"3"}]}
+{"type":"ALTER"}
+{"type":"INSERT","data":[{"id":"4"},{"id":"5"},{"id":"x"}]}`)
+	l.Until("the rows", func(got []string) bool { return len(got) == 6 })
+	l.commit()
+	expectAnswer(t, answer, `200 {"accepted":2,"rejected":1,"first_reason":"line 3: row 3: id`)
+}
