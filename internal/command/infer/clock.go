@@ -64,8 +64,11 @@ func (d *draft) measure(ctx context.Context) error {
 	for _, o := range d.options {
 		options[o[0]] = o[1]
 	}
-	reader, err := source.Open(ctx, source.Config{Name: "sample", Columns: arrow.NewSchema(d.columns, nil), Options: options,
-		Shown: options, Zone: d.opts.Zone}, nil)
+	cfg := source.Config{Name: "sample", Columns: arrow.NewSchema(d.columns, nil), Options: options, Shown: options, Zone: d.opts.Zone}
+	if d.changes != nil {
+		cfg.Key = d.changes.Key
+	}
+	reader, err := source.Open(ctx, cfg, nil)
 	if err != nil {
 		return err
 	}
@@ -89,7 +92,7 @@ func (d *draft) measure(ctx context.Context) error {
 	if err := cmp.Or(ctx.Err(), reader.Err()); err != nil {
 		return err
 	}
-	if d.rows == 0 && d.rejected > 0 {
+	if d.rows == 0 && d.rejected > 0 && d.changes == nil { // changes may only lack their key
 		return fmt.Errorf("a job could read none of the records: %s", d.firstReject)
 	}
 	return nil

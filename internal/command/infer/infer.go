@@ -41,8 +41,10 @@ type draft struct {
 	options [][2]string
 	// guesses are the comments at the top.
 	guesses  []string
-	zoneless bool // some times have no zone
+	zoneless bool           // some times have no zone
+	changes  *sniff.Changes // nil unless the records are changes
 
+	records        int64 // of changes, each of which may give several rows
 	rows, rejected int64
 	firstReject    string
 	clocks         []*clock
@@ -68,12 +70,22 @@ func Job(ctx context.Context, file string, opts Options) (string, error) {
 	} else {
 		err = d.survey(ctx, file, info.Size())
 	}
-	if err == nil {
-		d.leaveOutReserved()
-		err = d.measure(ctx)
+	if err != nil {
+		return "", err
 	}
-	if err == nil {
-		err = d.chooseEventTime()
+	d.leaveOutReserved()
+	switch {
+	case d.changes == nil:
+		err = d.measure(ctx)
+		if err == nil {
+			err = d.chooseEventTime()
+		}
+	case opts.EventTime != "":
+		err = fmt.Errorf("%s holds changes of rows, which need no event time; leave out --event-time", file)
+	case len(d.columns) == 0:
+		err = fmt.Errorf("%s has only columns whose names a job uses itself; rename them", file)
+	case d.changes.Topic == "":
+		err = d.measure(ctx)
 	}
 	if err != nil {
 		return "", err
@@ -130,6 +142,10 @@ func (d *draft) survey(ctx context.Context, file string, size int64) error {
 	if opts.Encoding != "" {
 		d.set("encoding", opts.Encoding)
 	}
+	if s.Changes != nil {
+		d.setChanges(s)
+		return nil
+	}
 	var all []*sniff.Column
 	for _, c := range s.Columns {
 		c.Walk(func(c *sniff.Column) { all = append(all, c) })
@@ -141,14 +157,18 @@ func (d *draft) survey(ctx context.Context, file string, size int64) error {
 		d.setDecimal(all)
 	}
 	d.setPattern(all)
-	for _, c := range all {
+	d.noteDoubts(all)
+	d.columns = sniff.Fields(columns)
+	return nil
+}
+
+func (d *draft) noteDoubts(columns []*sniff.Column) {
+	for _, c := range columns {
 		d.zoneless = d.zoneless || c.Kind.Type == syntax.WallClock
 		if c.Values == 0 {
 			d.guess("%s has no value in the sample, so its type is a guess", c.Path)
 		}
 	}
-	d.columns = sniff.Fields(columns)
-	return nil
 }
 
 // setLayout returns the columns that a job can declare.

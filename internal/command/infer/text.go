@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -32,7 +33,7 @@ func (t *jobText) comment(indent, format string, args ...any) {
 }
 
 func (d *draft) text(file string) string {
-	name := sourceName(file)
+	name := d.name(file)
 	var timeColumn, computed string
 	if c := d.eventTime; c != nil {
 		timeColumn, computed = d.declareEventTime()
@@ -54,7 +55,11 @@ func (d *draft) text(file string) string {
 		items = append(items, d.watermark(quoted(timeColumn)))
 		d.set("history.table", "db."+name)
 	}
-	t.line("%s\n) WITH (", strings.Join(items, ",\n"))
+	key := ""
+	if d.changes != nil {
+		key = d.keyText()
+	}
+	t.line("%s%s\n) WITH (", strings.Join(items, ",\n"), key)
 	items = nil
 	for _, o := range d.options {
 		items = append(items, "  "+duck.Literal(o[0])+" = "+duck.Literal(o[1]))
@@ -82,14 +87,16 @@ func (d *draft) text(file string) string {
 }
 
 func (d *draft) heading(t *jobText, file string) {
-	t.comment("", "Inferred from all %s of %s.", render.Count(d.rows+d.rejected, "record"), filepath.Base(file))
+	t.comment("", "Inferred from all %s of %s.", render.Count(cmp.Or(d.records, d.rows+d.rejected), "record"), filepath.Base(file))
 	for _, guess := range d.guesses {
 		t.comment("", "Guess: %s.", guess)
 	}
 	if d.rejected > 0 {
 		t.comment("", "The job will reject %s, first %s", render.Count(d.rejected, "record"), d.firstReject)
 	}
-	if c := d.eventTime; c == nil {
+	if c := d.eventTime; d.changes != nil {
+		t.comment("", "The records are changes of rows, and the table follows them.")
+	} else if c == nil {
 		t.comment("", "No column holds a time for most rows, so there is no watermark and no window. "+
 			"For text that does, give --timestamp-format.")
 	} else if timeless := d.rows - c.times - c.implausible; timeless > 0 {

@@ -67,7 +67,7 @@ func (s *Survey) readJSON(in *bufio.Reader) error {
 				s.place(), unit)
 		default:
 			s.file.Rows++
-			_, err = s.value(&s.root, text, 0)
+			err = s.record(text)
 		}
 		if err != nil && !s.opts.Lenient {
 			return cmp.Or(lines.Err(), err) // a failed read leaves half a line
@@ -115,7 +115,9 @@ func (s *Survey) value(c *Column, text []byte, depth int) (rest []byte, err erro
 		return rest[1:], nil
 	case '"':
 		content, rest := cutString(text)
-		s.observe(c, content, jsonString)
+		if s.Changes == nil || string(content) != decode.Unavailable && !bytes.HasPrefix(content, []byte("0000-00-00")) {
+			s.observe(c, content, jsonString)
+		}
 		return rest, nil
 	}
 	end := bytes.IndexAny(text, ",]}"+jsonSpace)

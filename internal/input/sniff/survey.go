@@ -101,6 +101,8 @@ func (o Options) Check() error {
 type Survey struct {
 	Columns []*Column // after Finish
 	Files   []*File
+	// Changes is set if the options are Lenient and the records are changes. The Columns are then those of their rows.
+	Changes *Changes
 	// Notes tell each choice that the user may want to overrule.
 	Notes []string
 	// Progress, if set, is told of the bytes that are read.
@@ -162,6 +164,9 @@ func (s *Survey) Add(ctx context.Context, local, name string) error {
 
 // Finish chooses each column's kind.
 func (s *Survey) Finish() error {
+	if s.Changes != nil {
+		s.Changes.finish()
+	}
 	for _, c := range s.root.Children {
 		s.settle(c)
 		if !c.Unnamed || c.Values > 0 { // a delimiter at the end of each line makes no column
