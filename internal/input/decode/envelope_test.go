@@ -89,7 +89,7 @@ func TestDebeziumWithNoKey(t *testing.T) {
 
 func TestUnavailableValuesAreOmitted(t *testing.T) {
 	text, packed := `"`+Unavailable+`"`, `"`+base64.StdEncoding.EncodeToString([]byte(Unavailable))+`"`
-	numbers := strings.ReplaceAll(fmt.Sprint([]byte(Unavailable)), " ", ",")
+	numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(Unavailable)), " ", ",")
 	var decimals []string
 	for _, char := range []byte(Unavailable) {
 		decimals = append(decimals, `"`+base64.StdEncoding.EncodeToString(big.NewInt(int64(char)*100).Bytes())+`"`)

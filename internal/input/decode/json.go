@@ -13,17 +13,20 @@ const byteOrderMark = "\xef\xbb\xbf"
 func (d *Decoder) JSONLines(data []byte, first int64) (rest []byte, next int64) {
 	start := d.admit(data)
 	i := start
-	for ; i < len(d.text) && !d.Full(); first++ {
-		i = d.jsonLine(i, first) + 1
+	if d.envelope != nil {
+		for ; i < len(d.text) && !d.Full(); first++ {
+			i = d.changeLine(i, first) + 1
+		}
+	} else {
+		for ; i < len(d.text) && d.used < d.Budget; first++ {
+			i = d.jsonLine(i, first) + 1
+		}
 	}
 	return data[min(i-start, len(data)):], first
 }
 
 // jsonLine decodes the line at d.text[start] and returns the index of its line feed.
 func (d *Decoder) jsonLine(start int, offset int64) int {
-	if d.envelope != nil {
-		return d.changeLine(start, offset)
-	}
 	b := d.text
 	d.folded = false
 	end := d.jsonRow(b, start)

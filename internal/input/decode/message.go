@@ -48,7 +48,11 @@ func (d *Decoder) JSONMessage(message []byte, offset int64) {
 			text[i] = '\r'
 		}
 	}
-	d.jsonLine(start, offset)
+	if d.envelope != nil {
+		d.changeLine(start, offset)
+	} else {
+		d.jsonLine(start, offset)
+	}
 	if broken {
 		copy(text, message)
 	}
