@@ -13,8 +13,14 @@ const byteOrderMark = "\xef\xbb\xbf"
 func (d *Decoder) JSONLines(data []byte, first int64) (rest []byte, next int64) {
 	start := d.admit(data)
 	i := start
-	for ; i < len(d.text) && !d.Full(); first++ {
-		i = d.jsonLine(i, first) + 1
+	if d.envelope != nil {
+		for ; i < len(d.text) && !d.Full(); first++ {
+			i = d.changeLine(i, first) + 1
+		}
+	} else {
+		for ; i < len(d.text) && d.used < d.Budget; first++ {
+			i = d.jsonLine(i, first) + 1
+		}
 	}
 	return data[min(i-start, len(data)):], first
 }
@@ -201,6 +207,7 @@ func (d *Decoder) object(c *column, b []byte, i, depth int) int {
 
 // endObject completes an object, closed at b[i], that left some columns out.
 func (d *Decoder) endObject(c *column, i int) int {
+	d.sparse = true
 	for _, child := range c.children {
 		if child.n == c.n && !d.null(child) {
 			return -1

@@ -20,6 +20,7 @@ var connectors = connector.Table{
 	files.Connector{},
 	stdin.Connector{},
 	kafka.Connector{},
+	kafka.UpsertConnector{},
 	http.Connector{},
 	postgres.Connector{},
 }
