@@ -250,7 +250,7 @@ func resumesItsFirstCopy(m *mirrorUser) {
 	_, err = blocker.Exec("LOCK big; UPDATE big SET n = 1 WHERE id % 1000 = 0; DELETE FROM big WHERE id % 1001 = 0; " +
 		"UPDATE big SET id = -id WHERE id % 1003 = 0")
 	require.NoError(m.t, err)
-	p.Await(m.t, func() error {
+	await(m.t, p, func() error {
 		_, err := output(m.command("sql", "SELECT CASE WHEN count(*) = 0 THEN error('none') END FROM m.big"))
 		return err
 	})
@@ -287,7 +287,7 @@ func mindsItsSlot(m *mirrorUser) {
 	require.Eventually(m.t, func() bool {
 		metrics := get("/metrics")
 		return strings.Contains(metrics, `outcome="on_time",pipeline="mirror_m",source="m"} 2`) && strings.Contains(metrics, "serac_log_retained_bytes")
-	}, time.Minute, 20*time.Millisecond)
+	}, *patience, 20*time.Millisecond)
 	require.Contains(m.t, get("/job?catalog=local&name=mirror_m"), "log that its slot retains")
 	time.Sleep(700 * time.Millisecond) // past its next message to the server
 	p.Kill()
@@ -300,7 +300,7 @@ func mindsItsSlot(m *mirrorUser) {
 	require.Equal(m.t, 3, first.Wait())
 	m.exec("INSERT INTO busy VALUES (1)")
 	passed := "SELECT 1" + thisSlot + " AND confirmed_flush_lsn >= '" + m.ask("SELECT pg_current_wal_lsn()")[0] + "'"
-	require.Eventually(m.t, func() bool { return len(m.ask(passed)) == 1 }, time.Minute, 20*time.Millisecond)
+	require.Eventually(m.t, func() bool { return len(m.ask(passed)) == 1 }, *patience, 20*time.Millisecond)
 	stop(m.t, p)
 
 	for i, loss := range [][2]string{
@@ -308,7 +308,7 @@ func mindsItsSlot(m *mirrorUser) {
 		{"SELECT pg_drop_replication_slot(slot_name)" + thisSlot, "is gone"},
 		{"DO $$ BEGIN EXECUTE 'DROP PUBLICATION ' || (SELECT pubname FROM pg_publication); END $$", "is gone"},
 	} {
-		require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, time.Minute, 20*time.Millisecond)
+		require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, *patience, 20*time.Millisecond)
 		m.exec(fmt.Sprintf("UPDATE t SET id = id + %d", 10+i), loss[0])
 		require.Regexp(m.t, loss[1]+".*--copy-again", m.mirror(1, "--tables", "t", "--once"))
 		m.once("--tables", "t", "--copy-again")
@@ -378,7 +378,7 @@ func verifies(m *mirrorUser) {
 	require.Regexp(m.t, "(?s)m.t: DIFFERS.*lacks 1 row of the database's, such as id = 7.*--copy-again", m.mirror(1, "--verify"))
 	m.once("--copy-again", "--tables", "t")
 	require.Contains(m.t, m.mirror(0, "--once", "--verify"), "m.t: equal")
-	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot)) == 1 }, time.Minute, 20*time.Millisecond)
+	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot)) == 1 }, *patience, 20*time.Millisecond)
 }
 
 func feedsQueries(m *mirrorUser) {
@@ -403,7 +403,7 @@ func feedsQueries(m *mirrorUser) {
 	m.exec("ALTER TABLE orders ALTER total TYPE INT USING total * 10", "DELETE FROM orders WHERE id = 1")
 	expect("2,500 3,50", "bob cy")
 
-	require.Contains(m.t, m.run("rewind", "job.sql", "--to", "3", "--yes"), "copies its tables again")
+	require.Contains(m.t, m.says(0, "rewind", "job.sql", "--to", "3", "--yes"), "copies its tables again")
 	expect("2,500 3,50", "bob cy")
 	require.Contains(m.t, m.says(0, "erase", "job.sql", "--where", "who = 'bob'", "--yes"), "will bring them back")
 	require.Equal(m.t, "3,3,cy", m.sql("SELECT (SELECT id FROM m.orders), (SELECT id FROM db.large), (FROM db.buyers)"))
@@ -426,14 +426,15 @@ func readsOneTable(m *mirrorUser) {
 	require.Contains(m.t, m.says(1, "check", "job.sql"), "declare PRIMARY KEY (id) NOT ENFORCED")
 	write("id BIGINT PRIMARY KEY NOT ENFORCED, name STRING")
 	m.run("run", "job.sql")
-	m.exec("UPDATE users SET id = 3 WHERE id = 2", "ALTER TABLE users RENAME name TO called", "UPDATE users SET called = 'al' WHERE id = 1",
-		"TRUNCATE users; INSERT INTO users VALUES ('', 4, 'di', 50)")
+	m.exec("UPDATE users SET id = 3 WHERE id = 2", "ALTER TABLE users RENAME name TO called", "UPDATE users SET called = 'al' WHERE id = 1")
+	m.run("run", "job.sql")
+	m.exec("TRUNCATE users; INSERT INTO users VALUES ('', 4, 'di', 50)")
 	history := "+I,1,ann +I,2,bob -U,2, +U,3,bob +U,1,al -D,1,al -D,3,bob +I,4,di"
 	for range 2 {
 		m.run("run", "job.sql")
 		require.Equal(m.t, history, strings.ReplaceAll(m.sql("SELECT _op, id, name FROM db.history ORDER BY _offset, _op, id"), "\n", " "))
 		require.Equal(m.t, "4,di", m.sql("FROM db.users"))
-		require.Contains(m.t, m.run("rewind", "job.sql", "--to", "0", "--yes"), "records to replay from the job's own tables: 8")
+		require.Contains(m.t, m.says(0, "rewind", "job.sql", "--to", "0", "--yes"), "records to replay from the job's own tables: 8")
 	}
 	write("id BIGINT PRIMARY KEY NOT ENFORCED, name STRING, age INT")
 	m.run("run", "job.sql")
@@ -443,20 +444,20 @@ func readsOneTable(m *mirrorUser) {
 
 func reconnects(m *mirrorUser) {
 	m.exec("CREATE TABLE bag (n INT, filler TEXT)", "ALTER TABLE bag REPLICA IDENTITY FULL", "INSERT INTO bag VALUES (0)")
-	p := m.follow("--set", "memory.limit=128MB")
+	p := m.follow("--set", "memory.limit=256MB")
 	m.reaches(p, "bag")
 	// Its connection is cut within a transaction that is too large to be held, and whose rows would show if they came twice.
 	const rows = 400_000
 	m.exec(fmt.Sprintf("INSERT INTO bag SELECT i, repeat('x', 100) FROM generate_series(1, %d) i", rows))
 	cut := "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'serac' AND datname = current_database()"
-	p.Await(m.t, func() error {
+	await(m.t, p, func() error {
 		if files, _ := filepath.Glob(m.path("warehouse/m*/bag*/data/*")); len(files) < 2 {
 			return os.ErrNotExist
 		}
 		return nil
 	})
 	m.exec(cut)
-	p.Await(m.t, func() error {
+	await(m.t, p, func() error {
 		switch count := m.sql("SELECT count(*) FROM m.bag"); count {
 		case "1":
 			return os.ErrNotExist

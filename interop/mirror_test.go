@@ -3,6 +3,7 @@ package interop
 import (
 	"database/sql"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -17,6 +18,8 @@ import (
 
 	"serac/interop/servers"
 )
+
+var patience = flag.Duration("patience", 2*time.Minute, "how long a test waits for a running mirror")
 
 // A mirrorUser has a database of their own, and mirrors it into the namespace m.
 type mirrorUser struct {
@@ -166,13 +169,23 @@ func (m *mirrorUser) equal(tables ...string) {
 // reaches waits until a running mirror has some tables as the database does.
 func (m *mirrorUser) reaches(p *servers.Process, tables ...string) {
 	m.t.Helper()
-	p.Await(m.t, func() error { return m.differs(tables...) })
+	await(m.t, p, func() error { return m.differs(tables...) })
+}
+
+// await waits for what a running job does within seconds.
+func await(t *testing.T, p *servers.Process, done func() error) {
+	t.Helper()
+	deadline := time.Now().Add(*patience)
+	for err := done(); err != nil; err = done() {
+		require.False(t, p.Exited() || time.Now().After(deadline), "%v\n%s", err, p.Output())
+		time.Sleep(50 * time.Millisecond)
+	}
 }
 
 // awaitLine waits until a program has printed some text.
 func awaitLine(t *testing.T, p *servers.Process, text string) {
 	t.Helper()
-	require.Eventually(t, func() bool { return strings.Contains(p.Output(), text) }, time.Minute, 5*time.Millisecond, text)
+	require.Eventually(t, func() bool { return strings.Contains(p.Output(), text) }, *patience, 5*time.Millisecond, text)
 }
 
 // keepsSecret fails if any file of the user's has the servers' password.

@@ -52,7 +52,8 @@ func (j *Job) mayRetain(q *Query) bool {
 }
 
 func (j *Job) followed(node *plan.Node) bool {
-	return slices.ContainsFunc(j.Plan.Nodes, func(other *plan.Node) bool { return slices.Contains(other.Inputs, node) })
+	reads := func(stage *plan.Node) bool { return slices.Contains(stage.Inputs, node) }
+	return slices.ContainsFunc(j.Queries, func(q *Query) bool { return slices.ContainsFunc(q.Stages, reads) })
 }
 
 // planKey has a query into a table with a key give its rows in order, since the last of a key wins.

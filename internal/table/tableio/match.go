@@ -49,19 +49,18 @@ func Exactly(value string, t duck.Type) string {
 
 // among selects the rows of a query that match and meet a condition, which calls a row o and the values k.
 func (m Match) among(rows, condition string) string {
-	var compared []string
 	for _, f := range m.Columns {
 		mine, theirs, equals := "o."+duck.Ident(f.Name), "k."+duck.Ident(f.Name), "="
 		if m.Counted {
 			mine, theirs, equals = Exactly(mine, duckType(f.Type)), Exactly(theirs, duckType(f.Type)), "IS NOT DISTINCT FROM"
 		}
-		compared, condition = append(compared, mine), fmt.Sprintf("%s AND %s %s %s", condition, mine, equals, theirs)
+		condition = fmt.Sprintf("%s AND %s %s %s", condition, mine, equals, theirs)
 	}
 	if !m.Counted {
 		return fmt.Sprintf("SELECT o.* FROM (%s) o SEMI JOIN %s ON %s", rows, m.values(), condition)
 	}
-	return fmt.Sprintf("SELECT o.* FROM (%s) o JOIN %s ON %s QUALIFY row_number() OVER (PARTITION BY %s ORDER BY o.%s) <= k.%s",
-		rows, m.values(), condition, strings.Join(append(compared, "k."+countColumn), ", "), RowID, countColumn)
+	return fmt.Sprintf("SELECT o.* FROM (%s) o JOIN (SELECT *, row_number() OVER () AS _serac_value FROM %s) k ON %s "+
+		"QUALIFY row_number() OVER (PARTITION BY k._serac_value ORDER BY o.%s) <= k.%s", rows, m.values(), condition, RowID, countColumn)
 }
 
 // filter rules out the files whose bounds miss those of the values.

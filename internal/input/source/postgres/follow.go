@@ -175,7 +175,8 @@ func (r *reader) match(ctx context.Context, t *table, logged *pglogrepl.Relation
 		}
 		now = found[0].definition
 		now.Schema, now.Name = t.Schema, t.Name // look follows a renaming
-		r.forget(t)
+		// What was read earlier must not come into force after this.
+		r.awaited = slices.DeleteFunc(r.awaited, func(a awaited) bool { return a.table == t && (a.now == nil || !a.now.same(now)) })
 	}
 	if at, clear := t.asLogged(now, logged); clear {
 		r.redefine(t, at)

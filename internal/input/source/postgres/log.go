@@ -57,7 +57,7 @@ func (r *reader) follow(ctx context.Context) error {
 	var tx transaction
 	frontend, renewed := r.log.Frontend(), time.Time{}
 	for !r.reachedEnd(&tx) {
-		if frontend.ReadBufferLen() == 0 && time.Since(renewed) > quiet/2 {
+		if time.Since(renewed) > quiet/2 {
 			renewed = time.Now()
 			if err := r.log.Conn().SetReadDeadline(renewed.Add(quiet)); err != nil {
 				return err
@@ -74,7 +74,7 @@ func (r *reader) follow(ctx context.Context) error {
 			err = errors.New("the server is shutting down")
 		}
 		if silent {
-			renewed, err = time.Time{}, nil
+			err = nil
 		}
 		if err == nil && tx.BeginMessage == nil && r.taken == 0 {
 			err = r.between(ctx, silent)
