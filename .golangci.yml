@@ -187,6 +187,7 @@ linters:
         stream-run:
           files: ["**/internal/stream/run/**", "!$test"]
           deny:
+            - pkg: serac/internal/stream/verify
             - pkg: serac/internal/stream/flink
         stream-sink-contract:
           files: ["**/internal/stream/sink/*.go", "!$test"]

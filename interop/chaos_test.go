@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 6, "how often TestChaos kills its job")
-	seed  = flag.Uint64("seed", 1, "the seed of TestChaos")
+	kills = flag.Int("kills", 6, "how often TestChaos and the mirrors' workloads kill their jobs")
+	seed  = flag.Uint64("seed", 1, "the seed of those")
 )
 
 const (

@@ -55,7 +55,7 @@ func TestPostgresMirror(t *testing.T) {
 	for name, story := range map[string]func(*mirrorUser){
 		"rows": followsRows, "types": mapsTypes, "columns": followsColumns, "tables": followsTables, "partitions": followsPartitions,
 		"first copy": resumesItsFirstCopy, "slot": mindsItsSlot, "rights": namesMissingRights, "verify": verifies,
-		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects,
+		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects, "example": runsTheExample,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -432,7 +432,7 @@ func readsOneTable(m *mirrorUser) {
 	history := "+I,1,ann +I,2,bob -U,2, +U,3,bob +U,1,al -D,1,al -D,3,bob +I,4,di"
 	for range 2 {
 		m.run("run", "job.sql")
-		require.Equal(m.t, history, strings.ReplaceAll(m.sql("SELECT _op, id, name FROM db.history ORDER BY _offset, _op, id"), "\n", " "))
+		require.Equal(m.t, history, strings.ReplaceAll(m.sql("SELECT _op, id, name FROM db.history ORDER BY _offset, _op <> '-U', id"), "\n", " "))
 		require.Equal(m.t, "4,di", m.sql("FROM db.users"))
 		require.Contains(m.t, m.says(0, "rewind", "job.sql", "--to", "0", "--yes"), "records to replay from the job's own tables: 8")
 	}
@@ -440,6 +440,25 @@ func readsOneTable(m *mirrorUser) {
 	m.run("run", "job.sql")
 	require.Equal(m.t, "4,di,50", m.sql("FROM db.users"))
 	require.Equal(m.t, []string{"mine", "theirs"}, m.ask("SELECT slot_name"+thisSlot+" UNION ALL SELECT pubname FROM pg_publication"))
+}
+
+func runsTheExample(m *mirrorUser) {
+	database, err := os.ReadFile(servers.Project("examples", "mirror", "database.sql"))
+	require.NoError(m.t, err)
+	m.exec(string(database))
+	m.env = append(m.env, "DATABASE_URL="+m.url)
+	job := servers.Project("examples", "mirror", "shop.sql")
+	p := servers.Start(m.t, m.command("run", job, quickEpochs))
+	awaitLine(m.t, p, "copied public.orders")
+	m.exec("UPDATE orders SET status = 'shipped' WHERE id = 10")
+	await(m.t, p, func() error {
+		_, err := output(m.command("sql", "SELECT CASE WHEN list(id) = [12] THEN 0 ELSE error('not yet') END FROM reports.open_orders"))
+		return err
+	})
+	require.Contains(m.t, m.says(1, "run", job, "--remove"), "stop the job first")
+	stop(m.t, p)
+	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, *patience, 20*time.Millisecond)
+	require.Contains(m.t, m.says(0, "run", job, "--remove"), "Dropped the slot")
 }
 
 func reconnects(m *mirrorUser) {

@@ -155,7 +155,8 @@ func (m *mirrorUser) differs(tables ...string) error {
 			differences = append(differences, fmt.Sprintf("%q lacks %d times", line, n))
 		}
 	}
-	if slices.Sort(differences); differences != nil {
+	slices.Sort(differences)
+	if differences != nil {
 		return fmt.Errorf("%d rows differ: %s", len(differences), strings.Join(differences[:min(len(differences), 10)], "; "))
 	}
 	return nil

@@ -133,7 +133,8 @@ func (w *workload) survive(kills int) {
 	for round := range kills {
 		p := w.follow()
 		for until := time.Now().Add(time.Duration(300+w.random.IntN(1500)) * time.Millisecond); time.Now().Before(until); {
-			if w.transaction(); w.random.IntN(25) == 0 {
+			w.transaction()
+			if w.random.IntN(25) == 0 {
 				w.alter()
 			}
 			time.Sleep(5 * time.Millisecond)

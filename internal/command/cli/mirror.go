@@ -25,11 +25,11 @@ import (
 // mirror is the job that the command runs.
 type mirror struct {
 	runFlags
-	tables                      string
-	once, verify, print, remove bool
-	name, namespace             string
-	connector, address          string
-	password                    string
+	tables              string
+	once, verify, print bool
+	name, namespace     string
+	connector, address  string
+	password            string
 }
 
 // mirrorConnectors has the connector for each scheme of an address.
@@ -68,7 +68,6 @@ func (a *app) mirrorCommand() *cobra.Command {
 	flags.BoolVar(&m.once, "once", false, "end when the tables have caught up with the database")
 	flags.BoolVar(&m.verify, "verify", false, "compare every value with the database, and exit 1 on a difference")
 	flags.BoolVar(&m.print, "print", false, "write the job file, for serac check, status, run and the rest, and do nothing else")
-	flags.BoolVar(&m.remove, "remove", false, "drop the mirror's slot and publication from the database; its tables stay")
 	m.addCommon(command)
 	command.MarkFlagsMutuallyExclusive("print", "verify", "remove", "copy-again")
 	command.MarkFlagsMutuallyExclusive("remove", "once")

@@ -23,9 +23,9 @@ import (
 )
 
 type runFlags struct {
-	keepOpen, copyAgain bool
-	listen, logFormat   string
-	flink               flinkFlags
+	keepOpen, copyAgain, remove bool
+	listen, logFormat           string
+	flink                       flinkFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -53,6 +53,9 @@ func (a *app) runCommand() *cobra.Command {
 				}
 			}
 			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
+				if flags.remove {
+					return a.removeFromDatabases(ctx, j)
+				}
 				if flags.flink.engine == "flink" {
 					return a.runOnFlink(ctx, j, args[0], flags.flink, meter.log)
 				}
@@ -62,6 +65,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&flags.keepOpen, "keep-open", false, "at the end of the input, do not write the open windows as provisional rows")
 	flags.addCommon(command)
+	command.MarkFlagsMutuallyExclusive("remove", "copy-again")
 	flags.flink.addToRun(command)
 	return command
 }
@@ -69,6 +73,7 @@ func (a *app) runCommand() *cobra.Command {
 // addCommon adds the flags of every command that runs a job here.
 func (f *runFlags) addCommon(command *cobra.Command) {
 	command.Flags().BoolVar(&f.copyAgain, "copy-again", false, "copy each table of a database again, in place of its rows, and go on from there")
+	command.Flags().BoolVar(&f.remove, "remove", false, "do not run, but drop the job's slot and publication from its database; its tables stay")
 	command.Flags().StringVar(&f.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
 	command.Flags().StringVar(&f.logFormat, "log-format", "text", "text, or json for one object a line")
 }
