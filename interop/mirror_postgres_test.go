@@ -170,6 +170,9 @@ func followsColumns(m *mirrorUser) {
 		{"ALTER TABLE t RENAME a TO x; UPDATE t SET x = 7 WHERE id = 2; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b", false},
 		{"UPDATE t SET a = 8 WHERE id = 3; ALTER TABLE t DROP c; ALTER TABLE t ALTER d TYPE TEXT; ALTER TYPE mood ADD VALUE 'glad'", false},
 		{"VACUUM FULL t", false},
+		{"CREATE UNIQUE INDEX other ON t (id, m); UPDATE t SET m = 'sad'; ALTER TABLE t ALTER m SET NOT NULL; " +
+			"ALTER TABLE t REPLICA IDENTITY USING INDEX other; UPDATE t SET id = 4 WHERE id = 3; ALTER TABLE t REPLICA IDENTITY DEFAULT; " +
+			"ALTER TABLE t ALTER m DROP NOT NULL", true},
 		{"ALTER TABLE t ADD e INT DEFAULT 5; ALTER TABLE t ALTER e DROP DEFAULT", true},
 		{"ALTER TABLE t DROP e; ALTER TABLE t ADD e INT", true},
 		{"ALTER TABLE t ALTER a TYPE INT USING a * 2", true},
@@ -178,7 +181,7 @@ func followsColumns(m *mirrorUser) {
 		{"DELETE FROM t WHERE b IS NULL; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (b)", true},
 	} {
 		m.exec(step.ddl)
-		if i%2 == 0 && i < 9 {
+		if i%2 == 0 && i < 10 {
 			m.exec(fmt.Sprintf("INSERT INTO t (id) VALUES (%d)", 10+i))
 		}
 		require.Equal(m.t, step.copied, strings.Contains(m.once(), "copied again"), step.ddl)
@@ -311,6 +314,7 @@ func mindsItsSlot(m *mirrorUser) {
 		require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, *patience, 20*time.Millisecond)
 		m.exec(fmt.Sprintf("UPDATE t SET id = id + %d", 10+i), loss[0])
 		require.Regexp(m.t, loss[1]+".*--copy-again", m.mirror(1, "--tables", "t", "--once"))
+		require.Regexp(m.t, "The next run would stop: .*"+loss[1], m.run("status", file))
 		m.once("--tables", "t", "--copy-again")
 		m.equal("t")
 	}
@@ -422,8 +426,10 @@ func readsOneTable(m *mirrorUser) {
 			'slot.name' = 'mine', 'publication.name' = 'theirs', 'decoding.plugin.name' = 'pgoutput', 'scan.bounded.mode' = 'latest-offset',
 			'history.table' = 'db.history'); CREATE TABLE db.users AS FROM users`, columns, host, port, database))
 	}
-	write("id BIGINT, name STRING PRIMARY KEY NOT ENFORCED")
-	require.Contains(m.t, m.says(1, "check", "job.sql"), "declare PRIMARY KEY (id) NOT ENFORCED")
+	for _, columns := range []string{"id BIGINT, name STRING PRIMARY KEY NOT ENFORCED", "id BIGINT, name STRING"} {
+		write(columns)
+		require.Contains(m.t, m.says(1, "check", "job.sql"), "declare PRIMARY KEY (id) NOT ENFORCED")
+	}
 	write("id BIGINT PRIMARY KEY NOT ENFORCED, name STRING")
 	m.run("run", "job.sql")
 	m.exec("UPDATE users SET id = 3 WHERE id = 2", "ALTER TABLE users RENAME name TO called", "UPDATE users SET called = 'al' WHERE id = 1")

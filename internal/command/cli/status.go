@@ -113,7 +113,7 @@ func changeLines(source job.SourceStatus) (lines []string) {
 		}
 		lines = append(lines, line)
 		if source.LogError != "" {
-			lines = append(lines, "  that is as of the last commit, since "+source.LogError)
+			lines = append(lines, "  that is as of the last commit: "+source.LogError)
 		}
 		if log.Copying != "" {
 			lines = append(lines, "  the copy of "+log.Copying+" is not finished")

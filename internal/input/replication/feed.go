@@ -14,6 +14,9 @@ import (
 // A Fault is what no new connection would mend. Its message says what will.
 type Fault struct{ error }
 
+// Lasts tells those who do not know this package.
+func (Fault) Lasts() {}
+
 // Faultf makes a Fault.
 func Faultf(format string, args ...any) error { return Fault{fmt.Errorf(format, args...)} }
 

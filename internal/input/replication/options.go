@@ -156,9 +156,12 @@ func (o *Options) Wants(schema, table string) bool {
 		(o.tables == nil || o.tables.MatchString(table) || o.tables.MatchString(schema+"."+table))
 }
 
-// Hide takes the password out of what a library or a server said.
+// Hide takes the password out of what a library or a server said, and the address too if that is from the environment.
 func (o *Options) Hide(err error) string {
 	text := strings.Join(strings.Fields(connector.WithoutPath(err).Error()), " ")
+	if host := o.Address.Hostname(); host != "" && !strings.Contains(o.Show(URLOption)+o.Show("hostname"), host) {
+		text = strings.ReplaceAll(text, host, "…")
+	}
 	password, _ := o.Address.User.Password()
 	for _, secret := range []string{password, o.Address.Query().Get("password"), o.Address.Query().Get("sslpassword")} {
 		for _, spelling := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret)} {

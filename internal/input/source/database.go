@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"serac/internal/input/connector"
 )
@@ -44,4 +45,10 @@ func Remove(ctx context.Context, cfg Config, at *Position) ([]string, error) {
 	}
 	removed, err := database.Remove(ctx, at)
 	return removed, s.Named(err)
+}
+
+// Lasting tells a fault of a database that would stop a run, from an outage.
+func Lasting(err error) bool {
+	var fault interface{ Lasts() }
+	return errors.As(err, &fault)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -29,8 +30,12 @@ type changeReplay struct {
 
 func replayChanges(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin string) error {
 	work, c := context.WithoutCancel(ctx), &changeReplay{Intake: r, stream: s, origin: origin}
-	saved = fmt.Sprintf("(FROM %s UNION ALL BY NAME SELECT NULL::VARCHAR AS %s, NULL::BIGINT AS %s WHERE false)",
-		saved, job.OpColumn, job.SequenceColumn)
+	saved, err := withColumns(work, r.Conn, saved, append([]duck.Column{
+		{Name: job.OpColumn, Type: duck.Type{Name: "VARCHAR"}}, {Name: job.SequenceColumn, Type: duck.Type{Name: "BIGINT"}},
+	}, s.Columns...))
+	if err != nil {
+		return err
+	}
 	// Half of an update may have been taken, and must not be taken twice.
 	records, err := job.Collect(work, r.Conn, fmt.Sprintf("SELECT serac_raw, _offset, serac_reason, "+
 		"_offset IN (SELECT _offset FROM %s WHERE serac_raw IS NULL) FROM %[1]s WHERE serac_raw IS NOT NULL ORDER BY _offset", saved))
@@ -53,6 +58,18 @@ func replayChanges(ctx context.Context, r *job.Intake, s *job.Stream, saved, ori
 		return err
 	}
 	return c.takeRejected(ctx, len(c.rejected))
+}
+
+// withColumns is a FROM item with NULL for those of some columns that it lacks.
+func withColumns(ctx context.Context, conn *duck.Conn, from string, wanted []duck.Column) (string, error) {
+	columns, err := conn.Describe(ctx, "FROM "+from)
+	items := "*"
+	for _, column := range wanted {
+		if !slices.ContainsFunc(columns, func(c duck.Column) bool { return strings.EqualFold(c.Name, column.Name) }) {
+			items += ", NULL::" + column.Type.SQL() + " AS " + duck.Ident(column.Name)
+		}
+	}
+	return "(SELECT " + items + " FROM " + from + ")", err
 }
 
 // takeRows reads the history's rows back through the Parquet decoder, which fits them to the declared columns.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,27 +118,30 @@ func (j *Job) Status(ctx context.Context) (*Status, error) {
 		status.Problem = problem.Error()
 	}
 	for i := range status.Sources {
-		j.askDatabase(ctx, &status.Sources[i], last)
+		if err := j.askDatabase(ctx, &status.Sources[i], last); source.Lasting(err) {
+			status.Problem = cmp.Or(status.Problem, err.Error())
+		}
 	}
 	return status, nil
 }
 
 // askDatabase brings a source's lag up to date. The log grows most while the job is stopped.
-func (j *Job) askDatabase(ctx context.Context, status *SourceStatus, c *checkpoint.Checkpoint) {
+func (j *Job) askDatabase(ctx context.Context, status *SourceStatus, c *checkpoint.Checkpoint) error {
 	s := j.FindStream(status.Name)
 	if s == nil || !s.Traits.Database || status.Log == nil {
-		return
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	standing, err := source.StandingOf(ctx, s.Config, c.Sources[status.Name].Position)
 	if err != nil {
 		status.LogError = err.Error()
-		return
+		return err
 	}
 	copying := status.Log.Copying
 	status.Log = LogOf(standing)
 	status.Log.Copying = copying
+	return nil
 }
 
 // statusOf describes a checkpoint, which may be nil, or may not fit the job file.

@@ -40,7 +40,7 @@ func identify(columns []iceberg.NestedField, names []string) (ids []int, err err
 		case slices.Contains(ids, column.ID):
 			return nil, fmt.Errorf("the key names the column %s twice; remove one", name)
 		case !primitive || column.Type.Equals(iceberg.PrimitiveTypes.Float32) || column.Type.Equals(iceberg.PrimitiveTypes.Float64):
-			return nil, fmt.Errorf("a key in Iceberg can have no column of type %s; declare %s as a number that is exact, text or a time",
+			return nil, fmt.Errorf("the table format allows no column of type %s in a key; declare %s as a number that is exact, text or a time",
 				typeName(column.Type), name)
 		}
 		column.Required, ids = true, append(ids, column.ID)

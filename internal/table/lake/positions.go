@@ -11,6 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table/dv"
 	"github.com/google/uuid"
@@ -103,6 +106,9 @@ func (t *Table) readPositionDeletes(ctx context.Context, d DataFile, targets map
 	if slices.Contains(columns, -1) {
 		return errors.New("it lacks the column file_path or pos")
 	}
+	if only := targets[t.files.Key(d.target())]; d.target() != "" && only != nil { // the paths take most of the time
+		return readPositions(ctx, in, columns[1], only)
+	}
 	records, err := readRecords(ctx, in, columns)
 	if err != nil {
 		return err
@@ -127,6 +133,26 @@ func (t *Table) readPositionDeletes(ctx context.Context, d DataFile, targets map
 			}
 			if target != nil && position >= 0 {
 				target.Add(position)
+			}
+		}
+	}
+	return records.Err()
+}
+
+func readPositions(ctx context.Context, in *file.Reader, column int, into *Positions) error {
+	records, err := readRecords(ctx, in, []int{column})
+	if err != nil {
+		return err
+	}
+	defer records.Release()
+	for records.Next() {
+		positions, isNumber := records.RecordBatch().Column(0).(*array.Int64)
+		if !isNumber {
+			return fmt.Errorf("its column pos is %s, not long", records.RecordBatch().Column(0).DataType())
+		}
+		for _, position := range positions.Int64Values() {
+			if position >= 0 {
+				into.Add(position)
 			}
 		}
 	}
@@ -172,23 +198,33 @@ var positionDeleteSchema = toArrowSchema(iceberg.NewSchema(0,
 	iceberg.NestedField{ID: deletePositionID, Name: "pos", Type: iceberg.PrimitiveTypes.Int64, Required: true}))
 
 func (s *Staging) storePositionDeletes(ctx context.Context, data DataFile, p *partitioning, deleted Positions) (DataFile, error) {
-	records := array.ReaderFromIter(positionDeleteSchema, func(yield func(arrow.RecordBatch, error) bool) {
-		b := array.NewRecordBuilder(memory.DefaultAllocator, positionDeleteSchema)
-		defer b.Release()
-		paths, positions := b.Field(0).(*array.StringBuilder), b.Field(1).(*array.Int64Builder)
+	// As a dictionary of one entry, the path is not copied and hashed for each row.
+	fields := positionDeleteSchema.Fields()
+	fields[0].Type = &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: arrow.BinaryTypes.String}
+	schema := arrow.NewSchema(fields, nil)
+	records := array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		paths, indexes := array.NewStringBuilder(memory.DefaultAllocator), array.NewInt32Builder(memory.DefaultAllocator)
+		positions := array.NewInt64Builder(memory.DefaultAllocator)
+		paths.Append(data.Path())
+		path := paths.NewArray()
+		batch := func() arrow.RecordBatch {
+			rows := positions.Len()
+			indexes.AppendValues(make([]int32, rows), nil)
+			named := array.NewDictionaryArray(fields[0].Type, indexes.NewArray(), path)
+			return array.NewRecordBatch(schema, []arrow.Array{named, positions.NewArray()}, int64(rows))
+		}
 		for position := range deleted.All() {
-			paths.Append(data.Path())
 			positions.Append(position)
-			if positions.Len() == 1<<16 && !yield(b.NewRecordBatch(), nil) {
+			if positions.Len() == 1<<18 && !yield(batch(), nil) {
 				return
 			}
 		}
-		yield(b.NewRecordBatch(), nil)
+		yield(batch(), nil)
 	})
 	defer records.Release()
 	name := uuid.NewString() + "-deletes"
 	staged := filepath.Join(s.Dir, name+".parquet")
-	rows, err := WriteParquet(staged, positionDeleteSchema, records)
+	rows, err := writeParquet(staged, schema, records, compress.Codecs.Zstd, parquet.WithDictionaryFor("pos", false))
 	if err != nil {
 		return DataFile{}, err
 	}

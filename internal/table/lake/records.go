@@ -58,13 +58,15 @@ func WriteParquet(path string, schema *arrow.Schema, records array.RecordReader)
 	return writeParquet(path, schema, records, compress.Codecs.Zstd)
 }
 
-func writeParquet(path string, schema *arrow.Schema, records array.RecordReader, codec compress.Compression) (rows int64, err error) {
+func writeParquet(
+	path string, schema *arrow.Schema, records array.RecordReader, codec compress.Compression, options ...parquet.WriterProperty,
+) (rows int64, err error) {
 	out, err := os.Create(path)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }()
-	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1)}
+	options = append(options, parquet.WithCompression(codec), parquet.WithCompressionLevel(1))
 	for _, f := range schema.Fields() {
 		if f.Type.ID() == arrow.BINARY {
 			options = append(options, parquet.WithStatsFor(f.Name, false), parquet.WithDictionaryFor(f.Name, false))

@@ -3,6 +3,7 @@ package tableio
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -50,19 +51,40 @@ func PlanCatchUp(ctx context.Context, conn *duck.Conn, t *lake.Table, c lake.Cha
 
 // lostRows makes a table of some columns of the rows that files had then, and do not have now.
 func lostRows(ctx context.Context, conn *duck.Conn, t *lake.Table, columns []arrow.Field, then, now []lake.Task) (string, func(), error) {
-	var sides [2]string
-	for i, tasks := range [][]lake.Task{then, now} {
-		rows, err := Read(ctx, conn, t, tasks, ScanOptions{Schema: arrow.NewSchema(columns, nil), RowIDs: true})
-		if err != nil {
-			return "", nil, err
+	options := ScanOptions{Schema: arrow.NewSchema(columns, nil)}
+	if slices.ContainsFunc(now, func(task lake.Task) bool { return len(task.EqualityDeletes) > 0 }) {
+		var sides [2]string
+		for i, tasks := range [][]lake.Task{then, now} {
+			rows, err := Read(ctx, conn, t, tasks, options)
+			if err != nil {
+				return "", nil, err
+			}
+			defer rows.Close()
+			sides[i] = rows.SQL
 		}
-		defer rows.Close()
-		places := map[string]int{} // of each file among then, so that a row has one id on both sides
-		for place, task := range then {
-			places[task.File.Path()] = place + 1
-		}
-		sides[i] = fmt.Sprintf("SELECT * REPLACE ((%s::BIGINT << %d) + (%s & %d) AS %[3]s) FROM (%[5]s)",
-			rows.layerSQL(places), positionBits, RowID, int64(1)<<positionBits-1, rows.SQL)
+		return Materialize(ctx, conn, "("+sides[0]+") EXCEPT ALL ("+sides[1]+")")
 	}
-	return Materialize(ctx, conn, fmt.Sprintf("SELECT * EXCLUDE (%s) FROM (%s) ANTI JOIN (%s) USING (%[1]s)", RowID, sides[0], sides[1]))
+	deleted, err := t.Deleted(ctx, now)
+	if err != nil {
+		return "", nil, err
+	}
+	options.RowIDs = true
+	rows, err := Read(ctx, conn, t, then, options)
+	if err != nil {
+		return "", nil, err
+	}
+	defer rows.Close()
+	gone := map[string]int{} // 1 for a file that is, as a whole
+	lost, err := rows.marked(ctx, conn, RowID, func(task int) (none lake.Positions) {
+		path := rows.Tasks[task].File.Path()
+		if at := slices.IndexFunc(now, func(other lake.Task) bool { return other.File.Path() == path }); at >= 0 {
+			return deleted[at]
+		}
+		gone[path] = 1
+		return none
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	return Materialize(ctx, conn, fmt.Sprintf("SELECT * EXCLUDE (%s) FROM (%s) WHERE %s OR %s = 1", RowID, rows.SQL, lost, rows.layerSQL(gone)))
 }

@@ -206,7 +206,7 @@ func removeByPartition(
 		}
 		keys = append(keys, key)
 	}
-	if err := registerHashes(ctx, conn); err != nil {
+	if err := registerFunctions(ctx, conn); err != nil {
 		return c, 0, err
 	}
 	old, err := Read(ctx, conn, t, older, ScanOptions{RowIDs: true})

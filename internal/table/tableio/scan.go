@@ -7,13 +7,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"serac/internal/sql/duck"
 	"serac/internal/table/lake"
@@ -43,7 +40,7 @@ type Relation struct {
 	Tasks   []lake.Task
 	Skipped int
 
-	deleted []lake.Positions // for each task
+	bitmaps []int64
 	parent  string
 	dir     string
 }
@@ -51,8 +48,11 @@ type Relation struct {
 // FilesRead returns how many data files the relation reads.
 func (r *Relation) FilesRead() int { return len(r.Tasks) }
 
-// Close removes what was staged on the local disk.
+// Close removes what was staged, in memory and on the local disk.
 func (r *Relation) Close() {
+	for _, number := range r.bitmaps {
+		bitmaps.Delete(number)
+	}
 	if r.dir != "" {
 		_ = os.RemoveAll(r.dir) // it is inside the database's temporary folder, which goes too
 	}
@@ -95,7 +95,7 @@ func Read(ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task
 func read(
 	ctx context.Context, conn *duck.Conn, t *lake.Table, tasks []lake.Task, deleted []lake.Positions, opts ScanOptions,
 ) (*Relation, error) {
-	s := &scanner{table: t, relation: &Relation{parent: conn.DB().TempDir()}, columns: t.Schema().Fields(), rowIDs: opts.RowIDs}
+	s := &scanner{conn: conn, table: t, relation: &Relation{parent: conn.DB().TempDir()}, columns: t.Schema().Fields(), rowIDs: opts.RowIDs}
 	if opts.Schema != nil {
 		s.columns = opts.Schema.Fields()
 	}
@@ -114,6 +114,7 @@ func read(
 // scanner builds the SQL of one relation. Inside it a column is named for its
 // field id, so a user's names cannot clash with DuckDB's virtual columns.
 type scanner struct {
+	conn     *duck.Conn
 	table    *lake.Table
 	relation *Relation
 	columns  []arrow.Field
@@ -186,7 +187,7 @@ func (s *scanner) readGroup(ctx context.Context, group []source) (string, error)
 	first := len(r.Tasks)
 	layouts := make([]lake.Layout, len(group))
 	for i, f := range group {
-		r.Tasks, r.deleted, layouts[i] = append(r.Tasks, f.task), append(r.deleted, f.deleted), f.Layout
+		r.Tasks, layouts[i] = append(r.Tasks, f.task), f.Layout
 	}
 	equality, err := s.planEqualityDeletes(ctx, r.Tasks[first:])
 	if err != nil {
@@ -204,43 +205,15 @@ func (s *scanner) readGroup(ctx context.Context, group []source) (string, error)
 	}
 	sql := "SELECT " + strings.Join(items, ", ") + " FROM (" + rows + ") d" + equality.joins
 	if group[0].deleted.Count() > 0 {
-		ids, err := r.stageDeleted(first)
-		if err != nil {
-			return "", err
-		}
-		sql += " ANTI JOIN read_parquet(" + duck.Path(ids) + ", hive_partitioning = false) p ON p.id = d." + RowID
+		deleted, err := r.marked(ctx, s.conn, RowID, func(task int) (none lake.Positions) {
+			if task < first {
+				return none
+			}
+			return group[task-first].deleted
+		})
+		return "SELECT * FROM (" + sql + ") WHERE NOT " + deleted, err
 	}
 	return sql, nil
-}
-
-// stageDeleted writes the ids of the deleted rows of Tasks[first:] to a file.
-func (r *Relation) stageDeleted(first int) (string, error) {
-	dir, err := r.tempDir()
-	if err != nil {
-		return "", err
-	}
-	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}}, nil)
-	records := array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
-		b := array.NewRecordBuilder(memory.DefaultAllocator, schema)
-		defer b.Release()
-		ids := b.Field(0).(*array.Int64Builder)
-		for i := first; i < len(r.deleted); i++ {
-			for position := range r.deleted[i].All() {
-				if position >= r.Tasks[i].File.Rows() {
-					break
-				}
-				ids.Append(int64(i)<<positionBits + position)
-				if ids.Len() == 1<<17 && !yield(b.NewRecordBatch(), nil) {
-					return
-				}
-			}
-		}
-		yield(b.NewRecordBatch(), nil)
-	})
-	defer records.Release()
-	path := filepath.Join(dir, fmt.Sprintf("deleted-%d.parquet", first))
-	_, err = lake.WriteParquet(path, schema, records)
-	return path, err
 }
 
 // GroupBy keeps the order in which keys first appear.

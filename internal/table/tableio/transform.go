@@ -112,8 +112,8 @@ const hashPrefix = "serac_hash_"
 
 var registering sync.Mutex
 
-// registerHashes gives DuckDB the hash that Iceberg's bucket transform is defined by.
-func registerHashes(ctx context.Context, conn *duck.Conn) error {
+// registerFunctions gives DuckDB isMarked, and the hash that Iceberg's bucket transform is defined by.
+func registerFunctions(ctx context.Context, conn *duck.Conn) error {
 	registering.Lock()
 	defer registering.Unlock()
 	if _, err := conn.Describe(ctx, "SELECT serac_hash_number(0)"); err == nil || ctx.Err() != nil {
@@ -122,6 +122,7 @@ func registerHashes(ctx context.Context, conn *duck.Conn) error {
 	hash := func(data []byte) int64 { return int64(murmur3.Sum32(data) & math.MaxInt32) }
 	db := conn.DB()
 	return errors.Join(
+		db.RegisterInt("serac_marked", 2, isMarked),
 		db.RegisterBytes("serac_hash_bytes", hash),
 		db.RegisterBytes("serac_hash_digits", func(digits []byte) int64 { return hash(twosComplement(string(digits))) }),
 		db.RegisterInt("serac_hash_number", 1, func(args [][]int64, out []int64) {

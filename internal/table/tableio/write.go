@@ -29,6 +29,8 @@ type WriteOptions struct {
 	// Repeatable says that the query is cheap and always gives the same rows. It may then run
 	// once more, to find that they are all of one partition, which takes a fifth off the write.
 	Repeatable bool
+	// Transient says that the rows will be replaced or compacted before long, so that speed matters more than size.
+	Transient bool
 }
 
 // Write stores the rows of a query, whose columns go by position, as new data files
@@ -104,7 +106,7 @@ func copyRows(ctx context.Context, conn *duck.Conn, t *lake.Table, rows, dir str
 	}
 	statement, err := copyStatement(t, rows, dir, keys, min(32<<20, memory/16), opts)
 	if err == nil && strings.Contains(statement, hashPrefix) {
-		err = registerHashes(ctx, conn)
+		err = registerFunctions(ctx, conn)
 	}
 	if err != nil {
 		return err
@@ -154,6 +156,9 @@ func copyStatement(t *lake.Table, rows, dir string, partitions []string, rowGrou
 		"FORMAT parquet", "COMPRESSION " + duck.Literal(codec), "FIELD_IDS {" + fieldIDsOption(schema.Fields()) + "}",
 		fmt.Sprint("FILE_SIZE_BYTES ", cmp.Or(opts.FileSize, t.TargetFileSize())),
 		fmt.Sprint("ROW_GROUP_SIZE_BYTES ", rowGroupBytes), // wide rows must not fill the memory
+	}
+	if opts.Transient && codec == "zstd" {
+		options = append(options, "COMPRESSION_LEVEL 1")
 	}
 	items := []string{"*"}
 	var keys []string

@@ -135,7 +135,7 @@ func (r *reader) measure(ctx context.Context, exporter *pgx.Conn, t *table) (*ex
 	if r.Mirror && e.String() != t.String() {
 		return nil, nil
 	}
-	if err := r.Options.Bind(&e.Table, &t.Table); err != nil {
+	if err := r.source.bind(&e.definition, t); err != nil {
 		return nil, err
 	}
 	var oids []uint32

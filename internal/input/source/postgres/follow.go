@@ -76,7 +76,7 @@ func (r *reader) look(ctx context.Context) error {
 
 // compare has a table copied again, unless its rows are as the log says.
 func (r *reader) compare(ctx context.Context, t *table, now *listed) (harmless bool, err error) {
-	if err := r.Options.Bind(&now.Table, &t.Table); err != nil {
+	if err := r.source.bind(&now.definition, t); err != nil {
 		return false, err
 	}
 	now.As = t.As
@@ -178,10 +178,10 @@ func (r *reader) match(ctx context.Context, t *table, logged *pglogrepl.Relation
 		// What was read earlier must not come into force after this.
 		r.awaited = slices.DeleteFunc(r.awaited, func(a awaited) bool { return a.table == t && (a.now == nil || !a.now.same(now)) })
 	}
-	if at, clear := t.asLogged(now, logged); clear {
+	if at, clear := t.asLogged(now, logged); clear && (r.Mirror || r.Key != nil || logged.ReplicaIdentity == 'f') {
 		r.redefine(t, at)
 	} else if len(found) > 0 {
-		r.Logf("%s is copied again, since its columns have changed several times", t.String())
+		r.Logf("%s is copied again, since its columns or its identity have changed several times", t.String())
 		r.distrust(t)
 	} else {
 		r.abandon(t)

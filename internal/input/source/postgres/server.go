@@ -140,7 +140,7 @@ func (s *source) Survey(ctx context.Context, at *connector.Position) (*connector
 		}
 		for _, t := range slices.DeleteFunc(tables, func(t *listed) bool { return t.Unfit != "" }) {
 			entry := s.entryFor(&known, t)
-			if err := s.Bind(&t.Table, &entry.Table); err != nil {
+			if err := s.bind(&t.definition, entry); err != nil {
 				return err
 			}
 			t.As = entry.As

@@ -3,6 +3,7 @@ package postgres
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pglogrepl"
 
@@ -16,6 +17,8 @@ type definition struct {
 	Partitioned bool   `json:"partitioned,omitempty"`
 	// Published changes if the table leaves the publication and comes back. It is 0 while it is in none.
 	Published uint32 `json:"published"`
+	// Full says that the log has the whole old row of each change.
+	Full bool `json:"full,omitempty"`
 	// Attributes is the highest number that a column has ever had.
 	Attributes int `json:"attributes"`
 	// Leaves hold its rows: itself, or its partitions.
@@ -124,12 +127,22 @@ func (d definition) asLogged(now definition, logged *pglogrepl.RelationMessage) 
 	at.Columns, at.As = slices.Clone(at.Columns), d.As
 	for i, c := range logged.Columns {
 		number := at.Columns[i].Number
-		if c.DataType != d.Facts[number].Type && c.DataType != now.Facts[number].Type {
+		identifies := logged.ReplicaIdentity == 'f' || d.Key != nil && (c.Flags&1 == 1) == slices.Contains(d.Key, number)
+		if !identifies || c.DataType != d.Facts[number].Type && c.DataType != now.Facts[number].Type {
 			return d, false
 		}
 		at.Columns[i].Name = c.Name
 	}
 	return at, true
+}
+
+// bind is Options.Bind for a table whose log may have only the keys of old rows.
+func (s *source) bind(now *definition, before *table) error {
+	if !s.Mirror && s.Key == nil && !now.Full && now.Key != nil {
+		return replication.Faultf("the log of %s has only the key of an old row; declare PRIMARY KEY (%s) NOT ENFORCED, "+
+			"or ALTER TABLE %s REPLICA IDENTITY FULL", &now.Table, strings.Join(now.KeyNames(), ", "), quoted(now.Schema, now.Name))
+	}
+	return s.Bind(&now.Table, &before.Table)
 }
 
 // holds tells whether a copy that began under one definition is good under a later one, which may have more columns.

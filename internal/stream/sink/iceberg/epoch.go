@@ -29,7 +29,7 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	if err != nil {
 		return err
 	}
-	options := tableio.WriteOptions{Repeatable: true}
+	options := tableio.WriteOptions{Repeatable: true, Transient: w.Updates}
 	if rows.Provisional {
 		options.NamePrefix = tableio.ProvisionalPrefix
 	}
