@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
@@ -18,8 +17,6 @@ const updateRate = 100_000 // a second
 const updatesJob = `CREATE TABLE orders (id BIGINT PRIMARY KEY NOT ENFORCED, customer INT, status STRING, cents BIGINT, note STRING)
   WITH ('connector' = 'stdin', 'format' = 'debezium-json');
 INSERT INTO bench.orders SELECT * FROM orders`
-
-const scanOrders = "SELECT status, count(*), sum(cents), max(note) FROM bench.orders GROUP BY ALL"
 
 // Random updates from Debezium at a steady rate, with the job's own compaction, on a table and on one a tenth of its size.
 func init() {
@@ -93,23 +90,31 @@ func paceUpdates(to io.Writer, touched []bool, updates int) error {
 	return w.Flush()
 }
 
-// scansOfUpdated reads the snapshot with most deleted rows that the job's readers could have met, and then the table compacted.
+// scansOfUpdated reads the table as the job's readers met it: with the median number of deleted rows, and with most. Their ratios are to it compacted.
 func (b *bench) scansOfUpdated(size int) ([]line, error) {
-	var worst, deleted int
-	if err := b.numbers("SELECT snapshot_id, summary['total-position-deletes']::BIGINT FROM bench.orders.snapshots "+
-		"ORDER BY 2 DESC NULLS LAST LIMIT 1", &worst, &deleted); err != nil {
+	var snapshots, deleted [2]int
+	if err := b.numbers(`SELECT ids[len(ids) // 2 + 1], counts[len(ids) // 2 + 1], ids[-1], counts[-1] FROM (
+		SELECT list(snapshot_id ORDER BY n) AS ids, list(n ORDER BY n) AS counts FROM (
+			SELECT snapshot_id, coalesce(summary['total-position-deletes']::BIGINT, 0) AS n FROM bench.orders.snapshots))`,
+		&snapshots[0], &deleted[0], &snapshots[1], &deleted[1]); err != nil {
 		return nil, err
 	}
 	if _, _, err := b.sql("CALL system.rewrite_data_files(table => 'bench.orders', options => map('rewrite-all', 'true'))"); err != nil {
 		return nil, err
 	}
-	scan := func(query string) func() (usage, error) {
-		return func() (usage, error) {
-			u, _, err := b.sql(query)
+	scan := func(name, version string) engine {
+		return engine{name: name, run: func() (usage, error) {
+			u, _, err := b.sql("SELECT status, count(*), sum(cents), max(note) FROM bench.orders " + version + " GROUP BY ALL")
 			return u, err
-		}
+		}}
 	}
-	return b.compare(size, engine{name: "a scan with " + grouped(deleted) + " rows deleted",
-		run: scan(strings.Replace(scanOrders, " GROUP", fmt.Sprint(" VERSION AS OF ", worst, " GROUP"), 1))},
-		engine{name: "a scan of it compacted", run: scan(scanOrders)})
+	engines := []engine{scan("a scan of it compacted", "")}
+	for i, snapshot := range snapshots {
+		engines = append(engines, scan("a scan with "+grouped(deleted[i])+" rows deleted", fmt.Sprint("VERSION AS OF ", snapshot)))
+	}
+	lines, err := b.compare(size, engines...)
+	for i := 1; i < len(lines); i++ {
+		lines[i].ratio = lines[i].over(lines[0].usage)
+	}
+	return lines, err
 }

@@ -19,7 +19,6 @@ import (
 type Layout struct {
 	// Local is a path on this machine with the file's bytes.
 	Local string
-	Rows  int64
 	// Names is nil for a file with field ids. For an adopted file it gives, by
 	// field id, the name in the file of each column that the file has.
 	Names map[int]string
@@ -45,7 +44,7 @@ func (t *Table) Layouts(ctx context.Context, files []DataFile, dir func() (strin
 	layouts := make([]Layout, len(files))
 	for i, f := range files {
 		p, err := specs.get(f.file.SpecID())
-		layouts[i].Local, layouts[i].Rows = fetched[i], f.Rows()
+		layouts[i].Local = fetched[i]
 		if err == nil {
 			err = ctx.Err()
 		}

@@ -49,6 +49,20 @@ func Exactly(value string, t duck.Type) string {
 
 // among selects the rows of a query that match and meet a condition, which calls a row o and the values k.
 func (m Match) among(rows, condition string) string {
+	// Given a schema, read_parquet claims to have one row, so DuckDB would build any join on the whole table. It cannot turn this one round.
+	var own, theirs []string
+	for _, f := range m.Columns {
+		own, theirs = append(own, duck.Ident(f.Name)), append(theirs, "CAST("+duck.Ident(f.Name)+" AS "+sqlType(f.Type)+")")
+	}
+	exact, digest := len(own) == 1 && !m.Counted, "hash"
+	if exact {
+		digest = ""
+	}
+	rows = fmt.Sprintf("SELECT * FROM (%s) WHERE coalesce(%s(%s) IN (SELECT %[2]s(%[4]s) FROM %[5]s), false)",
+		rows, digest, strings.Join(own, ", "), strings.Join(theirs, ", "), m.values())
+	if exact && condition == "true" {
+		return rows
+	}
 	for _, f := range m.Columns {
 		mine, theirs, equals := "o."+duck.Ident(f.Name), "k."+duck.Ident(f.Name), "="
 		if m.Counted {
@@ -63,8 +77,8 @@ func (m Match) among(rows, condition string) string {
 		"QUALIFY row_number() OVER (PARTITION BY k._serac_value ORDER BY o.%s) <= k.%s", rows, m.values(), condition, RowID, countColumn)
 }
 
-// filter rules out the files whose bounds miss those of the values.
-func (m Match) filter(ctx context.Context, conn *duck.Conn, t *lake.Table) (lake.Filter, error) {
+// bounds is a condition that every matching row meets, and the filter that skips files by it.
+func (m Match) bounds(ctx context.Context, conn *duck.Conn, t *lake.Table) (condition string, _ lake.Filter, _ error) {
 	// The text of an old time may round its offset, and that of a float its digits.
 	bounded := slices.DeleteFunc(slices.Clone(m.Columns), func(f arrow.Field) bool {
 		return arrow.IsNested(f.Type.ID()) || arrow.IsFloating(f.Type.ID()) || f.Type.ID() == arrow.TIMESTAMP
@@ -74,20 +88,17 @@ func (m Match) filter(ctx context.Context, conn *duck.Conn, t *lake.Table) (lake
 		items = append(items, fmt.Sprintf("min(%s)::VARCHAR, max(%[1]s)::VARCHAR, count(%[1]s) = count(*)", duck.Ident(name)))
 	}
 	found, err := conn.Strings(ctx, "SELECT "+strings.Join(items, ", ")+" FROM "+m.values())
-	if err != nil {
-		return lake.Filter{}, err
+	if err != nil || found[0][0] != "true" {
+		return "false", lake.Filter{Op: lake.Or}, err
 	}
-	if found[0][0] != "true" {
-		return lake.Filter{Op: lake.Or}, nil
-	}
-	condition := "true"
+	condition = "true"
 	for i, f := range bounded {
 		least, most, whole := found[0][1+3*i], found[0][2+3*i], found[0][3+3*i] == "true"
 		if whole && !strings.ContainsRune(least+most, 0) && len(least)+len(most) < 1<<10 {
 			condition += fmt.Sprintf(" AND %s >= %s AND %[1]s <= %[3]s", duck.Ident(f.Name), duck.Literal(least), duck.Literal(most))
 		}
 	}
-	return Filters(ctx, conn, "SELECT 1 FROM ("+StandIn(t.Schema(), 0, false)+") WHERE "+condition, t.Schema())[0], nil
+	return condition, Filters(ctx, conn, "SELECT 1 FROM ("+StandIn(t.Schema(), 0, false)+") WHERE "+condition, t.Schema())[0], nil
 }
 
 // Counting selects each different row of a query once, in some columns, and then an aggregate of its copies.

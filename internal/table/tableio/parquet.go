@@ -46,14 +46,13 @@ func readParquet(files []lake.Layout, fields []arrow.Field, extra []string) (str
 	if err != nil {
 		return "", err
 	}
-	paths, rows := make([]string, len(files)), int64(0)
+	paths := make([]string, len(files))
 	for i, f := range files {
-		paths[i], rows = duck.Path(f.Local), rows+f.Rows
+		paths[i] = duck.Path(f.Local)
 	}
 	// Other writers leave NaN out of a row group's bounds, and DuckDB would skip it.
-	// Given a schema it opens no file to plan, and would take any table for the small side of a join.
-	return fmt.Sprintf("SELECT %s FROM read_parquet([%s], schema = %s, hive_partitioning = false, can_have_nan = true, "+
-		"explicit_cardinality = %d)", strings.Join(items, ", "), strings.Join(paths, ", "), schema, rows), nil
+	return "SELECT " + strings.Join(items, ", ") + " FROM read_parquet([" + strings.Join(paths, ", ") +
+		"], schema = " + schema + ", hive_partitioning = false, can_have_nan = true)", nil
 }
 
 // perFile is an expression whose value depends on the file that a row is from.

@@ -121,7 +121,7 @@ func (r *Revision) Read(ctx context.Context, conn *duck.Conn, tasks []lake.Task,
 
 // Find is Read for the rows that match. The match's columns are among those read.
 func (r *Revision) Find(ctx context.Context, conn *duck.Conn, m Match, columns []arrow.Field) (*Relation, error) {
-	filter, err := m.filter(ctx, conn, r.table)
+	bounds, filter, err := m.bounds(ctx, conn, r.table)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func (r *Revision) Find(ctx context.Context, conn *duck.Conn, m Match, columns [
 	}
 	rows, err := r.Read(ctx, conn, tasks, columns)
 	if err == nil {
-		rows.SQL = m.among(rows.SQL, "true")
+		rows.SQL = m.among("FROM ("+rows.SQL+") WHERE "+bounds, "true")
 	}
 	return rows, err
 }
@@ -196,7 +196,7 @@ func (r *Revision) replace(ctx context.Context, conn *duck.Conn, layers []Layer)
 	}
 	defer drop()
 	m := Match{Columns: key, SQL: "FROM " + keys}
-	filter, err := m.filter(ctx, conn, r.table)
+	bounds, filter, err := m.bounds(ctx, conn, r.table)
 	if err != nil {
 		return err
 	}
@@ -219,7 +219,7 @@ func (r *Revision) replace(ctx context.Context, conn *duck.Conn, layers []Layer)
 	if len(layers) > 1 {
 		later = "k." + layerColumn + " > " + rows.layerSQL(layerOf)
 	}
-	_, err = r.hit(ctx, conn, rows, m.among(rows.SQL, later))
+	_, err = r.hit(ctx, conn, rows, m.among("FROM ("+rows.SQL+") WHERE "+bounds, later))
 	return err
 }
 
