@@ -78,14 +78,15 @@ type Job struct {
 	// OnWait, if set, is told what the job waits to do, and "" when it could.
 	OnWait func(what string)
 
-	planner    *planner.Planner
-	lookups    []*lookup
-	connected  map[string]sink.Sink // those with a 'connector', by lower-case name
-	selected   sink.Sink            // of the queries that name none
-	writers    []writer
-	namespaces []namespace
-	hints      []syntax.Hint // that give a source options
-	patient    bool          // it waits out an outage of any length
+	planner     *planner.Planner
+	lookups     []*lookup
+	tablesByKey map[string]*iceberg.Sink
+	connected   map[string]sink.Sink // those with a 'connector', by lower-case name
+	selected    sink.Sink            // of the queries that name none
+	writers     []writer
+	namespaces  []namespace
+	hints       []syntax.Hint // that give a source options
+	patient     bool          // it waits out an outage of any length
 }
 
 type namespace struct {
@@ -107,7 +108,7 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	}
 	j := &Job{
 		Options: opts, Host: sink.Host{Session: s, Conn: s.Duck(), Warn: opts.Log}, Statements: statements,
-		connected: map[string]sink.Sink{},
+		connected: map[string]sink.Sink{}, tablesByKey: map[string]*iceberg.Sink{},
 	}
 	if err := j.settle(ctx, statements); err != nil {
 		return nil, err

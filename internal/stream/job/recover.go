@@ -49,6 +49,9 @@ func (j *Job) publish(ctx context.Context, on lane, all bool) error {
 	var owed []sink.Sink
 	for _, key := range slices.Sorted(maps.Keys(j.State.Sinks)) {
 		state := j.State.Sinks[key]
+		if state.Pending == nil && !all {
+			continue
+		}
 		s, err := j.StoredTable(state)
 		switch {
 		case state.Pending != nil && err != nil:

@@ -82,10 +82,7 @@ func (j *Job) addSink(ctx context.Context, st *syntax.CreateTable, query []duck.
 
 // FindTable is the table of that name that the job declares or writes, or nil.
 func (j *Job) FindTable(name iceberg.Name) *iceberg.Sink {
-	if i := slices.IndexFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Key() == name.Key() }); i >= 0 {
-		return j.Tables[i]
-	}
-	return nil
+	return j.tablesByKey[name.Key()]
 }
 
 // addTable finds or adds an Iceberg table. As with IF NOT EXISTS, its first definition holds.
@@ -112,7 +109,12 @@ func (j *Job) addTable(ctx context.Context, name syntax.Name, definition *lake.D
 }
 
 // Include has the job's epochs commit to a table.
-func (j *Job) Include(s *iceberg.Sink) { j.Sinks, j.Tables = append(j.Sinks, s), append(j.Tables, s) }
+func (j *Job) Include(s *iceberg.Sink) {
+	j.Sinks, j.Tables = append(j.Sinks, s), append(j.Tables, s)
+	if j.tablesByKey[s.Key()] == nil {
+		j.tablesByKey[s.Key()] = s
+	}
+}
 
 // StoredTable is the table of a checkpoint's entry, with that as its State. It is the job's
 // own only if the entry is, since the job file may no longer write the table, or not fit the checkpoint.

@@ -51,13 +51,11 @@ type head struct {
 	Copied bool `json:"copied,omitempty"`
 }
 
-var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
-
 func (s *source) Parsers() connector.Parsers {
 	parsers := s.Options.Parsers()
 	parsers[replication.SchemaOption] = s.ParseSchemas
 	parsers[slotOption] = func(v string) error {
-		if !slotName.MatchString(v) {
+		if v == "" || len(v) > 63 || notInSlotName.MatchString(v) {
 			return errors.New("use up to 63 small letters, digits and underscores")
 		}
 		return nil
