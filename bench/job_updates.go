@@ -47,8 +47,9 @@ func (b *bench) updated(size, updates int) (usage, error) {
 	if err := errors.Join(os.RemoveAll(b.warehouse()), os.WriteFile(path, []byte(updatesJob), 0o666)); err != nil {
 		return usage{}, err
 	}
-	if _, _, err := b.sql(fmt.Sprintf("CREATE TABLE bench.orders (PRIMARY KEY (id) NOT ENFORCED) AS SELECT i AS id, (i %% 100000)::INT AS customer, "+
-		"'status ' || i %% 7 AS status, 0::BIGINT AS cents, md5(i::VARCHAR)[:16] AS note FROM range(%d) r(i)", size)); err != nil {
+	if _, _, err := b.sql(fmt.Sprintf(`CREATE TABLE bench.orders (PRIMARY KEY (id) NOT ENFORCED) AS SELECT i AS id,
+		(i %% 100000)::INT AS customer, 'status ' || i %% 7 AS status, 0::BIGINT AS cents, md5(i::VARCHAR)[:16] AS note
+		FROM range(%d) r(i)`, size)); err != nil {
 		return usage{}, err
 	}
 	input, feed := io.Pipe()
@@ -82,15 +83,16 @@ func paceUpdates(to io.Writer, touched []bool, updates int) error {
 		id := random.IntN(len(touched))
 		touched[id] = true
 		if _, err := fmt.Fprintf(w, `{"before":null,"after":{"id":%d,"customer":%d,"status":"status %d","cents":%d,"note":"%016x"},`+
-			`"source":{"connector":"postgresql","db":"shop","schema":"public","table":"orders","txId":%d,"lsn":%d},"op":"u","ts_ms":1767225600000}`+"\n",
-			id, id%100000, i%7, i, random.Uint64(), i/10, i*128); err != nil {
+			`"source":{"connector":"postgresql","db":"shop","schema":"public","table":"orders","txId":%d,"lsn":%d},`+
+			`"op":"u","ts_ms":1767225600000}`+"\n", id, id%100000, i%7, i, random.Uint64(), i/10, i*128); err != nil {
 			return err
 		}
 	}
 	return w.Flush()
 }
 
-// scansOfUpdated reads the table as the job's readers met it: with the median number of deleted rows, and with most. Their ratios are to it compacted.
+// scansOfUpdated reads the table as the job's readers met it: with the median number of deleted rows, and with most.
+// Their ratios are to it compacted.
 func (b *bench) scansOfUpdated(size int) ([]line, error) {
 	var snapshots, deleted [2]int
 	if err := b.numbers(`SELECT ids[len(ids) // 2 + 1], counts[len(ids) // 2 + 1], ids[-1], counts[-1] FROM (

@@ -24,8 +24,8 @@ type postgres struct {
 	url, programs string
 }
 
-const orders = "SELECT i, i % 100000, 'status ' || i % 7, (i % 99991) / 100.0, timestamptz '2026-01-01' + i * interval '1 s', md5(i::text) " +
-	"FROM generate_series(%d::int8, %d) i"
+const orders = "SELECT i, i % 100000, 'status ' || i % 7, (i % 99991) / 100.0, timestamptz '2026-01-01' + i * interval '1 s', " +
+	"md5(i::text) FROM generate_series(%d::int8, %d) i"
 
 // ordersDigest gives the same on both sides.
 const ordersDigest = "SELECT count(*), sum(id), sum(customer), sum(total * 100)::BIGINT, sum(length(note)) FROM "
@@ -41,7 +41,8 @@ func registerMirror(name string, run func(p postgres) ([]line, error)) {
 			p.url, p.programs = "postgresql://postgres:"+servers.Secret+"@"+address+"/postgres", servers.Tool(t, "postgresql", "bin")
 		})
 		if err == nil {
-			_, err = p.ask("CREATE TABLE orders (id BIGINT PRIMARY KEY, customer INT, status TEXT, total NUMERIC(10, 2), placed TIMESTAMPTZ, note TEXT)")
+			_, err = p.ask("CREATE TABLE orders (id BIGINT PRIMARY KEY, customer INT, status TEXT, total NUMERIC(10, 2), " +
+				"placed TIMESTAMPTZ, note TEXT)")
 		}
 		if err := errors.Join(err, os.RemoveAll(b.warehouse())); err != nil {
 			return nil, err
@@ -146,7 +147,8 @@ func backlog(p postgres) ([]line, error) {
 		}
 	}
 	end, err := p.ask("SET synchronous_commit = off", fmt.Sprintf(`DO $$ BEGIN FOR t IN 0..%d LOOP
-		UPDATE orders SET total = total + 1 WHERE id = ANY (ARRAY(SELECT %d / 5 + 1 + (t * 7919::int8 + k * 15013) %% (%[2]d * 4 / 5) FROM generate_series(1, 50) k));
+		UPDATE orders SET total = total + 1 WHERE id = ANY (ARRAY(
+			SELECT %d / 5 + 1 + (t * 7919::int8 + k * 15013) %% (%[2]d * 4 / 5) FROM generate_series(1, 50) k));
 		INSERT INTO orders SELECT %[2]d + t * 40 + k, k, 'new', 1, now(), md5(k::text) FROM generate_series(1, 40) k;
 		DELETE FROM orders WHERE id BETWEEN t * 10 + 1 AND t * 10 + 10;
 		COMMIT; END LOOP; END $$`, changes/100-1, size), "CHECKPOINT", "SELECT pg_current_wal_lsn()")
@@ -197,7 +199,8 @@ func freshMirror(p postgres) (_ []line, err error) {
 	slices.Sort(delays)
 	state := job.ProcessState
 	return []line{{
-		rows: commits * 11, step: "100 transactions a second", usage: usage{cpu: (state.UserTime() + state.SystemTime()).Seconds(), peakMB: peakMB(state)},
+		rows: commits * 11, step: "100 transactions a second",
+		usage: usage{cpu: (state.UserTime() + state.SystemTime()).Seconds(), peakMB: peakMB(state)},
 		note: fmt.Sprintf("readable after %d ms (median), %d ms (p99); checkpoint interval %v",
 			delays[len(delays)/2].Milliseconds(), delays[len(delays)*99/100].Milliseconds(), freshInterval),
 	}}, nil

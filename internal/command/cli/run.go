@@ -72,8 +72,8 @@ func (a *app) runCommand() *cobra.Command {
 
 // addCommon adds the flags of every command that runs a job here.
 func (f *runFlags) addCommon(command *cobra.Command) {
-	command.Flags().BoolVar(&f.copyAgain, "copy-again", false, "copy each table of a database again, in place of its rows, and go on from there")
-	command.Flags().BoolVar(&f.remove, "remove", false, "do not run, but drop the job's slot and publication from its database; its tables stay")
+	command.Flags().BoolVar(&f.copyAgain, "copy-again", false, "copy each table of a database again, in place of its rows, and then go on")
+	command.Flags().BoolVar(&f.remove, "remove", false, "do not run, but drop the job's slot and publication; its tables stay")
 	command.Flags().StringVar(&f.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
 	command.Flags().StringVar(&f.logFormat, "log-format", "text", "text, or json for one object a line")
 }

@@ -71,7 +71,8 @@ var arrowTypes = map[Type]arrow.DataType{
 	Boolean: arrow.FixedWidthTypes.Boolean, Int: arrow.PrimitiveTypes.Int32, BigInt: arrow.PrimitiveTypes.Int64,
 	Float: arrow.PrimitiveTypes.Float32, Double: arrow.PrimitiveTypes.Float64, String: arrow.BinaryTypes.String,
 	Binary: arrow.BinaryTypes.Binary, UUID: extensions.NewUUIDType(), Date: arrow.FixedWidthTypes.Date32,
-	Time: arrow.FixedWidthTypes.Time64us, Instant: arrow.FixedWidthTypes.Timestamp_us, WallClock: &arrow.TimestampType{Unit: arrow.Microsecond},
+	Time: arrow.FixedWidthTypes.Time64us, Instant: arrow.FixedWidthTypes.Timestamp_us,
+	WallClock: &arrow.TimestampType{Unit: arrow.Microsecond},
 }
 
 func (t Type) arrow() arrow.DataType {

@@ -84,7 +84,8 @@ func (c *changeReplay) takeRows(ctx context.Context, changes string, offsets []i
 	}
 	options := map[string]string{"connector": "filesystem", "path": filepath.Base(path)}
 	reader, err := source.Open(work, source.Config{
-		Name: c.stream.Name, Columns: arrow.NewSchema(fields, nil), Options: options, Shown: options, Dir: c.Store.Dir(), Zone: c.stream.Config.Zone,
+		Name: c.stream.Name, Columns: arrow.NewSchema(fields, nil), Options: options, Shown: options,
+		Dir: c.Store.Dir(), Zone: c.stream.Config.Zone,
 	}, nil)
 	if err != nil {
 		return err

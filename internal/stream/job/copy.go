@@ -91,7 +91,9 @@ func (j *Job) scanCopy(ctx context.Context, r *replica, use func(rows string) er
 	return j.scan(ctx, r.copy.Sink, r.reading, use)
 }
 
-func (j *Job) scan(ctx context.Context, s *iceberg.Sink, load func(context.Context) (iceberg.Reading, error), use func(string) error) error {
+func (j *Job) scan(
+	ctx context.Context, s *iceberg.Sink, load func(context.Context) (iceberg.Reading, error), use func(string) error,
+) error {
 	retry := func(step func(context.Context) error) error { return j.Retry(ctx, "read "+s.String(), step) }
 	var reading iceberg.Reading
 	err := retry(func(ctx context.Context) (err error) {

@@ -33,10 +33,12 @@ func (j *Job) completed(ctx context.Context, r *replica, changes string, held *s
 	if err != nil {
 		return "", err
 	}
-	t := traceOmitted(steps[0].(*array.Int64).Int64Values(), steps[1].(*array.Int8).Int8Values(), steps[2].(*array.Int64).Int64Values(), r.omitted)
+	numbers, keys := steps[0].(*array.Int64).Int64Values(), steps[2].(*array.Int64).Int64Values()
+	t := traceOmitted(numbers, steps[1].(*array.Int8).Int8Values(), keys, r.omitted)
 	relation := j.Conn.DB().Register(traceSchema, t.batch())
 	defer relation.Close()
-	wanted := fmt.Sprintf("SELECT DISTINCT %s, -serac_key AS serac_n FROM %s WHERE -serac_key IN (SELECT source FROM %s)", key, table, relation.SQL())
+	wanted := fmt.Sprintf("SELECT DISTINCT %s, -serac_key AS serac_n FROM %s WHERE -serac_key IN (SELECT source FROM %s)",
+		key, table, relation.SQL())
 	stored, err := j.findInCopy(ctx, r, r.key, "SELECT "+key+" FROM ("+wanted+")", false, held)
 	if err != nil {
 		return "", err

@@ -76,7 +76,7 @@ func (j *Job) addNamed(
 	}
 	if !given {
 		table := strings.Join(s.Statement.Name.Parts, "_") + "_" + kind
-		name = syntax.Name{Parts: slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), Pos: s.Statement.Name.Pos}
+		name.Parts, name.Pos = slices.Concat([]string{catalog.Name()}, checkpoint.Namespace(j.Name), []string{table}), s.Statement.Name.Pos
 	}
 	return j.addOwn(ctx, s, kind, name, definition)
 }
@@ -103,7 +103,9 @@ func (j *Job) addOwn(ctx context.Context, s *Stream, kind string, name syntax.Na
 	for i, column := range columns {
 		shape[i] = "NULL::" + column.Type.SQL()
 	}
-	w := &sink.Writer{ID: OwnWriter(kind, s.Key()), Kind: kind, Pos: name.Pos, Columns: columns, Bound: -1, Sink: table, Updates: kind == "current"}
+	w := &sink.Writer{
+		ID: OwnWriter(kind, s.Key()), Kind: kind, Pos: name.Pos, Columns: columns, Bound: -1, Sink: table, Updates: kind == "current",
+	}
 	if err := j.addWriter(ctx, writer{Writer: w, streams: []*Stream{s}}, "SELECT "+strings.Join(shape, ", ")); err != nil {
 		return nil, err
 	}

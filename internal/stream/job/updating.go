@@ -26,14 +26,16 @@ func (q *Query) ReplacesByKey() bool { return q.by != nil }
 
 // followers are the queries that read a replica directly, but for the one that copies it.
 func (j *Job) followers(r *replica) []*Query {
-	return slices.DeleteFunc(slices.Clone(j.Queries), func(q *Query) bool { return q == r.query || !slices.Contains(q.Result().Inputs, r.node) })
+	other := func(q *Query) bool { return q == r.query || !slices.Contains(q.Result().Inputs, r.node) }
+	return slices.DeleteFunc(slices.Clone(j.Queries), other)
 }
 
 // planUpdates chooses how an updating query is kept.
 func (j *Job) planUpdates(q *Query) error {
 	node := q.Result()
 	if q.Into != nil && slices.ContainsFunc(j.writersOf(q.Writer.Sink), func(w writer) bool { return !w.Updates }) {
-		return syntax.Errorf(q.Pos, "this query updates and deletes rows, and another only adds rows to %s; give each a table of its own", q.Into.Sink)
+		return syntax.Errorf(q.Pos, "this query updates and deletes rows, and another only adds rows to %s; give each a table of its own",
+			q.Into.Sink)
 	}
 	input := node.Inputs[0]
 	if by := node.Carrying(input.Key); input.Kind == plan.Source && j.hasTableToItself(q) &&

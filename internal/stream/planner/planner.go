@@ -60,7 +60,8 @@ func (p *Planner) AddSource(ctx context.Context, name string, columns []duck.Col
 
 // AddChanging declares a source that updates and deletes rows, with the columns of its key, if it has one.
 func (p *Planner) AddChanging(ctx context.Context, name string, columns []duck.Column, key []int) (*plan.Node, error) {
-	node := &plan.Node{ID: "source " + strings.ToLower(name), Kind: plan.Source, Columns: columns, Time: -1, Into: name, Changing: true, Key: key}
+	node := &plan.Node{ID: "source " + strings.ToLower(name), Kind: plan.Source, Columns: columns, Time: -1, Into: name}
+	node.Changing, node.Key = true, key
 	p.name(name, named{source: node})
 	return node, p.add(ctx, node, relationOf(node, rows))
 }

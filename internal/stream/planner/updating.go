@@ -41,7 +41,8 @@ func (s *staging) planUpdates(node *plan.Node, tree sqltree.Node, output relatio
 			functionIn(n, volatile) && n.Text("function_name") != "error" || s.readsClock(n, node) {
 			unsteady = n
 		}
-		if name := n.Child("function").Text("function_name"); n.Type() == "TABLE_FUNCTION" && !slices.Contains(pureTables, strings.ToLower(name)) {
+		name := strings.ToLower(n.Child("function").Text("function_name"))
+		if n.Type() == "TABLE_FUNCTION" && !slices.Contains(pureTables, name) {
 			node.Varies = name + "()"
 		}
 		multiplies = multiplies || n.Type() == "JOIN" || n.Type() == "SET_OPERATION_NODE" ||

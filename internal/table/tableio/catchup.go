@@ -86,5 +86,6 @@ func lostRows(ctx context.Context, conn *duck.Conn, t *lake.Table, columns []arr
 	if err != nil {
 		return "", nil, err
 	}
-	return Materialize(ctx, conn, fmt.Sprintf("SELECT * EXCLUDE (%s) FROM (%s) WHERE %s OR %s = 1", RowID, rows.SQL, lost, rows.layerSQL(gone)))
+	lost += " OR " + rows.layerSQL(gone) + " = 1"
+	return Materialize(ctx, conn, fmt.Sprintf("SELECT * EXCLUDE (%s) FROM (%s) WHERE %s", RowID, rows.SQL, lost))
 }

@@ -117,8 +117,8 @@ func describe(ctx context.Context, conn *pgx.Conn, h head, oids ...uint32) ([]*l
 
 func (row catalogRow) listed(types typeCatalog, h head) *listed {
 	t := &listed{definition: definition{
-		Table: replication.Table{Schema: row.Schema, Name: row.Name, ID: fmt.Sprint(row.OID), Key: row.Key},
-		OID:   row.OID, Partitioned: row.Partitioned, Full: row.Identity == "f" && !row.Partitioned, Attributes: row.Attributes, Facts: map[int]facts{},
+		Table: replication.Table{Schema: row.Schema, Name: row.Name, ID: fmt.Sprint(row.OID), Key: row.Key}, OID: row.OID,
+		Partitioned: row.Partitioned, Full: row.Identity == "f" && !row.Partitioned, Attributes: row.Attributes, Facts: map[int]facts{},
 	}}
 	if row.Published != nil {
 		t.Published = *row.Published

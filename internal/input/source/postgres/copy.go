@@ -106,7 +106,8 @@ func (r *reader) awaitWriters(ctx context.Context, t *table) error {
 	for writers := []string(nil); ; {
 		err := r.sql.QueryRow(ctx, `SELECT ARRAY(SELECT DISTINCT virtualtransaction FROM pg_locks WHERE granted AND relation = ANY ($1)
 			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-			AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND coalesce(virtualtransaction = ANY ($2), true))`, oids, writers).Scan(&writers)
+			AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND coalesce(virtualtransaction = ANY ($2), true))`,
+			oids, writers).Scan(&writers)
 		if err != nil || len(writers) == 0 {
 			return err
 		}

@@ -203,8 +203,9 @@ func (r *reader) publish(ctx context.Context, tables []*listed) ([]*listed, erro
 		}
 	}
 	var unwanted []string
-	err := r.sql.QueryRow(ctx, `SELECT ARRAY(SELECT 'ONLY ' || prrelid::regclass FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
-		WHERE pubname = $1 AND prrelid <> ALL (coalesce($2::oid[], '{}')))`, r.head.Publication, wanted).Scan(&unwanted)
+	err := r.sql.QueryRow(ctx, `SELECT ARRAY(SELECT 'ONLY ' || prrelid::regclass FROM pg_publication_rel
+		JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1 AND prrelid <> ALL (coalesce($2::oid[], '{}')))`,
+		r.head.Publication, wanted).Scan(&unwanted)
 	if err != nil {
 		return nil, err
 	}

@@ -140,5 +140,6 @@ func (s *source) Open(ctx context.Context, at *connector.Position) (connector.Re
 // shadowOf starts anew on another reader's publication, with its names for the tables.
 func (s *source) shadowOf(other *connector.Position, fresh head) (head, []*table, error) {
 	h, tables, err := s.stored(other)
-	return head{Head: fresh.Head, Slot: "serac_verify_" + strings.ToLower(rand.Text()), Publication: h.Publication, Borrowed: true}, tables, err
+	slot := "serac_verify_" + strings.ToLower(rand.Text())
+	return head{Head: fresh.Head, Slot: slot, Publication: h.Publication, Borrowed: true}, tables, err
 }

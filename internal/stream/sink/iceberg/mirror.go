@@ -84,7 +84,8 @@ func (w *Writer) Reshape(ctx context.Context, shape *source.Shape, anew bool) er
 	}
 	for i, id := range ids {
 		if !anew && id != 0 && given[i] != id {
-			return checkpoint.Stopf("the column %s of %s has another type than in the database; run the job once with --copy-again", fields[i].Name, s)
+			return checkpoint.Stopf("the column %s of %s has another type than in the database; run the job once with --copy-again",
+				fields[i].Name, s)
 		}
 	}
 	if w.Columns, err = duck.ColumnsOf(fields); err != nil {
