@@ -40,6 +40,7 @@ type Catalog struct {
 type Table struct {
 	Catalog, Namespace, Name string
 	Fields                   []arrow.Field
+	Key                      []string
 	// Missing says that it has yet to be created.
 	Missing bool
 }
@@ -70,6 +71,8 @@ type Source struct {
 	Delay, MaxAhead, Idle time.Duration
 
 	History, Late, Rejected *Target
+	// Copy is set for a source of changes, which is then the job's only one, and has no query.
+	Copy *Copy
 
 	// Partitions is where a job that is handed over had come to. Without any, the source's options say where to start.
 	Partitions map[int]Partition

@@ -131,6 +131,20 @@ func (m *Manager) failures(ctx context.Context, path string, r *Report) error {
 	return err
 }
 
+// Cancel ends a job where it is, and waits until it has.
+func (m *Manager) Cancel(ctx context.Context, id string) error {
+	refused := m.call(ctx, http.MethodPatch, "/jobs/"+url.PathEscape(id), nil, &struct{}{})
+	for {
+		report, err := m.Report(ctx, id)
+		if err != nil || !report.Live() {
+			return err
+		}
+		if err := cmp.Or(refused, pause(ctx, 200*time.Millisecond)); err != nil {
+			return fmt.Errorf("it could not be cancelled: %w", err)
+		}
+	}
+}
+
 // Stop ends a job at a savepoint, with its windows left open, and returns the savepoint's path.
 func (m *Manager) Stop(ctx context.Context, id, stateDir string) (string, error) {
 	path := "/jobs/" + url.PathEscape(id)

@@ -116,7 +116,11 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 	first := len(t.script.statements)
 	var inserts []string
 	for _, s := range job.Sources {
-		inserts = append(inserts, t.source(s)...)
+		if s.Copy != nil {
+			inserts = append(inserts, t.copy(s)...)
+		} else {
+			inserts = append(inserts, t.source(s)...)
+		}
 	}
 	for i, q := range job.Queries {
 		t.text, t.at = q.Text, q.Target.Pos
@@ -125,7 +129,9 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 	if t.shift != 0 {
 		t.script.comment(fmt.Sprintf("%s is the event time less %v, which stands in for the windows' offset.", timeColumn, t.shift))
 	}
-	t.script.comment("RAND() here has Flink refuse a query that it would not plan as a windowed one, whose rows it would write many times.")
+	if len(job.Queries) > 0 {
+		t.script.comment("RAND() here has Flink refuse a query that it would not plan as a windowed one, whose rows it would write many times.")
+	}
 	t.script.add("EXECUTE STATEMENT SET BEGIN\n\n" + strings.Join(inserts, ";\n\n") + ";\n\nEND")
 	// Flink names operators by how they are chained, which differs when each has one instance.
 	digest := sha256.New()
@@ -170,6 +176,9 @@ func (t *translator) settings(opts Options) {
 		// The older sink loses the last files of a writer that ends a checkpoint before the others.
 		plain("table.exec.iceberg.use-v2-sink", "true"),
 		plain("restart-strategy.type", "exponential-delay"), plain("restart-strategy.exponential-delay.attempts-before-reset-backoff", restarts),
+	}
+	if t.job.Sources[0].Copy != nil {
+		settings = append(settings, copySettings...)
 	}
 	folder := func(key, value string) session.Property { // it may be in a warehouse that a variable names
 		shown := value
@@ -232,6 +241,9 @@ func (t *translator) tables() {
 		for _, field := range table.Fields {
 			typ, _ := duck.TypeOf(field.Type) // arrange refuses one that Flink lacks
 			columns = append(columns, ident(field.Name)+" "+spell(typ, true)+map[bool]string{false: " NOT NULL"}[field.Nullable])
+		}
+		if len(table.Key) > 0 {
+			columns = append(columns, "PRIMARY KEY ("+idents(table.Key)+") NOT ENFORCED")
 		}
 		t.script.add("CREATE TABLE IF NOT EXISTS " + table.sql() + " " + bracket(strings.Join(columns, ",\n")))
 	}

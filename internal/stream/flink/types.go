@@ -70,6 +70,14 @@ func asRandom(sql string) string { return "CASE WHEN RAND() >= 0 THEN " + sql + 
 // ident quotes a name.
 func ident(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
+func idents(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = ident(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
 // quote quotes an option's key or value.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 

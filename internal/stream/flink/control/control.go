@@ -248,6 +248,9 @@ func (j *Control) mayTakeIn(report flink.Report) error {
 	case record.TakenIn:
 	case report.Live():
 		return job.Refuse("job %s is running on Flink; first run `serac stop %s`", j.Name, j.Path)
+	case !clean && j.copies() && report.State == flink.Unknown && (record.JobID == "" || record.Submitted):
+		return job.Refuse("job %s may be running on Flink, where Serac cannot see it. "+
+			"Make sure that it runs nowhere, and say so with `serac stop %s --finished`", j.Name, j.Path)
 	case !clean && record.JobID == "":
 		return job.Refuse("job %s was exported to Flink, and may be running there. "+
 			"Stop it with a savepoint, and say so with `serac stop %s --savepoint PATH`", j.Name, j.Path)
@@ -256,7 +259,7 @@ func (j *Control) mayTakeIn(report flink.Report) error {
 			"If it came to the end of its input, say so with `serac stop %s --finished`",
 			record.JobManager, j.Name, record.JobID, j.vouch(), j.Path)
 	case j.untouched():
-	case !clean:
+	case !clean && !j.copies():
 		return job.Refuse("job %s did not stop at a savepoint on Flink, so its tables may be at different points. "+
 			"Resume it with the job file that it had, and then run `serac stop %s`. "+
 			"To try an edited file on Flink's state, add --from-savepoint %s", j.Name, j.Path, cmp.Or(report.Latest, record.From, "PATH"))

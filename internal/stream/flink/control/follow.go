@@ -158,10 +158,17 @@ func (j *Control) Stop(ctx context.Context, opts StopOptions) (savepoint string,
 		if err != nil {
 			return "", err
 		}
-		if record.Savepoint, err = manager.Stop(ctx, record.JobID, record.StateDir); err != nil {
+		record.Savepoint, err = manager.Stop(ctx, record.JobID, record.StateDir)
+		if err != nil && j.copies() && ctx.Err() == nil { // it may be failing on one change, again and again
+			j.Log(err.Error() + "; cancelling the job, which loses no change")
+			err = manager.Cancel(ctx, record.JobID)
+		}
+		if err != nil {
 			return "", fmt.Errorf("job %s is still on Flink, since %w\nA job can be stopped only while all of its tasks run; "+
 				"`serac status %s` shows how it is doing", j.Name, err, j.Path)
 		}
+	case (report.State == flink.Failed || report.State == flink.Canceled) && j.copies():
+		return "", nil
 	case report.State == flink.Failed || report.State == flink.Canceled:
 		return "", job.Refuse("job %s is not running: its state on Flink is %s. "+
 			"`serac run %s --engine flink` resumes it from its last checkpoint", j.Name, report.State, j.Path)
@@ -214,6 +221,11 @@ func (j *Control) TakeBack(ctx context.Context, jobManager string) error {
 		return err
 	}
 	j.State.Flink = nil
+	if j.copies() {
+		if err := j.dropOffsets(ctx); err != nil {
+			return err
+		}
+	}
 	return j.Recommit(ctx)
 }
 
@@ -292,7 +304,7 @@ func (j *Control) countsOnFlink() (counts checkpoint.Counts) {
 			return 0
 		}
 		seen[w.Sink] = true
-		return max(0, rowsOf(w.Sink)-j.State.Flink.Rows[w.Sink.Key()])
+		return max(0, rowsIn(w.Sink.Table)-j.State.Flink.Rows[w.Sink.Key()])
 	}
 	for _, s := range j.Streams {
 		late := added(s.Late)
@@ -311,7 +323,7 @@ func (j *Control) Complete(ctx context.Context, status *job.Status, jobManager s
 	f := &job.FlinkStatus{
 		State: report.State, JobID: record.JobID, JobManager: record.JobManager, Parallelism: record.Parallelism, Checkpoints: report.Checkpoints,
 		Latest: report.Latest, Failure: report.Cause,
-		Uncounted: slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.History == nil }),
+		Uncounted: slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.History == nil && !s.Traits.Changing }),
 	}
 	switch {
 	case err != nil:
@@ -330,6 +342,10 @@ func (j *Control) Complete(ctx context.Context, status *job.Status, jobManager s
 		return
 	}
 	// The checkpoint's watermarks and windows are those of the hand-over.
-	status.Tally, status.Watermark, status.Oldest = job.TallyOf(status.Plus(j.countsOnFlink())), nil, nil
+	counts := j.countsOnFlink()
+	if j.copies() {
+		counts.OnTime = j.recordsOnFlink(ctx)
+	}
+	status.Tally, status.Watermark, status.Oldest = job.TallyOf(status.Plus(counts)), nil, nil
 	status.Sources, status.Queries = []job.SourceStatus{}, []job.QueryStatus{}
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"serac/internal/stream/correct"
 	"serac/internal/stream/job"
 	"serac/internal/stream/sink/iceberg"
+	"serac/internal/table/lake"
 )
 
 // Partial aggregates cannot be given to Flink. So it reads the records of the open
@@ -39,6 +41,11 @@ func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restor
 	if err := j.EnsureTables(ctx); err != nil {
 		return err
 	}
+	if j.Streams[0].Copy() != nil {
+		if err := errors.Join(j.Refill(ctx), j.renewOffsets(ctx)); err != nil {
+			return err
+		}
+	}
 	if err := j.foldIfMixed(ctx); err != nil {
 		return err
 	}
@@ -57,7 +64,7 @@ func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restor
 	}
 	j.Retract()
 	for _, s := range j.Tables {
-		record.Rows[s.Key()] = rowsOf(s)
+		record.Rows[s.Key()] = rowsIn(s.Table)
 	}
 	j.State.Flink = record
 	return j.commitToAll(ctx, false)
@@ -76,11 +83,11 @@ func (j *Control) commitToAll(ctx context.Context, provisional bool) error {
 	return j.Commit(ctx, job.LeaveOpen)
 }
 
-func rowsOf(s *iceberg.Sink) int64 {
-	if s.Table == nil || s.Table.Head() == nil {
+func rowsIn(table *lake.Table) int64 {
+	if table == nil || table.Head() == nil {
 		return 0
 	}
-	rows, _ := strconv.ParseInt(s.Table.Head().Summary["total-records"], 10, 64) // every writer that we know sets it
+	rows, _ := strconv.ParseInt(table.Head().Summary["total-records"], 10, 64) // every writer that we know sets it
 	return rows
 }
 

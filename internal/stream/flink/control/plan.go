@@ -23,6 +23,10 @@ import (
 // script translates the job, to go on from where its state is.
 func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings []session.Property) (*flink.Script, error) {
 	translated := &flink.Job{Name: j.Name, Zone: j.Session.Zone(), Interval: j.Session.Duration(session.CheckpointInterval)}
+	copied, err := j.copied()
+	if err != nil {
+		return nil, err
+	}
 	if i := slices.IndexFunc(j.Queries, func(q *job.Query) bool { return q.Into == nil }); i >= 0 {
 		return nil, syntax.Errorf(j.Queries[i].Pos, "on Flink a job writes only Iceberg tables, and %s is none; "+
 			"remove this query, or run the job locally", j.Queries[i].Writer.Sink)
@@ -30,7 +34,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 	targets := map[*iceberg.Writer]*flink.Target{}
 	catalogs := map[*lake.Catalog]string{}
 	for _, s := range j.Tables {
-		if len(s.Writers) == 0 {
+		if len(s.Writers) == 0 || copied != nil && s != copied.Copy().Sink {
 			continue
 		}
 		if catalogs[s.Catalog] == "" {
@@ -44,7 +48,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if s.Table != nil {
 			ident = s.Table.Ident() // Flink minds the letter case
 		}
-		if s.MayHaveKey() || s.Table != nil && s.Table.HasIdentifier() {
+		if copied == nil && (s.MayHaveKey() || s.Table != nil && s.Table.HasIdentifier()) {
 			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would not keep the same row of a key; "+
 				"run the job locally, or remove the key with ALTER TABLE … DROP IDENTIFIER FIELDS", s)
 		}
@@ -53,6 +57,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		}
 		table := &flink.Table{
 			Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil,
+			Key: s.KeyColumns(),
 		}
 		translated.Tables = append(translated.Tables, table)
 		for _, w := range s.Writers {
@@ -71,8 +76,17 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		source.History, source.Late, source.Rejected = targets[s.History], targets[s.Late], targets[s.Rejected]
 		source.Replay = record.Replays[s.Key()]
 		translated.Sources = append(translated.Sources, source)
+		if s == copied {
+			if source.Copy, err = j.flinkCopy(ctx, s, *targets[s.Copy()]); err != nil {
+				return nil, err
+			}
+			translated.Tables = append(translated.Tables, source.Copy.Offsets)
+		}
 	}
 	for i, q := range j.Queries {
+		if copied != nil {
+			continue
+		}
 		if slices.ContainsFunc(q.Result().Inputs, func(input *plan.Node) bool { return input.Kind != plan.Source }) {
 			return nil, syntax.Errorf(q.Pos, "a query over another's windows or table cannot run on Flink; "+
 				"take its window of the source itself, or run the job locally")

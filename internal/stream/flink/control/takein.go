@@ -24,7 +24,7 @@ import (
 // has its last closed window. Taking that in makes the job a local one again, which
 // can be folded, run, or handed over anew.
 
-// untouched tells whether it is certain that Flink has added no row since the hand-over.
+// untouched tells whether it is certain that Flink has changed no row since the hand-over.
 func (j *Control) untouched() bool {
 	return !slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool {
 		if s.State == nil || s.State.Previous == nil || s.Table == nil {
@@ -34,12 +34,16 @@ func (j *Control) untouched() bool {
 			if snapshot.Sequence <= s.State.Previous.Sequence {
 				return false
 			}
-			if added := snapshot.Summary["added-records"]; j.ByFlink(snapshot) && added != "" && added != "0" {
+			if j.ByFlink(snapshot) && (hasAny(snapshot, "added-records") || hasAny(snapshot, "added-delete-files")) {
 				return true
 			}
 		}
 		return true // the snapshots that would tell have expired
 	})
+}
+
+func hasAny(snapshot lake.Snapshot, what string) bool {
+	return snapshot.Summary[what] != "" && snapshot.Summary[what] != "0"
 }
 
 // pruned tells whether someone has deleted rows of a table since the hand-over.
@@ -86,7 +90,8 @@ func (j *Control) editOnFlink() string {
 // obstacle says why the tables cannot tell where Flink has come to, or "".
 func (j *Control) obstacle() string {
 	for _, s := range j.Streams {
-		if old := j.Last.Sources[s.Key()]; old != nil && (s.History == nil || old.History == nil || old.History.Sink != s.History.Sink.Key()) {
+		old := j.Last.Sources[s.Key()]
+		if old != nil && old.Changes == nil && (s.History == nil || old.History == nil || old.History.Sink != s.History.Sink.Key()) {
 			return "the source " + s.Name + " has kept no 'history.table' on Flink"
 		}
 	}
@@ -124,10 +129,19 @@ func (j *Control) takeIn(ctx context.Context) error {
 		return err
 	}
 	for _, s := range j.Streams {
-		if s.History == nil { // it is new, or obstacle would have named it
-			continue
+		old := j.Last.Sources[s.Key()]
+		if old != nil && s.State.Position == nil { // a source that has counted no row starts anew when its options change
+			kept := j.Last.Clone().Sources[s.Key()]
+			s.State.Start, s.State.Position, s.State.Changes = kept.Start, kept.Position, kept.Changes
 		}
-		if err := j.takeInRows(ctx, s); err != nil {
+		var err error
+		switch {
+		case old != nil && old.Changes != nil:
+			err = j.takeInChanges(ctx, s)
+		case s.History != nil: // any other is new, or obstacle would have named it
+			err = j.takeInRows(ctx, s)
+		}
+		if err != nil {
 			return err
 		}
 	}
