@@ -126,12 +126,13 @@ func choose(tasks []lake.Task, target, head int64) (groups [][]lake.Task) {
 }
 
 // thinned tells a file that has lost so many rows that readers should no longer have to skip them.
+// Equality deletes do not tell how many, and some engines cannot read them at all.
 func thinned(task lake.Task) bool {
 	var deleted int64
 	for _, f := range task.PositionDeletes {
 		deleted += f.Rows()
 	}
-	return deleted*deletedShare >= task.File.Rows()
+	return deleted*deletedShare >= task.File.Rows() || len(task.EqualityDeletes) > 0
 }
 
 // worthMerging says how many of a partition's smallest files to merge. A file is
