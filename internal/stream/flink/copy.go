@@ -85,8 +85,8 @@ func (t *translator) messages(s *Source) {
 	payload := fmt.Sprintf("CASE WHEN JSON_VALUE(%s, 'lax $.op') IS NULL THEN JSON_QUERY(%[1]s, 'lax $.payload') END", rawColumn)
 	from := bracket(selectFrom([]string{"*", asRandom(payload) + " AS serac_payload"}, s.stage("records"), ""))
 	envelope := "COALESCE(serac_payload, " + rawColumn + ")"
-	op := fmt.Sprintf("CASE WHEN %s IS NULL OR REGEXP(%[1]s, %s) THEN 'm'\n  WHEN %s THEN COALESCE(JSON_VALUE(%s, 'lax $.op'), '') ELSE '' END",
-		rawColumn, empty, isJSON(rawColumn), envelope)
+	op := fmt.Sprintf("CASE WHEN %s IS NULL OR REGEXP(%[1]s, %s) THEN 'm'\n"+
+		"  WHEN %s THEN COALESCE(JSON_VALUE(%s, 'lax $.op'), '') ELSE '' END", rawColumn, empty, isJSON(rawColumn), envelope)
 	t.script.comment("RAND() only keeps Flink from working a column out at each mention.")
 	t.script.add("CREATE TEMPORARY VIEW " + s.stage("messages") + " AS\n" + selectFrom([]string{
 		rawColumn, "serac_partition", "serac_offset", "serac_arrival", asRandom(op) + " AS serac_op",

@@ -25,8 +25,8 @@ func (j *Control) copied() (*job.Stream, error) {
 	s := j.Streams[at]
 	st, options := s.Statement, s.Config.Options
 	refuse := func(at syntax.Pos, what, mend string) error {
-		return syntax.Errorf(at, "%s cannot run on Flink, which of changing data only copies Debezium's JSON from Kafka into a table with a key; "+
-			"%srun the job locally", what, mend)
+		return syntax.Errorf(at, "%s cannot run on Flink, which of changing data only copies Debezium's JSON from Kafka "+
+			"into a table with a key; %srun the job locally", what, mend)
 	}
 	option := func(key, mend string) error {
 		o, _ := st.Option(key)

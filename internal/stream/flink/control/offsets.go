@@ -83,19 +83,16 @@ func checkpointOf(snapshot lake.Snapshot) int64 {
 	return id
 }
 
-// covered is the newest snapshot of the offsets whose changes are all in the copy, or nil. Each table commits by itself,
-// so after a failure the offsets may be some checkpoints ahead.
-func (j *Control) covered(offsets, copied *lake.Table, since *checkpoint.Marker) *lake.Snapshot {
-	if offsets == nil || offsets.Head() == nil {
-		return nil
-	}
+// covered is the newest snapshot of the offsets whose changes are all in the copy, or nil. Each table commits by itself, so after
+// a failure the offsets may be some checkpoints ahead. The newest snapshots come first, and handOver is the copy's sequence number then.
+func covered(offsets, copied []lake.Snapshot, handOver int64) *lake.Snapshot {
 	var reached int64
-	for _, snapshot := range checkpoint.Look(copied, j.Name).Chain {
-		if reached == 0 && snapshot.Sequence > since.Sequence {
+	for _, snapshot := range copied {
+		if reached == 0 && snapshot.Sequence > handOver {
 			reached = checkpointOf(snapshot)
 		}
 	}
-	for _, snapshot := range offsets.Ancestry(offsets.Head().ID) {
+	for _, snapshot := range offsets {
 		if id := checkpointOf(snapshot); id > 0 && id <= reached {
 			return &snapshot
 		}
@@ -116,13 +113,16 @@ func (j *Control) takeInChanges(ctx context.Context, s *job.Stream) error {
 		return err
 	}
 	if hasAny(*copied.Table.Head(), "total-equality-deletes") {
-		j.Log(fmt.Sprintf("%s has Flink's equality deletes, which some engines cannot read. A local run compacts them away in time; to do it now: "+
-			"CALL system.rewrite_data_files(table => '%[1]s', options => map('rewrite-all', 'true'))", copied))
+		j.Log(fmt.Sprintf("%s has Flink's equality deletes, which some engines cannot read. A local run compacts them away in time; "+
+			"to do it now: CALL system.rewrite_data_files(table => '%[1]s', options => map('rewrite-all', 'true'))", copied))
 	}
 	table, err := j.loadOffsets(ctx)
-	snapshot := j.covered(table, copied.Table, copied.State.Previous)
-	if err != nil || snapshot == nil {
+	if err != nil || table == nil {
 		return err
+	}
+	snapshot := covered(checkpoint.Look(table, j.Name).Chain, checkpoint.Look(copied.Table, j.Name).Chain, copied.State.Previous.Sequence)
+	if snapshot == nil {
+		return nil
 	}
 	relation, err := tableio.Scan(ctx, j.Conn, table, tableio.ScanOptions{Snapshot: snapshot})
 	if err != nil {
