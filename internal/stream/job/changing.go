@@ -42,6 +42,7 @@ func (j *Job) declareChanging(ctx context.Context, s *Stream) (err error) {
 	if st.Watermark != nil {
 		j.Warnings = append(j.Warnings, st.Watermark.Pos.String()+": WATERMARK has no effect here, since a change to a row is never late")
 	}
+	j.warnOfUnmarked(s)
 	r := &replica{stream: s, name: s.Key()}
 	if st.Key != nil {
 		if err := (lake.Definition{Schema: arrow.NewSchema(s.Fields, nil), Key: st.Key.Columns}).Validate(); err != nil {
@@ -55,6 +56,25 @@ func (j *Job) declareChanging(ctx context.Context, s *Stream) (err error) {
 	r.node, err = j.planner.AddChanging(ctx, s.Name, s.Columns, r.key)
 	s.Node = r.node
 	return err
+}
+
+// warnOfUnmarked names the arrays that Debezium has no placeholder for. Its NULL for a large one cannot be told from a real one.
+func (j *Job) warnOfUnmarked(s *Stream) {
+	format := s.Config.Options["format"] + s.Config.Options["value.format"]
+	if s.Statement.Key == nil || !strings.HasPrefix(format, "debezium") {
+		return
+	}
+	marked := []string{"VARCHAR[]", "BLOB[]", "UUID[]", "INTEGER[]", "BIGINT[]"}
+	var names []string
+	for _, column := range s.Columns {
+		if name := column.Type.SQL(); strings.HasSuffix(name, "[]") && !slices.Contains(marked, name) {
+			names = append(names, column.Name)
+		}
+	}
+	if names != nil {
+		j.Warnings = append(j.Warnings, s.Statement.Name.Pos.String()+": Debezium may send NULL for a large array that an update did not "+
+			"change ("+strings.Join(names, ", ")+"); in PostgreSQL, make sure that the table has REPLICA IDENTITY FULL")
+	}
 }
 
 // checkAppending refuses what only a changing source may have.
