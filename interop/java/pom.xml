@@ -53,6 +53,15 @@
       </dependencies>
     </profile>
     <profile>
+      <id>debezium</id>
+      <dependencies>
+        <dependency><groupId>io.debezium</groupId><artifactId>debezium-api</artifactId><version>3.7.1.Final</version></dependency>
+        <dependency><groupId>io.debezium</groupId><artifactId>debezium-embedded</artifactId><version>3.7.1.Final</version></dependency>
+        <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-postgres</artifactId><version>3.7.1.Final</version></dependency>
+        <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>flink</id>
       <dependencies>
         <dependency>
