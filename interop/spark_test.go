@@ -66,6 +66,7 @@ func TestSpark(t *testing.T) {
 	t.Run("reads other format versions", on(ours, "local", seracVersions))
 	t.Run("shares a job's tables", on(ours, "local", sharedJob))
 	t.Run("reads tables with a key", on(ours, "local", keyedJob))
+	t.Run("reads a mirror, as other engines do", on(ours, "local", mirrorForOthers))
 	t.Run("reads migrated folders", on(ours, "local", migratedFolders))
 	t.Run("writes a Hadoop warehouse", on(theirs, "folders", sparkChanges))
 	t.Run("writes deletion vectors", on(theirs, "folders", sparkVersion3))
