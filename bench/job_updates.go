@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -39,7 +40,11 @@ func init() {
 			if err != nil {
 				return nil, err
 			}
-			lines = append(lines, scans...)
+			peer, err := b.updatedByFlink(size, updates, u)
+			if err != nil {
+				return nil, err
+			}
+			lines = slices.Concat(lines, peer, scans)
 		}
 		return lines, nil
 	}})
@@ -50,37 +55,47 @@ func (b *bench) updated(size, updates int) (usage, error) {
 	if err := errors.Join(os.RemoveAll(b.warehouse()), os.WriteFile(path, []byte(updatesJob), 0o666)); err != nil {
 		return usage{}, err
 	}
-	if _, _, err := b.sql(fmt.Sprintf("CREATE TABLE bench.orders (PRIMARY KEY (id) NOT ENFORCED) AS SELECT i AS id, (i %% 100000)::INT AS customer, "+
-		"'status ' || i %% 7 AS status, 0::BIGINT AS cents, md5(i::VARCHAR)[:16] AS note FROM range(%d) r(i)", size)); err != nil {
+	if _, _, err := b.sql(createOrders("bench.orders", size)); err != nil {
 		return usage{}, err
 	}
 	input, feed := io.Pipe()
 	touched := make([]bool, size)
-	go func() { _ = feed.CloseWithError(paceUpdates(feed, touched, updates)) }()
+	go func() { _ = feed.CloseWithError(writeUpdates(feed, touched, updates, time.Second/updateRate)) }()
 	cmd := exec.Command(b.binary(), "run", path, "--warehouse", b.warehouse())
 	cmd.Stdin = input
 	u, err := measure(cmd)
-	var rows, changed, last int
-	err = errors.Join(err, input.Close())
-	if err == nil {
-		err = b.numbers("SELECT count(*), count(*) FILTER (cents > 0), max(cents) FROM bench.orders", &rows, &changed, &last)
+	if err := errors.Join(err, input.Close()); err != nil {
+		return u, err
 	}
+	return u, b.checkUpdated("", "bench.orders", touched, updates)
+}
+
+func createOrders(table string, size int) string {
+	return fmt.Sprintf("CREATE TABLE %s (PRIMARY KEY (id) NOT ENFORCED) AS SELECT i AS id, (i %% 100000)::INT AS customer, "+
+		"'status ' || i %% 7 AS status, 0::BIGINT AS cents, md5(i::VARCHAR)[:16] AS note FROM range(%d) r(i)", table, size)
+}
+
+// checkUpdated reads a table, after the statement that attaches its catalog.
+func (b *bench) checkUpdated(catalog, table string, touched []bool, updates int) error {
+	var rows, changed, last int
+	err := b.numbers(catalog+"SELECT count(*), count(*) FILTER (cents > 0), max(cents) FROM "+table, &rows, &changed, &last)
 	for _, once := range touched {
 		if once {
 			changed--
 		}
 	}
-	if err == nil && (rows != size || changed != 0 || last != updates) {
+	if err == nil && (rows != len(touched) || changed != 0 || last != updates) {
 		err = fmt.Errorf("the table has %d rows, %d more of them changed than should be, and the update %d as its last", rows, changed, last)
 	}
-	return u, err
+	return err
 }
 
-func paceUpdates(to io.Writer, touched []bool, updates int) error {
+// writeUpdates writes one in each interval, or all at once.
+func writeUpdates(to io.Writer, touched []bool, updates int, interval time.Duration) error {
 	w, random, start := bufio.NewWriterSize(to, 1<<16), rand.New(rand.NewPCG(1, 2)), time.Now()
 	for i := 1; i <= updates; i++ {
 		if i%(updateRate/100) == 0 {
-			time.Sleep(time.Until(start.Add(time.Duration(i) * (time.Second / updateRate))))
+			time.Sleep(time.Until(start.Add(time.Duration(i) * interval)))
 		}
 		id := random.IntN(len(touched))
 		touched[id] = true
@@ -112,4 +127,49 @@ func (b *bench) scansOfUpdated(size int) ([]line, error) {
 	return b.compare(size, engine{name: "a scan with " + grouped(deleted) + " rows deleted",
 		run: scan(strings.Replace(scanOrders, " GROUP", fmt.Sprint(" VERSION AS OF ", worst, " GROUP"), 1))},
 		engine{name: "a scan of it compacted", run: scan(scanOrders)})
+}
+
+// updatedByFlink gives the same updates to a warm Flink, from a file and with no pacing, and compacts its equality deletes away once.
+func (b *bench) updatedByFlink(size, updates int, serac usage) ([]line, error) {
+	if b.quick {
+		return nil, nil
+	}
+	if err := b.needFlink(); err != nil {
+		return nil, err
+	}
+	if _, _, err := b.upsertOnFlink(max(size/warmingShare, 1), max(updates/warmingShare, 1)); err != nil {
+		return nil, err
+	}
+	u, compaction, err := b.upsertOnFlink(size, updates)
+	u.cpu, u.wall = u.cpu+compaction.cpu, u.wall+compaction.wall
+	return []line{{
+		rows: updates, step: "Flink's upsert sink, with the compaction that it needs", usage: u, ratio: serac.over(u),
+		note: fmt.Sprintf("not paced; the compaction is Serac's, and took %.2f CPU s", compaction.cpu),
+	}}, err
+}
+
+// upsertOnFlink reads the messages as plain JSON, since Flink's debezium-json fails on an update with no old row.
+func (b *bench) upsertOnFlink(size, updates int) (job, compaction usage, err error) {
+	path, table, touched := filepath.Join(b.out, "updates.jsonl"), b.newTable(), make([]bool, size)
+	file, err := os.Create(path)
+	if err != nil {
+		return job, compaction, err
+	}
+	defer func() { err = errors.Join(err, os.Remove(path)) }()
+	written := errors.Join(writeUpdates(file, touched, updates, 0), file.Close())
+	if _, _, err := b.sql(b.peerCatalog() + createOrders(table, size)); err != nil || written != nil {
+		return job, compaction, errors.Join(written, err)
+	}
+	statements := append(b.flinkSettings(),
+		"CREATE TABLE changes (`after` ROW<id BIGINT, customer INT, status STRING, cents BIGINT, note STRING>) "+
+			"WITH ("+fromFile(path)+", 'format' = 'json')",
+		"INSERT INTO "+table+" /*+ OPTIONS('upsert-enabled' = 'true') */ SELECT c.`after`.* FROM changes c")
+	job, err = during(b.flink.PIDs(), func() error { _, err := b.flink.SQL(statements...); return err })
+	if err == nil {
+		compaction, _, err = b.sql(b.peerCatalog() + "CALL peer.system.rewrite_data_files('" + table + "')")
+	}
+	if err != nil {
+		return job, compaction, err
+	}
+	return job, compaction, b.checkUpdated(b.peerCatalog(), table, touched, updates)
 }

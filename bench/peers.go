@@ -76,7 +76,17 @@ func startFlink(t testing.TB) *servers.FlinkCluster {
 
 // flinkJob is a workload in Flink's own plain SQL, with none of what makes it judge lateness as Serac does.
 func (b *bench) flinkJob(w streamWorkload, source, table string) []string {
-	statements := []string{
+	statements := append(b.flinkSettings(),
+		"CREATE TABLE events (ts TIMESTAMP_LTZ(3), "+w.input.columns+", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH ("+source+
+			", 'format' = 'json', 'json.timestamp-format.standard' = 'ISO-8601')")
+	for _, v := range w.views {
+		statements = append(statements, "CREATE VIEW "+v.name+" AS "+v.query)
+	}
+	return append(statements, "CREATE TABLE "+table+" AS "+w.query)
+}
+
+func (b *bench) flinkSettings() []string {
+	return []string{
 		"SET 'table.dml-sync' = 'true'", "SET 'pipeline.object-reuse' = 'true'", "SET 'table.local-time-zone' = 'UTC'",
 		fmt.Sprintf("SET 'parallelism.default' = '%d'", runtime.NumCPU()), "SET 'execution.checkpointing.interval' = '5 s'",
 		"SET 'execution.checkpointing.dir' = " + duck.Literal("file://"+filepath.Join(b.peerWarehouse(), "_checkpoints")),
@@ -84,23 +94,22 @@ func (b *bench) flinkJob(w streamWorkload, source, table string) []string {
 		"SET 'table.exec.iceberg.use-v2-sink' = 'true'", // the older one loses rows at the end of an input
 		"CREATE CATALOG peer WITH ('type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = " + duck.Literal(b.peerWarehouse()) + ")",
 		"CREATE DATABASE IF NOT EXISTS peer.bench",
-		"CREATE TABLE events (ts TIMESTAMP_LTZ(3), " + w.input.columns + ", WATERMARK FOR ts AS ts - INTERVAL '2' SECOND) WITH (" + source +
-			", 'format' = 'json', 'json.timestamp-format.standard' = 'ISO-8601')",
 	}
-	for _, v := range w.views {
-		statements = append(statements, "CREATE VIEW "+v.name+" AS "+v.query)
+}
+
+func (b *bench) needFlink() error {
+	if b.flink != nil {
+		return nil
 	}
-	return append(statements, "CREATE TABLE "+table+" AS "+w.query)
+	return b.Do(func(t testing.TB) { b.flink = startFlink(t) })
 }
 
 // onFlink runs a workload on a cluster that is up, and has run it once on a smaller input.
 func (b *bench) onFlink(w streamWorkload, source, answer string) engine {
 	warm := false
 	return engine{name: "Flink", slow: true, run: func() (u usage, err error) {
-		if b.flink == nil {
-			if err := b.Do(func(t testing.TB) { b.flink = startFlink(t) }); err != nil {
-				return u, err
-			}
+		if err := b.needFlink(); err != nil {
+			return u, err
 		}
 		if !warm {
 			small, err := w.input.file(b, max(b.scaled(w.input.rows)/warmingShare, 1))
