@@ -23,6 +23,9 @@ type listed struct {
 	Unlogged []string
 }
 
+// Obstacle implements replication.Match.
+func (t *listed) Obstacle() string { return t.Unfit }
+
 // A catalogRow is one of describeTables.
 type catalogRow struct {
 	OID                                  uint32
@@ -188,7 +191,7 @@ func (row catalogRow) unfit(t *listed, h head) string {
 func (s *source) warnings(tables []*listed) (warnings []string) {
 	for _, t := range tables {
 		if t.Unfit != "" {
-			warnings = append(warnings, t.String()+" is left out: "+t.Unfit)
+			warnings = append(warnings, replication.LeftOut(t))
 		} else if t.Unlogged != nil && s.Mirror {
 			warnings = append(warnings, t.String()+" is mirrored without "+strings.Join(t.Unlogged, ", ")+
 				", since the log has no generated column; compute it in a query")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,17 +19,11 @@ import (
 // copyDue copies every table that is.
 func (r *reader) copyDue(ctx context.Context) error {
 	defer r.dismissCopiers()
-	defer r.Report(func(s *connector.Standing) { s.Copying = nil })
-	due := slices.DeleteFunc(slices.Clone(r.tables), func(t *table) bool { return !t.waiting() })
-	for i, t := range due {
-		for t.waiting() {
-			if err := r.copyTable(ctx, t, len(due)-i-1); err != nil {
-				return err
-			}
-		}
+	err := replication.CopyEach(r.Feed, r.tables, func(t *table, waiting int) error { return r.copyTable(ctx, t, waiting) })
+	if err == nil {
+		r.distrusted = false
 	}
-	r.distrusted = false
-	return nil
+	return err
 }
 
 // extent is a table under a snapshot.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"serac/internal/input/connector"
 	"serac/internal/input/replication"
 )
 
@@ -34,14 +33,10 @@ func (r *reader) look(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := unreadable(r.source.tableFaults(tables, len(r.tables) > 0)); err != nil {
+	if err := r.source.tableFaults(tables, len(r.tables) > 0).Err(); err != nil {
 		return err
 	}
-	warnings := r.source.warnings(tables)
-	for _, warning := range warnings {
-		r.Tell("warning: " + warning)
-	}
-	r.Report(func(s *connector.Standing) { s.LeftOut = warnings })
+	r.Warn(r.source.warnings(tables))
 	present, later := map[*table]bool{}, []awaited(nil)
 	for _, now := range tables {
 		if now.Unfit != "" || now.Published == 0 {
@@ -56,8 +51,7 @@ func (r *reader) look(ctx context.Context) error {
 		}
 	}
 	r.followed = map[uint32]*table{}
-	for number, t := range r.tables {
-		t.number = number
+	for _, t := range r.tables {
 		renamed := slices.ContainsFunc(tables, func(now *listed) bool { return now.OID == t.OID })
 		switch {
 		case present[t] || t.Gone:

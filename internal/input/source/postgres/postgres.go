@@ -98,6 +98,9 @@ func (s *source) stored(at *connector.Position) (head, []*table, error) {
 	}
 	h.Borrowed, h.Publication = s.Given(publicationOption), cmp.Or(s.Options.Options[publicationOption], h.Slot)
 	tables, _, err := connector.ListOf[*table](at)
+	for number, t := range tables {
+		t.number = number
+	}
 	return *h, tables, err
 }
 

@@ -92,7 +92,7 @@ func (r *reader) prepare(ctx context.Context) error {
 		_, err := mark(ctx, r.sql)
 		return errors.Join(errors.New("another process reads the slot "+r.head.Slot), err)
 	}
-	if err := unreadable(server.faults(r.head)); err != nil || r.head.LSN != 0 {
+	if err := server.faults(r.head).Err(); err != nil || r.head.LSN != 0 {
 		return err
 	}
 	// A slot cannot read the log from before its publication.
@@ -130,8 +130,8 @@ const patience = 5 * time.Second
 
 // restart goes on from the log's present end, with every table to be copied.
 func (r *reader) restart(ctx context.Context, now time.Time) error {
-	for number, t := range r.tables {
-		t.number, t.Due, t.Block, t.Seen, t.Whole = number, true, 0, nil, t.Whole && r.Shadow == nil
+	for _, t := range r.tables {
+		t.Due, t.Block, t.Seen, t.Whole = true, 0, nil, t.Whole && r.Shadow == nil
 		r.note(t)
 	}
 	skips := r.Options.SkipsCopy && len(r.tables) == 0
@@ -155,7 +155,7 @@ func (r *reader) begin(ctx context.Context) (err error) {
 	if err := r.look(ctx); err != nil {
 		return err
 	}
-	for slices.ContainsFunc(r.tables, (*table).waiting) {
+	for slices.ContainsFunc(r.tables, (*table).Waiting) {
 		if err := r.copyDue(ctx); err != nil {
 			return err
 		}
@@ -184,15 +184,12 @@ func (r *reader) begin(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *table) waiting() bool { return t.Due && !t.Gone }
-
 // note has the next position hold a table as it is now.
 func (r *reader) note(t *table) { r.Note(t.number, *t) }
 
 // cut ends a batch between transactions.
 func (r *reader) cut(ctx context.Context) error {
-	// A table that waits to be copied again lacks the changes since, so it is as far behind as the others are ahead.
-	r.Held = r.head.LSN < r.ahead || r.head.Copied && slices.ContainsFunc(r.tables, func(t *table) bool { return t.waiting() && t.Whole })
+	r.Held = r.head.LSN < r.ahead || r.head.Copied && slices.ContainsFunc(r.tables, (*table).Stale)
 	return r.Cut(ctx, func(changes int64) head {
 		r.head.Changes, r.sent = changes, r.head.LSN
 		return r.head

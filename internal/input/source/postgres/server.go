@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -47,12 +46,8 @@ func askServer(ctx context.Context, conn *pgx.Conn, h head) (s server, err error
 }
 
 // faults lists what keeps a position from being read, each with its mend.
-func (s server) faults(h head) (faults []string) {
-	add := func(holds bool, format string, args ...any) {
-		if holds {
-			faults = append(faults, fmt.Sprintf(format, args...))
-		}
-	}
+func (s server) faults(h head) (faults replication.Faults) {
+	add := faults.Add
 	add(s.Version < 140000, "the server is older than PostgreSQL 14; upgrade it, or read it through Debezium")
 	add(s.Standby, "the server is a standby; connect to the primary")
 	add(!s.Logical, "its log lacks the rows; ALTER SYSTEM SET wal_level = logical, and restart the server")
@@ -81,29 +76,8 @@ func (s server) faults(h head) (faults []string) {
 	return faults
 }
 
-func unreadable(faults []string) error {
-	switch len(faults) {
-	case 0:
-		return nil
-	case 1:
-		return replication.Faultf("the database cannot be followed: %s", faults[0])
-	}
-	return replication.Faultf("the database cannot be followed:\n  %s", strings.Join(faults, "\n  "))
-}
-
-// tableFaults are those of the tables that match. A mirror that has begun goes on without some.
-func (s *source) tableFaults(tables []*listed, begun bool) []string {
-	switch fit := slices.ContainsFunc(tables, func(t *listed) bool { return t.Unfit == "" }); {
-	case s.Mirror && (fit || begun):
-	case len(tables) == 0:
-		return []string{"no table matches; check the database's name, 'schema-name' and 'table-name'"}
-	case len(tables) > 1 && !s.Mirror:
-		return []string{fmt.Sprintf("both %s and %s match; set 'schema-name' and 'table-name' to one of them, or write CREATE MIRROR",
-			&tables[0].Table, &tables[1].Table)}
-	case !fit:
-		return s.warnings(tables)
-	}
-	return nil
+func (s *source) tableFaults(tables []*listed, begun bool) replication.Faults {
+	return replication.TableFaults(s.Options, tables, begun, "'schema-name' and 'table-name'")
 }
 
 func (s *source) Survey(ctx context.Context, at *connector.Position) (*connector.Survey, error) {
@@ -129,9 +103,9 @@ func (s *source) Survey(ctx context.Context, at *connector.Position) (*connector
 		}
 		tables, err := s.list(ctx, conn, h)
 		if err != nil {
-			return errors.Join(unreadable(faults), err)
+			return errors.Join(faults.Err(), err)
 		}
-		if err := unreadable(append(faults, s.tableFaults(tables, h.LSN != 0)...)); err != nil {
+		if err := append(faults, s.tableFaults(tables, h.LSN != 0)...).Err(); err != nil {
 			return err
 		}
 		survey.Warnings, survey.Notes = s.warnings(tables), []string{"the slot " + h.Slot + " and the publication " + h.Publication}
@@ -150,20 +124,11 @@ func (s *source) Survey(ctx context.Context, at *connector.Position) (*connector
 	})
 }
 
-// entryFor finds the entry with a table's name, or adds one that is Gone. A source outside a mirror has just one.
+// entryFor finds the entry with a table's name, or adds one that is Gone.
 func (s *source) entryFor(entries *[]*table, t *listed) *table {
-	var taken []string
-	for number, entry := range *entries {
-		entry.number = number
-		if !s.Mirror || entry.Schema == t.Schema && entry.Name == t.Name {
-			return entry
-		}
-		taken = append(taken, entry.As)
-	}
-	entry := &table{definition: t.definition, Gone: true, number: len(*entries)}
-	entry.As = t.NameInMirror(taken)
-	*entries = append(*entries, entry)
-	return entry
+	return replication.EntryFor(s.Options, entries, &t.Table, func(number int) *table {
+		return &table{definition: t.definition, Stage: replication.Stage{Gone: true}, number: number}
+	})
 }
 
 func (s server) standing(h head) connector.Standing {
@@ -190,7 +155,7 @@ func (s *source) Standing(ctx context.Context, at *connector.Position) (standing
 		tables, err := s.list(ctx, conn, h)
 		standing = server.standing(h)
 		standing.LeftOut = s.warnings(tables)
-		return errors.Join(err, unreadable(server.faults(h)))
+		return errors.Join(err, server.faults(h).Err())
 	})
 	return standing, err
 }

@@ -47,13 +47,9 @@ type table struct {
 	definition
 	// Seen is the snapshot of its copy, until the log has passed it.
 	Seen *snapshot `json:"seen,omitempty"`
-	// Due says that it is yet to be copied, or copied to its end. Block is the first that may be missing.
-	Due   bool  `json:"due,omitempty"`
+	replication.Stage
+	// Block is the first that may be missing while it is Due.
 	Block int64 `json:"block,omitempty"`
-	// Whole says that readers have had all of it, and so must never see a part.
-	Whole bool `json:"whole,omitempty"`
-	// Gone says that it is no longer followed. It keeps its name in the mirror.
-	Gone bool `json:"gone,omitempty"`
 
 	number int                 // among the entries
 	layout *replication.Layout // of its changes, once the log has described them
