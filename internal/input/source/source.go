@@ -11,6 +11,7 @@ import (
 	"serac/internal/input/source/files"
 	"serac/internal/input/source/http"
 	"serac/internal/input/source/kafka"
+	"serac/internal/input/source/mysql"
 	"serac/internal/input/source/postgres"
 	"serac/internal/input/source/stdin"
 )
@@ -23,6 +24,7 @@ var connectors = connector.Table{
 	kafka.UpsertConnector{},
 	http.Connector{},
 	postgres.Connector{},
+	mysql.Connector{},
 }
 
 // What a job gives to a source, and gets from it.
