@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -17,7 +18,8 @@ import (
 type listed struct {
 	definition
 	// unfit says why it cannot be followed, and what mends that.
-	unfit string
+	unfit  string
+	engine string
 	// rows and rowBytes are the server's estimates.
 	rows, rowBytes int64
 	// sorted counts the first columns of the key by which its index can give ranges.
@@ -45,6 +47,18 @@ type catalog struct {
 
 // list describes the tables that the source's options match, or only the one of a name.
 func (s *source) list(c *conn, v *server, only string) ([]*listed, error) {
+	for attempts := 10; ; attempts-- {
+		tables, err := s.listOnce(c, v, only)
+		// MariaDB has the name of a table that DDL is replacing, and nothing else.
+		bare := func(t *listed) bool { return t.Columns == nil || t.engine == "" }
+		if err != nil || attempts == 0 || !slices.ContainsFunc(tables, bare) {
+			return tables, err
+		}
+		time.Sleep(quiet)
+	}
+}
+
+func (s *source) listOnce(c *conn, v *server, only string) ([]*listed, error) {
 	cat := catalog{c, v, only, map[string]*listed{}}
 	rows, err := cat.view("tables", "table_schema", "table_type, engine, table_rows, avg_row_length", "table_name")
 	if err != nil {
@@ -56,12 +70,14 @@ func (s *source) list(c *conn, v *server, only string) ([]*listed, error) {
 		if !s.Wants(v.database, name) || kind != "BASE TABLE" && kind != "SYSTEM VERSIONED" {
 			continue
 		}
-		t := &listed{rows: number(row[3]), rowBytes: number(row[4])}
+		t := &listed{rows: number(row[3]), rowBytes: number(row[4]), engine: engine}
 		t.Schema, t.Name = v.database, name
 		if kind != "BASE TABLE" {
 			t.refuse("its log has its history among its rows; ALTER TABLE %s DROP SYSTEM VERSIONING", t.quoted())
 		}
-		if engine != "InnoDB" && engine != "ROCKSDB" {
+		if engine == "" {
+			t.refuse("the server cannot open it; CHECK TABLE %s", t.quoted())
+		} else if engine != "InnoDB" && engine != "ROCKSDB" {
 			t.refuse("its engine %s has no transactions, so no copy would agree with the log; ALTER TABLE %s ENGINE = InnoDB", engine, t.quoted())
 		}
 		tables, cat.tables[name] = append(tables, t), t
@@ -71,8 +87,11 @@ func (s *source) list(c *conn, v *server, only string) ([]*listed, error) {
 			return nil, err
 		}
 	}
-	// One with no column was dropped meanwhile.
-	tables = slices.DeleteFunc(tables, func(t *listed) bool { return t.Columns == nil && t.unfit == "" })
+	for _, t := range tables {
+		if t.Columns == nil {
+			t.refuse("the catalog has none of its columns; GRANT SELECT ON %s TO %s", t.quoted(), v.account)
+		}
+	}
 	return tables, s.checkLocking(c, v, tables)
 }
 

@@ -18,7 +18,7 @@ func (r *reader) look() error {
 	if err != nil {
 		return err
 	}
-	tables, err := r.source.list(r.sql, v, "")
+	tables, err := r.listPatiently(v)
 	if err != nil {
 		return err
 	}
@@ -49,6 +49,20 @@ func (r *reader) look() error {
 	}
 	r.nextLook = time.Now().Add(max(pause, 20*time.Since(started)))
 	return nil
+}
+
+// listPatiently makes sure of a table that is due and is not listed. DDL may hide one from MariaDB's catalog, where a query waits for it.
+func (r *reader) listPatiently(v *server) ([]*listed, error) {
+	for attempts := 3; ; attempts-- {
+		tables, err := r.source.list(r.sql, v, "")
+		hidden := func(t *table) bool {
+			isListed := slices.ContainsFunc(tables, func(now *listed) bool { return now.Name == t.Name && now.unfit == "" })
+			return t.Waiting() && !isListed && r.sql.exec("SELECT 1 FROM "+t.quoted()+" LIMIT 0") == nil
+		}
+		if err != nil || attempts == 0 || !slices.ContainsFunc(r.tables, hidden) {
+			return tables, err
+		}
+	}
 }
 
 func (r *reader) compare(tables []*listed, logged *gtids) error {

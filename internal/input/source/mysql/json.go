@@ -148,7 +148,7 @@ func appendOpaque(text []byte, code byte, data []byte) []byte {
 	default:
 		const perLine = 57
 		for text = fmt.Appendf(text, "base64:type%d:", code); len(data) > perLine; data = data[perLine:] {
-			text = append(base64.StdEncoding.AppendEncode(text, data[:perLine]), '\n')
+			text = append(base64.StdEncoding.AppendEncode(text, data[:perLine]), `\n`...)
 		}
 		text = base64.StdEncoding.AppendEncode(text, data)
 	}
