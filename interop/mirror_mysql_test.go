@@ -41,8 +41,9 @@ func (s binlogServer) newUser(t *testing.T) *binlogUser {
 	name := fmt.Sprint("shop", databases.Add(1))
 	_, err := s.open(t, "").Exec("CREATE DATABASE " + name)
 	require.NoError(t, err)
-	m := &mirrorUser{user: newUser(t), db: s.open(t, name), schema: name, text: func(column string) string { return "CAST(" + column + " AS CHAR)" }}
-	m.url, m.env = s.either("mysql", "mariadb")+"://admin:"+servers.Secret+"@"+s.address+"/"+name, []string{"DATABASE_PASSWORD=" + servers.Secret}
+	m := &mirrorUser{user: newUser(t), db: s.open(t, name), schema: name}
+	m.url = s.either("mysql", "mariadb") + "://admin:" + servers.Secret + "@" + s.address + "/" + name
+	m.text, m.env = func(column string) string { return "CAST(" + column + " AS CHAR)" }, []string{"DATABASE_PASSWORD=" + servers.Secret}
 	return &binlogUser{m, s}
 }
 
@@ -248,7 +249,7 @@ func mindsOddSessions(m *binlogUser) {
 		"SET binlog_row_image = MINIMAL; UPDATE t SET n = 3": "only parts of its rows",
 	}
 	if m.maria {
-		sessions["BEGIN; UPDATE t SET n = 4; SAVEPOINT s; UPDATE t SET n = 5; INSERT INTO plain VALUES (1); ROLLBACK TO s; COMMIT"] = "rolled back"
+		sessions["BEGIN; UPDATE t SET n=4; SAVEPOINT s; UPDATE t SET n=5; INSERT INTO plain VALUES (1); ROLLBACK TO s; COMMIT"] = "rolled back"
 	} else {
 		sessions["SET binlog_row_value_options = PARTIAL_JSON; UPDATE t SET doc = json_set(doc, '$.b', 3)"] = "only parts of its rows"
 	}
@@ -319,15 +320,17 @@ func verifiesUnderWrites(m *binlogUser) {
 }
 
 func readsOneLoggedTable(m *binlogUser) {
-	m.exec("CREATE TABLE users (note TEXT, id INT PRIMARY KEY, name TEXT, age INT)", "INSERT INTO users VALUES ('', 1, 'ann', 30), ('', 2, 'bob', 40)")
+	m.exec("CREATE TABLE users (note TEXT, id INT PRIMARY KEY, name TEXT, age INT)",
+		"INSERT INTO users VALUES ('', 1, 'ann', 30), ('', 2, 'bob', 40)")
 	host, port, _ := strings.Cut(m.address, ":")
 	source := func(name, columns, more string) string {
 		return fmt.Sprintf(`CREATE TABLE %s (%s) WITH ('connector' = 'mysql-cdc', 'hostname' = '%s', 'port' = '%s', 'username' = 'admin',
 			'password' = '${DATABASE_PASSWORD}', 'database-name' = '%s', 'table-name' = 'users', 'server-time-zone' = 'Asia/Tokyo',
 			'scan.bounded.mode' = 'latest-offset', %s); CREATE TABLE db.%[1]s AS FROM %[1]s;`, name, columns, host, port, m.schema, more)
 	}
-	m.write("job.sql", source("users", "id BIGINT PRIMARY KEY NOT ENFORCED, name STRING", "'server-id' = '100-104', 'history.table' = 'db.history'")+
-		source("later", "id BIGINT PRIMARY KEY NOT ENFORCED, age INT", "'server-id' = '105', 'scan.startup.mode' = 'latest-offset'"))
+	const key = "id BIGINT PRIMARY KEY NOT ENFORCED, "
+	m.write("job.sql", source("users", key+"name STRING", "'server-id' = '100-104', 'history.table' = 'db.history'")+
+		source("later", key+"age INT", "'server-id' = '105', 'scan.startup.mode' = 'latest-offset'"))
 	m.run("run", "job.sql")
 	m.exec("UPDATE users SET id = 3 WHERE id = 2")
 	m.run("run", "job.sql")

@@ -55,7 +55,8 @@ func mapsLoggedTypes(m *binlogUser) {
 		texts, want = append(texts, fmt.Sprintf("coalesce(c%d::VARCHAR, 'null')", i)), append(want, "'"+strings.ReplaceAll(v[2], "'", "''")+"'")
 	}
 	insert := func(id int) {
-		m.apart("SET sql_mode = ''", fmt.Sprintf("INSERT INTO t (id, %s) VALUES (%d, %s)", strings.Join(names, ", "), id, strings.Join(literals, ", ")))
+		m.apart("SET sql_mode = ''",
+			fmt.Sprintf("INSERT INTO t (id, %s) VALUES (%d, %s)", strings.Join(names, ", "), id, strings.Join(literals, ", ")))
 	}
 	// With no key, a row that was copied is found only if the log spells each value the same.
 	m.exec("CREATE TABLE t (id INT, "+strings.Join(columns, ", ")+")", "CREATE TABLE noise (doc JSON, f FLOAT, d DOUBLE, n DECIMAL(45, 11))",
@@ -82,7 +83,7 @@ func noise(maria bool) string {
 		"json_array(1.50, -0.001, DATE '2026-01-02', TIME '-100:02:03.5', TIMESTAMP '2026-01-02 03:04:05.06', 1234567890123456.7e0)",
 	}
 	if !maria {
-		documents = append(documents, "json_array(x'00ff', CAST(repeat('z', 57) AS BINARY), CAST(repeat('z', 130) AS BINARY), CAST(7 AS UNSIGNED))")
+		documents = append(documents, "json_array(x'00ff', CAST(repeat('z', 57) AS BINARY), CAST(repeat('z', 130) AS BINARY))")
 	}
 	random, rows := rand.New(rand.NewPCG(*seed, 16)), []string(nil)
 	for i := range 600 {

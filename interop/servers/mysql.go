@@ -18,8 +18,8 @@ const makeAdmin = "SET sql_log_bin = 0;\nCREATE USER admin IDENTIFIED BY '" + Se
 func smallServer(dir string) []string {
 	flags := []string{
 		"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--innodb-use-native-aio=0", "--innodb-doublewrite=0",
-		"--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync", "--sync-binlog=0", "--skip-name-resolve", "--secure-file-priv=" + dir,
-		"--character-set-server=utf8mb4", "--collation-server=utf8mb4_general_ci",
+		"--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync", "--sync-binlog=0", "--skip-name-resolve",
+		"--secure-file-priv=" + dir, "--character-set-server=utf8mb4", "--collation-server=utf8mb4_general_ci",
 	}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--user=root")

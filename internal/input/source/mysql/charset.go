@@ -23,8 +23,12 @@ var converters = map[string]converter{
 	"cp1256": byByte(charmap.Windows1256), "cp1257": byByte(charmap.Windows1257), "cp850": byByte(charmap.CodePage850),
 	"cp852": byByte(charmap.CodePage852), "koi8r": byByte(charmap.KOI8R),
 	"gbk": through(simplifiedchinese.GBK), "cp932": through(japanese.ShiftJIS), "euckr": through(korean.EUCKR),
-	"ucs2": through(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)), "utf16": through(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-	"utf16le": through(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)), "utf32": through(utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)),
+	"ucs2": utf16(unicode.BigEndian), "utf16": utf16(unicode.BigEndian), "utf16le": utf16(unicode.LittleEndian),
+	"utf32": through(utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)),
+}
+
+func utf16(order unicode.Endianness) converter {
+	return through(unicode.UTF16(order, unicode.IgnoreBOM))
 }
 
 const noUTF8 = 0xff

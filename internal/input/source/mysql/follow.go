@@ -11,7 +11,7 @@ import (
 // lookEvery is how often the catalog is read with no statement to ask for it, unless it is large.
 const lookEvery = 10 * time.Second
 
-// look finds new tables, and gives up those that are due and cannot be copied. It leaves the others to the log, which is behind the catalog.
+// look finds new tables, and gives up those that are due and cannot be copied. The others are left to the log, which is behind.
 func (r *reader) look() error {
 	started := time.Now()
 	v, err := r.source.askServer(r.sql)
@@ -47,7 +47,7 @@ func (r *reader) look() error {
 	if row[0] != "1" { // an earlier instance has yet to go
 		pause = time.Second
 	}
-	r.nextLook = time.Now().Add(max(pause, 20*time.Since(started)))
+	r.lookedAt, r.nextLook = time.Now(), time.Now().Add(max(pause, 20*time.Since(started)))
 	return nil
 }
 

@@ -143,7 +143,7 @@ func (r *reader) between(ctx context.Context, silent bool) (ended bool, err erro
 	r.resolveDoubts()
 	now, arrived := time.Now(), r.end != nil && r.read.covers(r.end)
 	// DDL often comes in a burst, and one look serves for all of it.
-	curious := r.outdated && (silent || arrived || now.Sub(r.cutAt) > cutEvery) || r.end == nil && now.After(r.nextLook)
+	curious := r.outdated && (silent || arrived || now.Sub(r.lookedAt) > time.Second) || r.end == nil && now.After(r.nextLook)
 	if r.distrusted || curious {
 		if err := r.catchUp(ctx); err != nil {
 			return false, err

@@ -38,6 +38,7 @@ type reader struct {
 	server   *server
 	copiers  []*conn
 	followed map[string]*table
+	lookedAt time.Time
 	nextLook time.Time
 	cutAt    time.Time
 }

@@ -41,7 +41,8 @@ func (r *reader) takeGuarded(ctx context.Context, e event, at place) (err error)
 		switch failure := recover(); failure.(type) {
 		case nil:
 		case runtime.Error, garbled:
-			err = replication.Faultf("the %v before byte %d of %s cannot be read (%v). %s", e.kind, at.Offset, at.File, failure, replication.CopyAgain)
+			err = replication.Faultf("the %v before byte %d of %s cannot be read (%v). %s",
+				e.kind, at.Offset, at.File, failure, replication.CopyAgain)
 		default:
 			panic(failure)
 		}
