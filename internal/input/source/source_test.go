@@ -56,9 +56,10 @@ func TestBadLiveOptions(t *testing.T) {
 }
 
 func TestMessagesNameTheConnectorsThatWouldDo(t *testing.T) {
+	const rest = "'upsert-kafka', 'http', 'postgres-cdc' or 'mysql-cdc'"
 	for options, want := range map[string]string{
-		"":                                       "a source needs 'connector' = 'filesystem', 'stdin', 'kafka', 'upsert-kafka' or 'http'",
-		"connector files":                        "'connector' = 'files': use 'filesystem', 'stdin', 'kafka', 'upsert-kafka' or 'http'",
+		"":                                       "a source needs 'connector' = 'filesystem', 'stdin', 'kafka', " + rest,
+		"connector files":                        "'connector' = 'files': use 'filesystem', 'stdin', 'kafka', " + rest,
 		"connector stdin scan.on-data-loss skip": "no such option; remove it, or use 'connector' = 'filesystem' or 'kafka' or 'upsert-kafka'",
 		"connector stdin format xml":             "'maxwell-json', 'parquet', 'avro-confluent' or 'debezium-avro-confluent'",
 		"connector stdin format avro-confluent":  "this format needs 'connector' = 'kafka'",
