@@ -46,6 +46,25 @@ func resumesItsFirstCopy(m *mirrorUser) {
 	m.equal("a", "big")
 }
 
+func copiesWhatIsAlteredDuringACopy(m *mirrorUser) {
+	m.exec("CREATE TYPE mood AS ENUM ('sad')", "CREATE TABLE a (id INT PRIMARY KEY)", "CREATE TABLE b (m mood PRIMARY KEY)",
+		"INSERT INTO a VALUES (1)")
+	p := m.follow()
+	m.reaches(p, "a", "b")
+	writer, err := m.db.Begin()
+	require.NoError(m.t, err)
+	_, err = writer.Exec("INSERT INTO b VALUES ('sad')")
+	require.NoError(m.t, err)
+	m.exec("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+	awaitLine(m.t, p, "public.b is copied again")
+	m.exec("ALTER TABLE a ADD n INT DEFAULT 5")
+	_, err = writer.Exec("ALTER TABLE b RENAME TO c")
+	require.NoError(m.t, err)
+	require.NoError(m.t, writer.Commit())
+	m.reaches(p, "a", "c")
+	stop(m.t, p)
+}
+
 func mindsItsSlot(m *mirrorUser) {
 	m.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)", "CREATE TABLE busy (n INT)")
 	m.once("--tables", "t")
@@ -193,6 +212,42 @@ func feedsQueries(m *mirrorUser) {
 	require.Equal(m.t, "3,3,cy", m.sql("SELECT (SELECT id FROM m.orders), (SELECT id FROM db.large), (FROM db.buyers)"))
 	m.exec("UPDATE orders SET total = 20")
 	expect("2,20 3,20", "bob cy")
+}
+
+func isMended(m *mirrorUser) {
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, price NUMERIC(4, 1))", "INSERT INTO t VALUES (1, 1, 1), (2, 2, 2)")
+	m.write("job.sql", "CREATE MIRROR m WITH ('connector' = 'postgres-cdc', 'url' = '"+m.url+"', 'scan.bounded.mode' = 'latest-offset');"+
+		"CREATE TABLE db.part AS SELECT id, n, price FROM m.t WHERE id > 0")
+	level := func(tables ...string) {
+		m.t.Helper()
+		m.run("run", "job.sql")
+		m.equal(append(tables, "t")...)
+		require.Equal(m.t, m.ask("SELECT concat_ws(',', id, n, price) FROM t ORDER BY id"), strings.Fields(m.sql("FROM db.part ORDER BY id")))
+	}
+	level()
+	early := m.sql("SELECT max(summary['serac.epoch']::INT) FROM db.part.snapshots")
+	m.exec("CREATE TABLE later (id INT PRIMARY KEY)", "INSERT INTO later VALUES (1)", "UPDATE t SET n = 5 WHERE id = 1")
+	level("later")
+	require.Contains(m.t, m.says(0, "rewind", "job.sql", "--to", early, "--yes"), "m.t, rows: 2 now, 2 then")
+	level("later")
+
+	for _, table := range []string{"m.t", "db.part"} {
+		m.sql("DROP TABLE " + table)
+		require.Contains(m.t, m.says(1, "run", "job.sql"), "--accept")
+		require.Contains(m.t, m.says(0, "rewind", "job.sql", "--accept", "--yes"), table+" is written again")
+		level()
+	}
+
+	m.exec("ALTER TABLE t ALTER n TYPE BIGINT", "UPDATE t SET n = 5000000000")
+	mend := "ALTER TABLE db.part ALTER COLUMN n TYPE BIGINT"
+	require.Contains(m.t, m.says(2, "run", "job.sql"), mend)
+	m.sql(mend)
+	level()
+	m.exec("ALTER TABLE t ALTER price TYPE NUMERIC(6, 3)", "UPDATE t SET price = 1.125")
+	require.Contains(m.t, m.says(2, "run", "job.sql"), "drop the table and run `serac rewind --accept`")
+	m.sql("DROP TABLE db.part")
+	m.says(0, "rewind", "job.sql", "--accept", "--yes")
+	level()
 }
 
 func readsOneTable(m *mirrorUser) {

@@ -50,7 +50,8 @@ func TestPostgresMirror(t *testing.T) {
 	for name, story := range map[string]func(*mirrorUser){
 		"rows": followsRows, "types": mapsTypes, "columns": followsColumns, "tables": followsTables, "partitions": followsPartitions,
 		"first copy": resumesItsFirstCopy, "slot": mindsItsSlot, "rights": namesMissingRights, "verify": verifies,
-		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects, "example": runsTheExample,
+		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects, "example": runsTheExample, "mends": isMended,
+		"altered during a copy": copiesWhatIsAlteredDuringACopy,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -151,11 +152,20 @@ func mapsTypes(m *mirrorUser) {
 	require.Equal(m.t, "2", m.sql("SELECT count(*) FROM job_mirror_m.m_rejected WHERE _partition = 'public.odd' AND _reason LIKE 'day: %'"))
 	require.Contains(m.t, m.run("status", m.jobFile()), "odd: 2 changes rejected, whose keys may be stale")
 	require.Contains(m.t, m.mirror(1, "--verify"), "1 row that cannot be read")
+
+	m.exec("CREATE TABLE prices (until DATE PRIMARY KEY)", "INSERT INTO prices VALUES ('9999-12-31'), ('infinity')")
+	m.once()
+	require.Contains(m.t, m.sql("SELECT _reason FROM job_mirror_m.m_rejected"), "as a source of its own, with this column as STRING")
+	m.write("prices.sql", "CREATE TABLE prices (until STRING PRIMARY KEY NOT ENFORCED) WITH ('connector' = 'postgres-cdc', 'url' = '"+m.url+
+		"', 'table-name' = 'prices', 'scan.bounded.mode' = 'latest-offset'); CREATE TABLE db.prices AS FROM prices")
+	m.run("run", "prices.sql")
+	require.Equal(m.t, "9999-12-31\ninfinity", m.sql("FROM db.prices ORDER BY ALL"))
 }
 
 func followsColumns(m *mirrorUser) {
-	m.exec("CREATE TYPE mood AS ENUM ('sad')", "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, m mood)",
-		"INSERT INTO t SELECT i, i * 10, i * 100, 'sad' FROM generate_series(1, 3) i")
+	m.exec("CREATE TYPE mood AS ENUM ('sad')", "CREATE TYPE size AS ENUM ('s')", "CREATE TYPE pair AS (n INT, s size)",
+		"CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, m mood, p pair, r INT)",
+		"INSERT INTO t SELECT i, i * 10, i * 100, 'sad', (i, 's')::pair, 16 FROM generate_series(1, 3) i")
 	m.once()
 	for i, step := range []struct {
 		ddl    string
@@ -173,6 +183,9 @@ func followsColumns(m *mirrorUser) {
 		{"ALTER TABLE t ALTER a TYPE INT USING a * 2", true},
 		{"ALTER TABLE t ALTER a TYPE BIGINT, ALTER b TYPE TEXT USING 'b' || b", true},
 		{"ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", true},
+		{"ALTER TYPE size RENAME VALUE 's' TO 'small'", true},
+		{"ALTER TYPE pair ADD ATTRIBUTE more INT", true},
+		{"ALTER TABLE t ALTER r TYPE regtype", true},
 		{"DELETE FROM t WHERE b IS NULL; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (b)", true},
 	} {
 		m.exec(step.ddl)
@@ -213,6 +226,12 @@ func followsTables(m *mirrorUser) {
 	require.Equal(m.t, "3,9", m.sql("SELECT (SELECT count(*) FROM m.b), (FROM m.other_a)"))
 	require.Contains(m.t, m.refused("FROM m.skipped"), "skipped")
 	require.Len(m.t, m.sourceStatus(m.jobFile("--tables", "a|b")).Log.LeftOut, 1)
+	require.Regexp(m.t, "m.a: DIFFERS\\s+it is no longer followed, since public.a is left out", m.mirror(1, "--verify"))
+	m.exec("ALTER TABLE a ADD PRIMARY KEY (id)")
+	require.Contains(m.t, m.mirror(0, "--verify"), "m.a: equal")
+	require.Contains(m.t, m.mirror(0, "--verify", "--tables", "other.a"), "equals the database")
+	require.NotContains(m.t, m.once("--tables", "a|b"), "copied")
+	require.Contains(m.t, m.refused("FROM m.skipped"), "skipped")
 }
 
 func followsPartitions(m *mirrorUser) {
@@ -225,6 +244,9 @@ func followsPartitions(m *mirrorUser) {
 		"CREATE TABLE loaded (v TEXT, n INT, id INT PRIMARY KEY); INSERT INTO loaded VALUES ('e', 1, 31); " +
 			"ALTER TABLE t ATTACH PARTITION loaded FOR VALUES FROM (30) TO (40)",
 		"UPDATE t SET v = 'f' WHERE id = 31", "ALTER TABLE t DETACH PARTITION low", "TRUNCATE high",
+		"ALTER TABLE t DETACH PARTITION loaded; UPDATE loaded SET v = 'g'; ALTER TABLE t ATTACH PARTITION loaded FOR VALUES FROM (30) TO (40)",
+		"CREATE TABLE brief PARTITION OF t FOR VALUES FROM (40) TO (50); INSERT INTO t VALUES (41); DROP TABLE brief",
+		"CREATE TABLE emptied PARTITION OF t FOR VALUES FROM (40) TO (50); INSERT INTO t VALUES (20), (42); TRUNCATE emptied",
 	} {
 		m.exec(step)
 		require.False(m.t, strings.Contains(m.once(), "copied again") && strings.Contains(step, "later"), step)

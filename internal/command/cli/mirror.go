@@ -25,7 +25,7 @@ import (
 // mirror is the job that the command runs.
 type mirror struct {
 	runFlags
-	tables              string
+	tables, schemas     string
 	once, verify, print bool
 	name, namespace     string
 	connector, address  string
@@ -112,6 +112,9 @@ func (m mirror) file() *syntax.File {
 	if m.tables != "" {
 		options = append(options, "'table-name' = "+duck.Literal(m.tables))
 	}
+	if m.schemas != "" {
+		options = append(options, "'schema-name' = "+duck.Literal(m.schemas))
+	}
 	if m.once {
 		options = append(options, "'scan.bounded.mode' = 'latest-offset'")
 	}
@@ -146,13 +149,18 @@ func (a *app) mirror(ctx context.Context, m mirror) error {
 		m.once = true
 		report, err := verify.Mirror(ctx, j, verify.Options{
 			Progress: meter.update,
-			CatchUp: func(ctx context.Context) error {
+			CatchUp: func(ctx context.Context, chosen map[string]string) error {
+				m := m
+				m.tables, m.schemas = chosen["table-name"], chosen["schema-name"]
 				return a.withFile(work, m.file(), job.Options{Log: meter.log}, func(j *job.Job) error {
 					_, err := run.Run(ctx, j, run.Options{})
 					return err
 				})
 			},
-			Shadow: func(opts job.Options, use func(*job.Job) error) error { return a.withShadow(work, j, m, opts, use) },
+			Shadow: func(chosen map[string]string, opts job.Options, use func(*job.Job) error) error {
+				m.tables, m.schemas = cmp.Or(m.tables, chosen["table-name"]), chosen["schema-name"]
+				return a.withShadow(work, j, m, opts, use)
+			},
 		})
 		meter.clear()
 		if err != nil {

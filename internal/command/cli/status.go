@@ -126,5 +126,8 @@ func changeLines(source job.SourceStatus) (lines []string) {
 		lines = append(lines, fmt.Sprintf("  %s: %s rejected, whose keys may be stale; the rejected table has them",
 			table, counted(source.Stale[table], "change")))
 	}
+	if len(source.Stale) > 0 && source.Log != nil {
+		lines = append(lines, "  correct those values in the database, and then run the job once with --copy-again")
+	}
 	return lines
 }

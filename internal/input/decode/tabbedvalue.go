@@ -62,6 +62,8 @@ func (d *Decoder) databaseTime(c *column, s []byte) bool {
 		c.addWord(uint64(m.wall / day))
 	case ok:
 		return d.setDate(c, s)
+	case c.inKey && bytes.HasSuffix(s, []byte("infinity")): // a substitute could be another row's key
+		return d.misfit(c, s, "cannot be part of a key; read the table as a source of its own, with this column as STRING")
 	case string(s) == "infinity":
 		d.substitute(c, "infinity is stored as the end of the year 9999")
 		c.addWord(uint64(maxMicros / unit))

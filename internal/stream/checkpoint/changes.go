@@ -22,6 +22,8 @@ type Changes struct {
 	// Copy says where its rows are as they stand. A mirror has Tables instead.
 	Copy   *Copy    `json:"copy,omitempty"`
 	Tables []string `json:"tables,omitempty"`
+	// Chosen has the options by which a mirror last picked them.
+	Chosen map[string]string `json:"chosen,omitempty"`
 	// Stale counts, for each table, the changes that were rejected since it was last emptied.
 	Stale map[string]int64 `json:"stale,omitempty"`
 	// Log is where a database's reader stood at the commit.

@@ -30,7 +30,13 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 		case state.Previous == nil || j.unchanged(j.State, key, s.Table) && findable(ctx, s.Table, state.Provisional):
 			continue
 		}
-		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+" stays as it is; "+outcome), false
+		outcome = " stays as it is; " + outcome
+		if again, err := j.writeAgain(r.next, s); err != nil {
+			return nil, err
+		} else if again {
+			outcome = " is written again, whole, by the next run"
+		}
+		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+outcome), false
 		if s.Table == nil || s.Table.UUID() != state.UUID {
 			*state = checkpoint.Sink{Name: state.Name}
 			continue
@@ -77,6 +83,28 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 		return r, j.numberAfterAhead(ctx, r, tables)
 	}
 	return r, nil
+}
+
+// writeAgain has the next run level a table that follows changing rows with what they come from. It tells whether that is still there.
+func (j *rewinder) writeAgain(next *checkpoint.Checkpoint, table *iceberg.Sink) (again bool, err error) {
+	source := false
+	for _, s := range j.Streams {
+		state := next.Sources[s.Key()]
+		if state == nil || !s.KeepsRowsIn(state, table) {
+			continue
+		}
+		if source, again = true, s.Traits.Database; again {
+			if err := s.CopyAgain(state); err != nil {
+				return false, err
+			}
+		}
+	}
+	for i, q := range next.Queries {
+		if writes := q.Sink == table.Key(); q.Filled != "" && (source || writes) {
+			next.Queries[i].Filled, again = "", again || !source
+		}
+	}
+	return again, nil
 }
 
 func findable(ctx context.Context, table *lake.Table, rows *checkpoint.Rows) bool {

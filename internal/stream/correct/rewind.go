@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"serac/internal/sql/duck"
@@ -313,7 +314,12 @@ func totalRows(snapshot *lake.Snapshot) string {
 	if snapshot == nil || snapshot.ID == 0 {
 		return "0"
 	}
-	return cmp.Or(snapshot.Summary["total-records"], "?")
+	rows, err := strconv.ParseInt(snapshot.Summary["total-records"], 10, 64)
+	if err != nil || cmp.Or(snapshot.Summary["total-equality-deletes"], "0") != "0" {
+		return "?"
+	}
+	deleted, _ := strconv.ParseInt(snapshot.Summary["total-position-deletes"], 10, 64) // a table with none may not say so
+	return fmt.Sprint(rows - deleted)
 }
 
 func (j *rewinder) commitRewind(ctx context.Context, r *rewinding) error {

@@ -11,6 +11,7 @@ import (
 	"serac/internal/input/source"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -126,11 +127,24 @@ func (j *Job) CopyAgain() (found bool, err error) {
 			continue
 		}
 		found = true
-		if s.State.Position, err = source.Restart(s.State.Position, s.Config.Options["connector"]); err != nil {
+		if err := s.CopyAgain(s.State); err != nil {
 			return false, err
 		}
 	}
 	return found, nil
+}
+
+// CopyAgain does that for one database, in its part of a checkpoint.
+func (s *Stream) CopyAgain(state *checkpoint.Source) (err error) {
+	state.Position, err = source.Restart(state.Position, s.Config.Options["connector"])
+	return err
+}
+
+// KeepsRowsIn tells, by a source's part of a checkpoint, its copy or one of its mirrored tables.
+func (s *Stream) KeepsRowsIn(state *checkpoint.Source, table *iceberg.Sink) bool {
+	c := state.Changes
+	return c != nil && (c.Copy != nil && c.Copy.Sink == table.Key() ||
+		s.mirror != nil && slices.ContainsFunc(c.Tables, func(name string) bool { return s.MirroredName(name).Key() == table.Key() }))
 }
 
 // LogOf is a standing as a checkpoint and a status have it.

@@ -218,6 +218,20 @@ func TestAnEditedQueryIsComputedAgainFromTheCopy(t *testing.T) {
 	require.False(t, w.run(attempt{}).Worked)
 }
 
+func TestAChangeOfKeyThatComesTwiceKeepsItsOwnLargeValue(t *testing.T) {
+	t.Parallel()
+	d := &database{keyed: true, rows: []item{{1, 0, "a", "second"}, {2, 0, "a", "first"}}}
+	w := newWorld(t, jobOf(d, "", wholeCopy))
+	w.append("changes.jsonl", `{"op":"c","after":`+d.rows[0].json("first")+"}")
+	for range 2 {
+		w.append("changes.jsonl", `{"op":"d","before":{"id":1},"source":{"lsn":7}}`,
+			`{"op":"c","after":`+d.rows[1].json("__debezium_unavailable_value")+`,"source":{"lsn":7}}`,
+			`{"op":"c","after":`+d.rows[0].json("second")+"}")
+		w.run(attempt{})
+		d.verify(w, wholeCopy)
+	}
+}
+
 func TestAnErasureReachesWhatItsRowsHaveFed(t *testing.T) {
 	t.Parallel()
 	d := &database{keyed: true, random: rand.New(rand.NewPCG(6, 24))}

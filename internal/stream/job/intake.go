@@ -120,7 +120,7 @@ func (r *Intake) NotePositions() {
 		if reader, ok := s.reader.(source.DatabaseReader); ok {
 			log := LogOf(reader.Standing())
 			r.Dirty = r.Dirty || s.State.Changes.Log == nil || !slices.Equal(log.LeftOut, s.State.Changes.Log.LeftOut)
-			s.State.Changes.Log = log
+			s.State.Changes.Log, s.State.Changes.Chosen = log, s.chosen()
 		}
 	}
 }

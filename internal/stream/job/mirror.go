@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,6 +56,13 @@ func (j *Job) addMirror(st *syntax.CreateMirror) error {
 
 func (s *Stream) mirrors(catalog *lake.Catalog, namespace []string) bool {
 	return s.mirror != nil && s.mirror.catalog == catalog && slices.EqualFunc(s.mirror.namespace, namespace, strings.EqualFold)
+}
+
+// chosen is the options, as they were written, that say which tables a mirror has.
+func (s *Stream) chosen() map[string]string {
+	options := maps.Clone(s.Config.Shown)
+	maps.DeleteFunc(options, func(name, _ string) bool { return s.mirror == nil || name != "table-name" && name != "schema-name" })
+	return options
 }
 
 // MirroredName is where a mirror has the table of a name.
@@ -126,6 +134,9 @@ func (r *Intake) replicaOf(ctx context.Context, s *Stream, in Input) (*replica, 
 		changes.Tables = append(changes.Tables, table.name)
 	}
 	if table.copy.Sink.State == nil {
+		if err := r.Retry(ctx, "load "+table.copy.Sink.String(), table.copy.Sink.Reload); err != nil {
+			return nil, err
+		}
 		table.copy.Sink.Resume(r.State)
 	}
 	reshape := func(ctx context.Context) error { return table.copy.Reshape(ctx, in.Shape, anew) }

@@ -22,9 +22,10 @@ import (
 // Options say how to run the two mirrors.
 type Options struct {
 	// Shadow loads the temporary one, in a warehouse of its own, with a source that ends when it has caught up.
-	Shadow func(job.Options, func(*job.Job) error) error
+	// Both are given the options by which the real one has chosen its tables.
+	Shadow func(chosen map[string]string, opts job.Options, use func(*job.Job) error) error
 	// CatchUp runs the real one until it has. It is called unless that is running.
-	CatchUp  func(context.Context) error
+	CatchUp  func(ctx context.Context, chosen map[string]string) error
 	Progress func(run.Progress)
 }
 
@@ -68,12 +69,19 @@ func Mirror(ctx context.Context, real *job.Job, opts Options) (*Report, error) {
 	if c.state(last) == nil {
 		return nil, job.Refuse("job %s has not run in this warehouse, so there is nothing to verify; add --once to run it first", real.Name)
 	}
+	// It may have tables to take in, without which the shadow could not read them.
+	if _, err := c.catchUpIfStopped(ctx, last); err != nil {
+		return nil, err
+	}
+	if last, err = real.Store.Latest(ctx); err != nil {
+		return nil, err
+	}
 	open := func(ctx context.Context, cfg source.Config, at *source.Position) (source.Reader, error) {
 		cfg.Shadow = &source.Shadowing{Of: c.state(last).Position, Until: c.until}
 		return source.Open(ctx, cfg, at)
 	}
 	var report *Report
-	err = opts.Shadow(job.Options{Open: open, Shadow: true}, func(shadow *job.Job) error {
+	err = opts.Shadow(c.state(last).Changes.Chosen, job.Options{Open: open, Shadow: true}, func(shadow *job.Job) error {
 		summary, err := run.Run(ctx, shadow, run.Options{Progress: opts.Progress})
 		if err == nil && summary.Stopped {
 			err = context.Cause(ctx)
@@ -110,20 +118,23 @@ func (c *comparison) until(ctx context.Context, reached func(*source.Position) b
 				return state.Position, err
 			}
 		}
-		standing, err := source.StandingOf(ctx, c.stream.Config, state.Position)
-		switch {
-		case err != nil:
+		if stopped, err := c.catchUpIfStopped(ctx, last); err != nil {
 			return nil, err
-		case !last.Running || !standing.Attended && time.Since(last.Time) > unattended(state):
-			if err := c.CatchUp(ctx); err != nil {
-				return nil, err
-			}
-		case !told:
+		} else if !stopped && !told {
 			told = true
 			c.real.Log("waiting for the running mirror to commit what the database has")
 		}
 	}
 	return nil, ctx.Err()
+}
+
+func (c *comparison) catchUpIfStopped(ctx context.Context, last *checkpoint.Checkpoint) (stopped bool, err error) {
+	state := c.state(last)
+	standing, err := source.StandingOf(ctx, c.stream.Config, state.Position)
+	if err != nil || last.Running && (standing.Attended || time.Since(last.Time) <= unattended(state)) {
+		return false, err
+	}
+	return true, c.CatchUp(ctx, state.Changes.Chosen)
 }
 
 // unattended is how long after its last commit a mirror that does not read the log is taken for dead. One that copies reads none.
@@ -168,6 +179,17 @@ func (c *comparison) compare(ctx context.Context, shadow *job.Job) (*Report, err
 			table.differs("%s that cannot be read; the mirror's rejected table says why", n, "row")
 		}
 		report.Tables = append(report.Tables, table)
+	}
+	for _, warning := range report.LeftOut {
+		full, _, _ := strings.Cut(strings.ToLower(warning), " is left out")
+		schema, name, _ := strings.Cut(full, ".")
+		for _, name := range []string{schema + "_" + name, name} {
+			if c.tables[name] != nil && !slices.ContainsFunc(changes.Tables, func(t string) bool { return strings.EqualFold(t, name) }) {
+				differences := []string{"it is no longer followed, since " + warning}
+				report.Tables = append(report.Tables, Table{Name: c.stream.MirroredName(name).String(), Differences: differences})
+				break
+			}
+		}
 	}
 	return report, nil
 }

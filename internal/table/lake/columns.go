@@ -175,6 +175,13 @@ func (a *Alteration) WidenColumn(path []string, to arrow.DataType) error {
 	})
 }
 
+// Widens tells whether a column of one plain type can be given another, or has it.
+func Widens(narrow, wide arrow.DataType) bool {
+	from, err := toPrimitive(narrow)
+	to, failure := toPrimitive(wide)
+	return err == nil && failure == nil && widens(from, to)
+}
+
 // widens tells whether a column's files can be read as another type.
 func widens(narrow, wide iceberg.Type) bool {
 	p := iceberg.PrimitiveTypes

@@ -52,12 +52,13 @@ const listTables = `SELECT c.oid, n.nspname, c.relname FROM pg_class c JOIN pg_n
 WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`
 
 // describeTables takes no lock on them, so that it never waits for someone's DDL.
-const describeTables = `WITH RECURSIVE tree(root, oid) AS (
-	SELECT oid, oid FROM pg_class WHERE oid = ANY ($1)
-	UNION ALL SELECT root, c.oid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid AND c.relispartition
+const describeTables = `WITH RECURSIVE tree(root, oid, attached) AS (
+	SELECT oid, oid, 0::int8 FROM pg_class WHERE oid = ANY ($1)
+	UNION ALL SELECT root, c.oid, attached + i.xmin::text::int8
+	FROM tree JOIN pg_inherits i ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid AND c.relispartition
 ), leaves AS (
 	SELECT root, json_agg(json_build_object('oid', l.oid::int8, 'file', l.relfilenode::int8, 'name', l.oid::regclass::text,
-		'identity', l.relreplident, 'logged', l.relpersistence = 'p' AND l.relkind = 'r') ORDER BY l.oid) AS list
+		'attached', attached, 'identity', l.relreplident, 'logged', l.relpersistence = 'p' AND l.relkind = 'r') ORDER BY l.oid) AS list
 	FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p' GROUP BY root
 )
 SELECT json_build_object('oid', c.oid::int8, 'schema', n.nspname, 'name', c.relname, 'identity', c.relreplident,
@@ -136,7 +137,7 @@ func (row catalogRow) listed(types typeCatalog, h head) *listed {
 		}
 		mapped, labels := types.mapped(c.Type, c.Modifier, c.Dimensions)
 		t.Columns = append(t.Columns, replication.Column{Number: c.Number, Name: c.Name, Type: mapped})
-		t.Facts[c.Number] = facts{c.Type, c.Written, c.Filled, labels}
+		t.Facts[c.Number] = facts{c.Type, c.Written, c.Filled, labels, types.parts(c.Type, false)}
 	}
 	t.Unsafe, t.Unfit = row.unsafe(t) != "", cmp.Or(row.unsafe(t), row.unfit(t, h))
 	return t

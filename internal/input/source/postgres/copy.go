@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,11 +20,14 @@ import (
 // copyDue copies every table that is.
 func (r *reader) copyDue(ctx context.Context) error {
 	defer r.dismissCopiers()
-	err := replication.CopyEach(r.Feed, r.tables, func(t *table, waiting int) error { return r.copyTable(ctx, t, waiting) })
-	if err == nil {
-		r.distrusted = false
+	for slices.ContainsFunc(r.tables, (*table).Waiting) { // a copy may find more
+		err := replication.CopyEach(r.Feed, r.tables, func(t *table, waiting int) error { return r.copyTable(ctx, t, waiting) })
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	r.distrusted = false
+	return nil
 }
 
 // extent is a table under a snapshot.

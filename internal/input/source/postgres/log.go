@@ -48,8 +48,10 @@ func (r *reader) confirm(ctx context.Context) {
 type transaction struct {
 	*pglogrepl.BeginMessage
 	changes int
-	old     []value
-	new     []value
+	// described is the relation that the log did just now. Before a partitioned table's row, that is its partition.
+	described uint32
+	old       []value
+	new       []value
 }
 
 // follow reads the log until the run's end, if it has one.
@@ -145,11 +147,12 @@ func (r *reader) take(ctx context.Context, tx *transaction, data []byte) error {
 	case *pglogrepl.CommitMessage:
 		tx.BeginMessage, r.taken, r.head.LSN, r.head.AsOf = nil, 0, m.TransactionEndLSN, m.CommitTime.UTC()
 	case *pglogrepl.RelationMessage:
-		r.described[m.RelationID] = m
+		r.described[m.RelationID], tx.described = m, m.RelationID
 		if t := r.followed[m.RelationID]; t != nil {
 			t.layout = nil
 		}
 	case *pglogrepl.TruncateMessage:
+		tx.described = 0
 		for _, oid := range m.RelationIDs {
 			err = errors.Join(err, r.change(ctx, tx, oid, func(t *table) error {
 				r.Truncate(t.layout)
@@ -165,9 +168,14 @@ func (r *reader) change(ctx context.Context, tx *transaction, oid uint32, add fu
 	if tx.BeginMessage == nil {
 		return errGarbled
 	}
-	t := r.followed[oid]
-	tx.changes++
+	t, partition := r.followed[oid], tx.described
+	tx.changes, tx.described = tx.changes+1, 0
 	if tx.changes <= r.taken || t == nil || t.Due || t.Seen.saw(tx.BeginMessage) {
+		return nil
+	}
+	if t.Partitioned && partition != 0 && !slices.ContainsFunc(t.Leaves, func(l leaf) bool { return l.OID == partition }) {
+		r.Logf("%s is copied again, since the log has rows of a partition that was not seen empty", t.String())
+		r.distrust(t)
 		return nil
 	}
 	if logged := r.described[oid]; t.layout == nil && logged != nil {

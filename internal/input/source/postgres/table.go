@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"serac/internal/input/replication"
 )
@@ -30,6 +31,8 @@ type leaf struct {
 	OID uint32 `json:"oid"`
 	// File changes when the rows are written anew, or truncated.
 	File uint32 `json:"file"`
+	// Attached changes when a partition leaves its table and comes back.
+	Attached int64 `json:"attached,omitempty"`
 }
 
 // facts are a column's.
@@ -40,6 +43,14 @@ type facts struct {
 	// Filled says that it was added with a default, which the rows of that time show.
 	Filled bool     `json:"filled,omitempty"`
 	Labels []string `json:"labels,omitempty"`
+	// Parts spells what a composite or range type is made of, which shows in the text of each value.
+	Parts string `json:"parts,omitempty"`
+}
+
+// spelledAs tells whether a stored value has the same text under later facts.
+func (f facts) spelledAs(later facts) bool {
+	text := func(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
+	return f.Parts == later.Parts && (f.Type == later.Type || text(f.Type) && text(later.Type))
 }
 
 // table is an entry of a position.
@@ -94,7 +105,7 @@ func (d definition) unlogged(now definition, empty func(oid uint32) bool) string
 			return "the column " + c.Name + " was added with values"
 		case before < 0:
 			continue
-		case d.Columns[before].Type != c.Type || rewritten && was.Written != is.Written:
+		case d.Columns[before].Type != c.Type || !was.spelledAs(is) || rewritten && was.Written != is.Written:
 			return "the column " + c.Name + " was rewritten, or has another type"
 		case len(is.Labels) < len(was.Labels) || !slices.Equal(is.Labels[:len(was.Labels)], was.Labels):
 			return "a label of the column " + c.Name + " was renamed"
@@ -121,6 +132,9 @@ func (d definition) asLogged(now definition, logged *pglogrepl.RelationMessage) 
 		return d, false
 	}
 	at.Columns, at.As = slices.Clone(at.Columns), d.As
+	if d.Partitioned { // a new partition is known to be empty only from a later place in the log
+		at.Leaves = d.Leaves
+	}
 	for i, c := range logged.Columns {
 		number := at.Columns[i].Number
 		identifies := logged.ReplicaIdentity == 'f' || d.Key != nil && (c.Flags&1 == 1) == slices.Contains(d.Key, number)
@@ -145,7 +159,8 @@ func (s *source) bind(now *definition, before *table) error {
 func (d definition) holds(now definition) bool {
 	return d.OID == now.OID && d.Published == now.Published && slices.Equal(d.Leaves, now.Leaves) && slices.Equal(d.Key, now.Key) &&
 		!slices.ContainsFunc(d.Columns, func(c replication.Column) bool {
-			return !slices.Contains(now.Columns, c) || d.Facts[c.Number].Written != now.Facts[c.Number].Written
+			was, is := d.Facts[c.Number], now.Facts[c.Number]
+			return !slices.Contains(now.Columns, c) || was.Written != is.Written || !was.spelledAs(is)
 		})
 }
 

@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -26,13 +28,18 @@ type typeRow struct {
 	OID, Base, Element   uint32
 	Modifier, Dimensions int
 	Labels               []string
+	// Members are a composite's, with 0 for one that was dropped, or a range's one.
+	Members []uint32
 }
 
+const members = `ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 ORDER BY attnum) ||
+	ARRAY(SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))`
+
 const describeTypes = `WITH RECURSIVE used(oid) AS (
-	SELECT unnest($1::oid[]) UNION SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END FROM pg_type JOIN used USING (oid)
+	SELECT unnest($1::oid[]) UNION SELECT unnest(ARRAY[typbasetype, typelem] || ` + members + `) FROM pg_type t JOIN used USING (oid)
 )
 SELECT t.oid, typbasetype, CASE WHEN typtype = 'b' AND typoutput = 'array_out'::regproc AND typdelim = ',' THEN typelem ELSE 0 END,
-	typtypmod, typndims, ARRAY(SELECT enumlabel::text FROM pg_enum e WHERE enumtypid = t.oid ORDER BY e.oid)
+	typtypmod, typndims, ARRAY(SELECT enumlabel::text FROM pg_enum e WHERE enumtypid = t.oid ORDER BY e.oid), ` + members + `
 FROM pg_type t JOIN used USING (oid)`
 
 func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog, error) {
@@ -65,4 +72,19 @@ func (types typeCatalog) mapped(oid uint32, modifier, dimensions int) (replicati
 	default:
 		return replication.String, t.Labels
 	}
+}
+
+// parts spells the members of a composite or range type, at any depth.
+func (types typeCatalog) parts(oid uint32, nested bool) (text string) {
+	t := types[oid]
+	if inner := cmp.Or(t.Base, t.Element); inner != 0 {
+		return types.parts(inner, nested)
+	}
+	if nested {
+		text = fmt.Sprintf("%d%q", oid, t.Labels)
+	}
+	for _, member := range t.Members {
+		text += "(" + types.parts(member, true) + ")"
+	}
+	return text
 }

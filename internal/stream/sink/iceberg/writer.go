@@ -131,6 +131,10 @@ func (w *Writer) Fit() (places []int, missing []duck.Column, err error) {
 	for i, place := range places {
 		_, dropped := stored[w.ColumnKey(i)]
 		switch {
+		case place >= 0 && w.Updates && w.Insert == nil && s.created():
+			if err := w.checkHeld(w.Columns[i], s.Table.Schema().Field(place)); err != nil {
+				return nil, nil, err
+			}
 		case place >= 0 || dropped:
 		case w.Insert == nil && (stored != nil || s.created()):
 			missing = append(missing, w.Columns[i])
@@ -140,6 +144,19 @@ func (w *Writer) Fit() (places []int, missing []duck.Column, err error) {
 		}
 	}
 	return places, missing, nil
+}
+
+// checkHeld refuses a column that was made for a query, and would round or refuse what that gives now.
+func (w *Writer) checkHeld(column duck.Column, field arrow.Field) error {
+	made, err := tableio.SchemaOf([]duck.Column{column})
+	if err != nil || arrow.IsNested(field.Type.ID()) || lake.Widens(made.Field(0).Type, field.Type) {
+		return nil // match has judged those
+	}
+	mend := "CAST it in the query; or drop the table and run `serac rewind --accept`, which has it computed again"
+	if lake.Widens(field.Type, made.Field(0).Type) {
+		mend = fmt.Sprintf("run ALTER TABLE %s ALTER COLUMN %s TYPE %s", w.Sink, tableio.QuoteIfNeeded(field.Name), column.Type.SQL())
+	}
+	return syntax.Errorf(w.Pos, "%s is now %s, which its column in %s cannot hold; %s", column.Name, column.Type.SQL(), w.Sink, mend)
 }
 
 // bind records which of the sink's columns each of the writer's goes to.
