@@ -53,7 +53,7 @@ bench-quick:
 soak:
 	go run ./bench/soak
 	interop/run -timeout 1h -run TestChaos -v -kills 200
-	interop/run -timeout 2h -run Workload -v -kills 200
+	interop/run -timeout 2h -run 'Workload|Mirror/together/workload' -v -kills 200
 	go test ./internal/stream/job -timeout 3h -run 'Sweep|Equal.*Batch' -every-call -seeds 100
 	go test ./internal/stream/engine -timeout 1h -run Generated -queries 2000
 
