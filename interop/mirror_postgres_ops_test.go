@@ -151,7 +151,7 @@ func namesMissingRights(m *mirrorUser) {
 }
 
 func verifies(m *mirrorUser) {
-	m.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t SELECT i, 0 FROM generate_series(1, 50) i")
+	m.exec("CREATE TABLE t (id INT PRIMARY KEY, n BIGINT)", "INSERT INTO t SELECT i, 0 FROM generate_series(1, 50) i")
 	require.Contains(m.t, m.mirror(1, "--verify"), "add --once")
 	p := m.follow()
 	m.reaches(p, "t")
@@ -179,6 +179,7 @@ func verifies(m *mirrorUser) {
 	m.once()
 	m.sql("UPDATE m.t SET n = -1 WHERE id = 7")
 	require.Regexp(m.t, "(?s)m.t: DIFFERS.*lacks 1 row of the database's, such as id = 7.*--copy-again", m.mirror(1, "--verify"))
+	m.exec("ALTER TABLE t ALTER n TYPE INT")
 	m.once("--copy-again", "--tables", "t")
 	require.Contains(m.t, m.mirror(0, "--once", "--verify"), "m.t: equal")
 	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot)) == 1 }, *patience, 20*time.Millisecond)

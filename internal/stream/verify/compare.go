@@ -61,31 +61,31 @@ func (t *Table) compare(ctx context.Context, conn *duck.Conn, truth, mirrored *l
 	return t.note(ctx, conn, "it has %s that the database does not, such as %s", sink.Repeated(net.Gone), columns, truth.Key())
 }
 
-// sharedColumns are those that both tables have in one type. Any other is a difference.
+// sharedColumns are those that both tables have, in one type or with the mirror's wider. Any other is a difference.
 func (t *Table) sharedColumns(truth, mirrored *lake.Table) ([]duck.Column, error) {
 	wanted, err := duck.ColumnsOf(truth.Schema().Fields())
 	if err != nil {
 		return nil, err
 	}
 	held, err := duck.ColumnsOf(mirrored.Schema().Fields())
-	spelled := func(columns []duck.Column, i int) string { return columns[i].Name + " " + columns[i].Type.SQL() }
-	has := func(columns []duck.Column, text string) bool {
-		return slices.ContainsFunc(sink.All(len(columns)), func(i int) bool { return spelled(columns, i) == text })
+	if err != nil {
+		return nil, err
 	}
 	var shared []duck.Column
 	for i, column := range wanted {
-		if has(held, spelled(wanted, i)) {
-			shared = append(shared, column)
+		at := slices.IndexFunc(held, func(c duck.Column) bool { return c.Name == column.Name })
+		if at >= 0 && (held[at].Type.SQL() == column.Type.SQL() || lake.Widens(truth.Schema().Field(i).Type, mirrored.Schema().Field(at).Type)) {
+			shared = append(shared, held[at])
 		} else {
-			t.Differences = append(t.Differences, "it lacks the column "+spelled(wanted, i))
+			t.Differences = append(t.Differences, "it lacks the column "+column.Name+" "+column.Type.SQL())
 		}
 	}
-	for i := range held {
-		if !has(wanted, spelled(held, i)) {
-			t.Differences = append(t.Differences, "it has the column "+spelled(held, i)+", which the database does not")
+	for _, column := range held {
+		if !slices.ContainsFunc(shared, func(c duck.Column) bool { return c.Name == column.Name }) {
+			t.Differences = append(t.Differences, "it has the column "+column.Name+" "+column.Type.SQL()+", which the database does not")
 		}
 	}
-	return shared, err
+	return shared, nil
 }
 
 // note tells of some rows, if there are any, and shows the key of the first, or else its values.
