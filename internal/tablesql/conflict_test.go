@@ -61,12 +61,12 @@ func TestADeleteLandsBesideAWriterThatNeverPauses(t *testing.T) {
 }
 
 func TestCompactionKeepsARowDeletedThatWentMeanwhile(t *testing.T) {
-	for _, mode := range []string{"copy-on-write", "merge-on-read"} {
+	for mode, contents := range map[string][]string{"copy-on-write": {"0"}, "merge-on-read": {"0", "1"}} {
 		c := newClient(t)
 		c.run(threeRows + "INSERT INTO db.t VALUES (4, 40); ALTER TABLE db.t SET TBLPROPERTIES ('write.delete.mode' = '" + mode + "')")
 		c.beforeCommit(1, "DELETE FROM db.t WHERE id = 2").run("CALL system.rewrite_data_files('db.t')")
 		c.want("SELECT id FROM db.t", "1", "3", "4")
-		c.want("SELECT count(*) FROM db.t.files", "1")
+		c.want("SELECT content FROM db.t.files", contents...)
 	}
 }
 

@@ -131,7 +131,7 @@ func (c *Compaction) Commit(
 			now = append(now, present)
 		}
 	}
-	fits := t.KeepsFilesWrittenFor(c.base) && (len(then) == 0 || len(change.Remove) > 0 && c.mayCatchUp(t))
+	fits := t.KeepsFilesWrittenFor(c.base) && (len(then) == 0 || len(change.Remove) > 0 && c.mayCatchUp(t, plan.Tasks))
 	if fits && len(then) > 0 {
 		if change, fits, err = tableio.PlanCatchUp(ctx, conn, t, change, then, now); err != nil {
 			return nil, false, err
@@ -145,6 +145,9 @@ func (c *Compaction) Commit(
 }
 
 // mayCatchUp tells whether the old files can only have lost rows since they were read. A rollback may have given them some back.
-func (c *Compaction) mayCatchUp(t *lake.Table) bool {
-	return slices.ContainsFunc(t.Ancestry(t.Head().ID), func(s lake.Snapshot) bool { return s.ID == c.base.Head().ID })
+// A table with no key and no delete file is not given its first, which some of its readers may refuse.
+func (c *Compaction) mayCatchUp(t *lake.Table, tasks []lake.Task) bool {
+	hasDeletes := func(task lake.Task) bool { return len(task.PositionDeletes)+len(task.EqualityDeletes) > 0 }
+	return (len(t.Key()) > 0 || slices.ContainsFunc(tasks, hasDeletes)) &&
+		slices.ContainsFunc(t.Ancestry(t.Head().ID), func(s lake.Snapshot) bool { return s.ID == c.base.Head().ID })
 }
