@@ -43,7 +43,7 @@ cluster:
 	interop/cluster/run
 
 bench:
-	interop/install spark sparkkafka kafka flink
+	interop/install spark sparkkafka kafka flink postgresql
 	go run ./bench
 
 bench-quick:
