@@ -134,15 +134,7 @@ func followsLoggedRows(m *binlogUser) {
 		"UPDATE coded SET v = 'A', n = 1"+m.either("", ", long_key = 'x'"), "INSERT INTO coded (v) VALUES ('b')",
 		"INSERT INTO emptied VALUES (3)", "TRUNCATE emptied", "INSERT INTO emptied VALUES (2), (4)",
 		"BEGIN; INSERT INTO emptied VALUES (5); SAVEPOINT s; INSERT INTO emptied VALUES (6); ROLLBACK TO s; COMMIT", "FLUSH BINARY LOGS")
-	// The transaction that began first commits last, and so wins.
-	early, err := m.db.Begin()
-	require.NoError(m.t, err)
-	_, err = early.Exec("INSERT INTO emptied VALUES (10)")
-	require.NoError(m.t, err)
-	m.exec("UPDATE docs SET n = 50 WHERE id = 5")
-	_, err = early.Exec("UPDATE docs SET n = 51 WHERE id = 5")
-	require.NoError(m.t, err)
-	require.NoError(m.t, early.Commit())
+	m.interleave()
 	if !m.maria {
 		m.apart("SET binlog_transaction_compression = ON", "UPDATE docs SET n = n + 1", "INSERT INTO bag (v) VALUES ('zstd')",
 			"SET gtid_next = 'AUTOMATIC:tagged'", "INSERT INTO bag (v) VALUES ('tagged')")
@@ -284,28 +276,14 @@ func followsXA(m *binlogUser) {
 
 func verifiesUnderWrites(m *binlogUser) {
 	m.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t SELECT i, 0 FROM "+numbers(50), "CREATE TABLE bag (n INT)")
-	done, ended := make(chan struct{}), make(chan error)
-	go func() {
-		var err error
-		for err == nil {
-			select {
-			case <-done:
-				ended <- nil
-				return
-			case <-time.After(2 * time.Millisecond):
-				_, err = m.db.Exec("UPDATE t SET n = n + 1 WHERE id = floor(rand() * 50); INSERT INTO bag VALUES (1)")
-			}
-		}
-		ended <- err
-	}()
+	stopWriting := m.keepWriting("UPDATE t SET n = n + 1 WHERE id = floor(rand() * 50); INSERT INTO bag VALUES (1)")
 	p := m.follow()
 	await(m.t, p, func() error {
 		_, err := output(m.command("sql", "FROM m.t LIMIT 0"))
 		return err
 	})
 	said, status := m.try("mirror", m.url, "m", "--verify")
-	close(done)
-	require.NoError(m.t, <-ended)
+	stopWriting()
 	require.Equal(m.t, 0, status, said)
 	require.Contains(m.t, said, "m.t: equal, 50 rows")
 

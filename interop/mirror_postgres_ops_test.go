@@ -155,23 +155,9 @@ func verifies(m *mirrorUser) {
 	require.Contains(m.t, m.mirror(1, "--verify"), "add --once")
 	p := m.follow()
 	m.reaches(p, "t")
-	done, ended := make(chan struct{}), make(chan error)
-	go func() {
-		var err error
-		for err == nil {
-			select {
-			case <-done:
-				ended <- nil
-				return
-			case <-time.After(2 * time.Millisecond):
-				_, err = m.db.Exec("UPDATE t SET n = n + 1 WHERE id = (random() * 50)::int")
-			}
-		}
-		ended <- err
-	}()
+	stopWriting := m.keepWriting("UPDATE t SET n = n + 1 WHERE id = (random() * 50)::int")
 	said, status := m.try("mirror", m.url, "m", "--verify")
-	close(done)
-	require.NoError(m.t, <-ended)
+	stopWriting()
 	require.Equal(m.t, 0, status, said)
 	require.Contains(m.t, said, "m.t: equal, 50 rows")
 	stop(m.t, p)

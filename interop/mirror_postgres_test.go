@@ -93,15 +93,7 @@ func followsRows(m *mirrorUser) {
 		"UPDATE shifting SET id = id + 1",
 		"DELETE FROM bag WHERE ctid = (SELECT min(ctid) FROM bag WHERE v = 'a')", "UPDATE bag SET v = 'c' WHERE v = 'b'",
 		"INSERT INTO emptied VALUES (3); TRUNCATE emptied; INSERT INTO emptied VALUES (2), (4)")
-	// The transaction that began first commits last, and so wins.
-	early, err := m.db.Begin()
-	require.NoError(m.t, err)
-	_, err = early.Exec("INSERT INTO emptied VALUES (10)")
-	require.NoError(m.t, err)
-	m.exec("UPDATE docs SET n = 50 WHERE id = 5")
-	_, err = early.Exec("UPDATE docs SET n = 51 WHERE id = 5")
-	require.NoError(m.t, err)
-	require.NoError(m.t, early.Commit())
+	m.interleave()
 	require.NotContains(m.t, m.once(), "copied")
 	m.equal(tables...)
 

@@ -54,6 +54,40 @@ func (m *mirrorUser) ask(query string) (values []string) {
 	return values
 }
 
+// interleave updates one row of docs in two transactions. The one that began first commits last, and so wins.
+func (m *mirrorUser) interleave() {
+	early, err := m.db.Begin()
+	require.NoError(m.t, err)
+	_, err = early.Exec("INSERT INTO emptied VALUES (10)")
+	require.NoError(m.t, err)
+	m.exec("UPDATE docs SET n = 50 WHERE id = 5")
+	_, err = early.Exec("UPDATE docs SET n = 51 WHERE id = 5")
+	require.NoError(m.t, err)
+	require.NoError(m.t, early.Commit())
+}
+
+// keepWriting repeats a statement until it is told to stop.
+func (m *mirrorUser) keepWriting(statement string) (stop func()) {
+	done, ended := make(chan struct{}), make(chan error)
+	go func() {
+		var err error
+		for err == nil {
+			select {
+			case <-done:
+				ended <- nil
+				return
+			case <-time.After(2 * time.Millisecond):
+				_, err = m.db.Exec(statement)
+			}
+		}
+		ended <- err
+	}()
+	return func() {
+		close(done)
+		require.NoError(m.t, <-ended)
+	}
+}
+
 // try returns all that a command prints, and its exit status.
 func (u *user) try(args ...string) (string, int) {
 	cmd := u.command(args...)

@@ -87,21 +87,22 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 
 // writeAgain has the next run level a table that follows changing rows with what they come from. It tells whether that is still there.
 func (j *rewinder) writeAgain(next *checkpoint.Checkpoint, table *iceberg.Sink) (again bool, err error) {
-	source := false
 	for _, s := range j.Streams {
 		state := next.Sources[s.Key()]
 		if state == nil || !s.KeepsRowsIn(state, table) {
 			continue
 		}
-		if source, again = true, s.Traits.Database; again {
-			if err := s.CopyAgain(state); err != nil {
-				return false, err
-			}
+		for i := range next.Queries {
+			next.Queries[i].Filled = ""
 		}
+		if !s.Traits.Database {
+			return false, nil
+		}
+		return true, s.CopyAgain(state)
 	}
 	for i, q := range next.Queries {
-		if writes := q.Sink == table.Key(); q.Filled != "" && (source || writes) {
-			next.Queries[i].Filled, again = "", again || !source
+		if q.Filled != "" && q.Sink == table.Key() {
+			next.Queries[i].Filled, again = "", true
 		}
 	}
 	return again, nil

@@ -46,7 +46,8 @@ func replayChanges(ctx context.Context, r *job.Intake, s *job.Stream, saved, ori
 		c.rejected = append(c.rejected, source.Reject{
 			Raw: records[0].(*array.Binary).Value(i), Offset: records[1].(*array.Int64).Value(i), Reason: records[2].(*array.String).Value(i),
 		})
-		c.final = append(c.final, s.Traits.Database || records[3].(*array.Boolean).Value(i) || strings.HasSuffix(c.rejected[i].Reason, job.ValueLost))
+		halfTaken, decoded := records[3].(*array.Boolean).Value(i), strings.HasSuffix(c.rejected[i].Reason, job.ValueLost)
+		c.final = append(c.final, s.Traits.Database || halfTaken || decoded)
 	}
 	changes := saved + " WHERE serac_raw IS NULL ORDER BY " + job.SequenceColumn
 	places, err := job.Collect(work, r.Conn, fmt.Sprintf("SELECT _offset, (list_position(['%s', '%s', '%s', '%s'], %s) - 1)::TINYINT FROM %s",

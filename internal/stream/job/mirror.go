@@ -91,8 +91,8 @@ func (j *Job) mirroredTable(s *Stream, name string) (*replica, error) {
 	return r, nil
 }
 
-// adoptMirrored adds the tables that a checkpoint's mirrors have.
-func (j *Job) adoptMirrored(c *checkpoint.Checkpoint) error {
+// includeMirrored adds the tables that a checkpoint's mirrors have.
+func (j *Job) includeMirrored(c *checkpoint.Checkpoint) error {
 	for _, s := range j.Streams {
 		if c == nil || s.mirror == nil || c.Sources[s.Key()] == nil || c.Sources[s.Key()].Changes == nil {
 			continue

@@ -16,7 +16,7 @@ func (j *Job) Reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := j.adoptMirrored(last); err != nil {
+	if err := j.includeMirrored(last); err != nil {
 		return err
 	}
 	for _, s := range j.Tables {

@@ -36,7 +36,7 @@ func (j *Job) changed(format string, args ...any) error {
 
 // Resume makes j.State, the draft of the next checkpoint, from the last one and the job file.
 func (j *Job) Resume(last *checkpoint.Checkpoint) error {
-	if err := j.adoptMirrored(last); err != nil {
+	if err := j.includeMirrored(last); err != nil {
 		return err
 	}
 	j.Last = last
