@@ -40,17 +40,23 @@ func (db *DB) RegisterBytes(name string, f BytesFunc) error {
 }
 
 func (db *DB) registerScalar(name string, parameters []mapping.Type, f any) error {
+	return db.register(name, f, func(function mapping.ScalarFunction) {
+		for _, id := range parameters {
+			parameter := mapping.CreateLogicalType(id)
+			mapping.ScalarFunctionAddParameter(function, parameter)
+			mapping.DestroyLogicalType(&parameter)
+		}
+		bigint := mapping.CreateLogicalType(mapping.TypeBigInt)
+		defer mapping.DestroyLogicalType(&bigint)
+		mapping.ScalarFunctionSetReturnType(function, bigint)
+	})
+}
+
+func (db *DB) register(name string, f any, declare func(mapping.ScalarFunction)) error {
 	function := mapping.CreateScalarFunction()
 	defer mapping.DestroyScalarFunction(&function)
 	mapping.ScalarFunctionSetName(function, name)
-	for _, id := range parameters {
-		parameter := mapping.CreateLogicalType(id)
-		mapping.ScalarFunctionAddParameter(function, parameter)
-		mapping.DestroyLogicalType(&parameter)
-	}
-	bigint := mapping.CreateLogicalType(mapping.TypeBigInt)
-	defer mapping.DestroyLogicalType(&bigint)
-	mapping.ScalarFunctionSetReturnType(function, bigint)
+	declare(function)
 	mapping.ScalarFunctionSetExtraInfo(function, box(remember(f)), unsafe.Pointer(C.seracForget))
 	mapping.ScalarFunctionSetFunction(function, unsafe.Pointer(C.seracCall))
 	if mapping.RegisterScalarFunction(db.admin.handle, function) == mapping.StateError {
@@ -96,6 +102,10 @@ func seracCall(info, input, output unsafe.Pointer) {
 			if isValid(i) {
 				out[i] = f(blobs[i].bytes())
 			}
+		}
+	case ListFunc:
+		if err := callList(f, arguments, result, rows, isValid); err != nil {
+			mapping.ScalarFunctionSetError(mapping.FunctionInfo{Ptr: info}, err.Error())
 		}
 	case SearchFunc:
 		texts := values[blob](arguments[0], rows)

@@ -128,6 +128,9 @@ func Install(ctx context.Context, conn *duck.Conn, zone func() *time.Location) e
 	if err := conn.DB().RegisterSearch("serac_bounds_up_to", boundsUpTo); err != nil {
 		return err
 	}
+	if err := installPatterns(ctx, conn); err != nil {
+		return err
+	}
 	return conn.Exec(ctx, definitions)
 }
 

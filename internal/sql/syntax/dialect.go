@@ -62,6 +62,8 @@ func (p *parser) before(index int) token {
 func (p *parser) respell(inCast bool) (Text, bool) {
 	at, t, previous := p.pos(), p.peek(0), p.before(p.at)
 	switch {
+	case p.seesMatch():
+		return p.match(), true
 	case t.kind == quotedToken && p.file.Text[t.start] == '`':
 		return Generated(at, quoteName(p.next().value)), true
 	case t.is("[") && p.peek(1).kind == numberToken && p.peek(1).value == "0" && p.peek(2).is("]") && p.subscripted(previous):

@@ -13,6 +13,8 @@ type parser struct {
 	at     int
 	depth  int
 	hints  []*Hint
+	// matches holds the tables that a MATCH_RECOGNIZE follows: see findMatches.
+	matches map[int]int
 }
 
 // maxDepth bounds recursion on nested types and brackets.
@@ -36,7 +38,7 @@ func Parse(file *File) (statements []Statement, err error) {
 		if p.done() {
 			continue
 		}
-		p.hints = p.findHints()
+		p.hints, p.matches = p.findHints(), p.findMatches()
 		statements = append(statements, p.statement())
 		if !p.done() {
 			p.expected("; to end the statement")

@@ -46,7 +46,7 @@ func (p *parser) alias() string {
 var afterTable = []string{
 	"WHERE", "GROUP", "HAVING", "WINDOW", "QUALIFY", "ORDER", "LIMIT", "OFFSET", "FETCH", "UNION", "INTERSECT", "EXCEPT", "SELECT",
 	"JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "SEMI", "ANTI", "ASOF", "POSITIONAL", "ON", "USING",
-	"TABLESAMPLE", "PIVOT", "UNPIVOT", "PARTITION", "WHEN",
+	"TABLESAMPLE", "PIVOT", "UNPIVOT", "PARTITION", "WHEN", "MATCH_RECOGNIZE",
 }
 
 // skipValue passes over operands and the operators between them. An alias may

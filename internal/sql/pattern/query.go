@@ -1,0 +1,109 @@
+package pattern
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// Input is the name under which every query of this package reads its rows. The caller defines it.
+const Input = "serac_pattern_input"
+
+// Arrival is a column of Input that the caller must give: a number that orders the rows which ORDER BY does not.
+const Arrival = "serac_n"
+
+// AtEnd is the time at which a start is decided if only the end of the input can do that.
+const AtEnd = 1<<63 - 2
+
+// Matches is the query of the clause's result.
+func (c *Clause) Matches() string {
+	return c.search(search{timed: c.Within > 0}) + c.measures("")
+}
+
+// Closing is Matches for rows whose first ORDER BY is their event time. It has one more column, serac_ready: the
+// time in microseconds by which the match, and every start that could have skipped it, was decided.
+// If that is before a watermark, and Input has every row before that watermark, no later row can change it.
+func (c *Clause) Closing() string {
+	return c.search(search{timed: true, ready: true}) + c.measures(", serac_ready")
+}
+
+// Needed selects the rows of Input that Closing still needs, given all those before a watermark, which is SQL for
+// microseconds. They are those of each partition from the first start that is not skipped, and not yet decided.
+func (c *Clause) Needed(watermark string) string {
+	return c.search(search{timed: true, ready: true, open: true}) + fmt.Sprintf(`
+SELECT * FROM %[1]s WHERE %[2]s IN (SELECT %[2]s FROM serac_rows JOIN (
+	SELECT serac_part, min(serac_match[%d]) AS serac_from FROM serac_found WHERE serac_match[%d] >= %s GROUP BY serac_part
+) USING (serac_part) WHERE serac_pos >= serac_from)`, Input, Arrival, 1+foundBounds, 1+foundReady, watermark)
+}
+
+// search is what a query needs to know of each start.
+type search struct {
+	timed bool // rows have times
+	ready bool // starts that fail are timed too
+	open  bool // and given
+}
+
+// search spells a WITH clause. Its serac_rows are the input, numbered through all partitions, each of which is known by
+// the number of its first row. Its serac_found has a list for each start that the skip rule reaches: see foundKind.
+func (c *Clause) search(s search) string {
+	p := program{Skip: c.Skip, Within: c.Within, Open: s.open}
+	for _, v := range c.Variables {
+		p.Variables = append(p.Variables, Variable{Min: v.Min, Max: v.Max, Reluctant: v.Reluctant})
+	}
+	if depths, ok := c.depths(); ok {
+		p.Depths = depths
+		return "WITH " + c.rows(s, c.earlierRows()) + ",\n" + c.scan(p, s)
+	}
+	return "WITH RECURSIVE " + c.rows(s, "") + ",\n" + c.threads(p, s)
+}
+
+func (c *Clause) rows(s search, more string) string {
+	var keys, order []string
+	for _, key := range c.Keys {
+		keys = append(keys, key.SQL)
+	}
+	for _, sort := range c.Order {
+		order = append(order, sort.SQL+" "+sort.Direction)
+	}
+	part, clock, where := "1", "0::BIGINT", ""
+	if len(keys) > 0 {
+		part = "rank() OVER (ORDER BY " + strings.Join(keys, ", ") + ")"
+	}
+	if s.timed {
+		clock = "serac_pattern_time(" + c.Order[0].SQL + ")"
+		where = " WHERE " + clock + " IS NOT NULL"
+	}
+	samePartition := "true"
+	for _, key := range keys {
+		samePartition += fmt.Sprintf(" AND lead(%[1]s) OVER serac_order IS NOT DISTINCT FROM %[1]s", key)
+	}
+	next := fmt.Sprintf("CASE WHEN %s THEN lead(%s) OVER serac_order END", samePartition, clock)
+	if _, scanned := c.depths(); scanned {
+		next = "NULL::BIGINT"
+	}
+	return fmt.Sprintf(`serac_rows AS MATERIALIZED (
+	SELECT *, %s AS serac_part, row_number() OVER serac_order AS serac_pos, %s AS serac_clock, %s AS serac_next%s
+	FROM %s%s WINDOW serac_order AS (ORDER BY %s, %s))`,
+		part, clock, next, more, Input, where, strings.Join(append(keys, order...), ", "), Arrival)
+}
+
+// program is what the functions need to know of a clause.
+type program struct {
+	Variables []Variable
+	Skip      Skip
+	Within    int64
+	Depths    []int // see Clause.depths
+	Open      bool
+}
+
+func (p program) literal() string {
+	text, _ := json.Marshal(p) // it is plain data
+	return quoteText(string(text))
+}
+
+func parseProgram(text string) (p program, err error) {
+	if err := json.Unmarshal([]byte(text), &p); err != nil || len(p.Variables) == 0 {
+		return p, fmt.Errorf("only MATCH_RECOGNIZE can call this function")
+	}
+	return p, nil
+}

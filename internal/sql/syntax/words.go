@@ -1,0 +1,55 @@
+package syntax
+
+// words are the tokens of a translated expression, whose brackets all close.
+type words struct {
+	text Text
+	all  []token
+}
+
+func wordsOf(text Text) words {
+	tokens, _ := lex(&File{Text: text.String()}) // it was lexed before
+	return words{text, tokens}
+}
+
+// word is the token at an index, or none.
+func (w words) word(i int) token {
+	if i < 0 || i >= len(w.all) {
+		return token{}
+	}
+	return w.all[i]
+}
+
+// place is where the user wrote a token.
+func (w words) place(i int) Pos { return w.text.Pos(w.word(i).start) }
+
+// between is the text from one token up to another.
+func (w words) between(from, to int) Text { return w.text.Slice(w.word(from).start, w.word(to-1).end) }
+
+// closing finds the bracket that closes the one at an index.
+func (w words) closing(open int) int {
+	for i, depth := open, 0; i < len(w.all); i++ {
+		if w.all[i].isAny("(", "[", "{") {
+			depth++
+		} else if w.all[i].isAny(")", "]", "}") {
+			depth--
+		}
+		if depth == 0 {
+			return i
+		}
+	}
+	return len(w.all) - 1
+}
+
+// split gives the first token of each item in the bracket at an index, and the one after its last.
+func (w words) split(open int) (items [][2]int) {
+	from, end := open+1, w.closing(open)
+	for i := from; i <= end; i++ {
+		switch {
+		case w.all[i].isAny("(", "[", "{"):
+			i = w.closing(i)
+		case i > from && (i == end || w.all[i].is(",")):
+			items, from = append(items, [2]int{from, i}), i+1
+		}
+	}
+	return items
+}
