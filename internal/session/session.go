@@ -120,6 +120,8 @@ func (s *Session) Apply(ctx context.Context, statement syntax.Statement) (handle
 		return true, s.applySet(ctx, st.Option)
 	case *syntax.CreateCatalog:
 		return true, s.createCatalog(st)
+	case *syntax.CreateFunction:
+		return true, s.createFunction(ctx, st)
 	case *syntax.Use:
 		return true, s.use(st)
 	}

@@ -3,6 +3,7 @@ package tablesql
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"serac/internal/base/render"
 	"serac/internal/session"
@@ -159,6 +160,9 @@ func (r *Runner) drop(ctx context.Context, st *syntax.Drop) error {
 			return syntax.Errorf(st.Name.Pos, "view %s does not exist; a view lasts only until its command ends", st.Name)
 		}
 		delete(r.views, r.viewKey(st.Name))
+		return nil
+	case "FUNCTION":
+		delete(r.functions, strings.ToLower(st.Name.String()))
 		return nil
 	case "NAMESPACE":
 		return r.dropNamespace(ctx, st)

@@ -58,7 +58,7 @@ func (c *client) beforeCommit(n int, other string) *client {
 }
 
 func (c *client) try(sql string) error {
-	statements, err := syntax.Parse(&syntax.File{Text: sql})
+	statements, err := c.runner.Parse(&syntax.File{Text: sql})
 	c.notes.Reset()
 	for _, st := range statements {
 		c.rows.Reset()

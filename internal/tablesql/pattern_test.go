@@ -34,8 +34,8 @@ func TestDrawnPatterns(t *testing.T) {
 	require.Greater(t, matches, 5**drawnPatterns)
 }
 
-const ticker = `CREATE VIEW ticker AS SELECT 'ACME' AS symbol, to_timestamp(i) AS ts, [12, 17, 19, 21, 25, 18, 15, 14, 24, 25, 19][i] AS price,
-	CASE WHEN i = 5 THEN '7' ELSE 'none' END AS note FROM range(1, 12) AS r(i);`
+const ticker = `CREATE VIEW ticker AS SELECT 'ACME' AS symbol, to_timestamp(i) AS ts,
+	[12, 17, 19, 21, 25, 18, 15, 14, 24, 25, 19][i] AS price, CASE WHEN i = 5 THEN '7' ELSE 'none' END AS note FROM range(1, 12) AS r(i);`
 
 func TestPatternMeasures(t *testing.T) {
 	c := newClient(t)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"time"
@@ -42,7 +43,7 @@ type Engine interface {
 	Run(context.Context, syntax.Statement, Receiver) error
 }
 
-// Runner runs statements one at a time, and remembers their views.
+// Runner runs statements one at a time, and remembers their views and functions.
 type Runner struct {
 	// Engine, if set, takes every statement.
 	Engine Engine
@@ -50,6 +51,8 @@ type Runner struct {
 	session *session.Session
 	conn    *duck.Conn
 	views   map[string]view // by lower-case name
+	// functions are those of the statements that have run.
+	functions syntax.Functions
 	// scratch holds the names of the temporary objects in DuckDB that stand for tables now.
 	scratch    map[string]bool
 	explaining bool
@@ -58,7 +61,7 @@ type Runner struct {
 
 // New returns a Runner that uses the session's connection.
 func New(s *session.Session) *Runner {
-	return &Runner{session: s, conn: s.Duck(), views: map[string]view{}, scratch: map[string]bool{}}
+	return &Runner{session: s, conn: s.Duck(), views: map[string]view{}, functions: syntax.Functions{}, scratch: map[string]bool{}}
 }
 
 // Parse reads statements in the dialect that Run takes.
@@ -66,7 +69,7 @@ func (r *Runner) Parse(file *syntax.File) ([]syntax.Statement, error) {
 	if r.Engine != nil {
 		return r.Engine.Parse(file)
 	}
-	return syntax.Parse(file)
+	return maps.Clone(r.functions).Parse(file)
 }
 
 // Run runs one statement. A statement that could never run gives a *syntax.Error.
@@ -98,6 +101,10 @@ func (r *Runner) run(ctx context.Context, statement syntax.Statement) error {
 		}
 	}
 	if handled, err := r.session.Apply(ctx, statement); handled {
+		if f, ok := statement.(*syntax.CreateFunction); ok && err == nil && !f.Ignored {
+			r.functions[f.Key()] = f
+			r.note("created function %s, which lasts until this command ends", f.Name)
+		}
 		return err
 	}
 	switch st := statement.(type) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"serac/internal/sql/syntax"
 	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 	"serac/internal/tablesql/spark"
@@ -61,7 +60,11 @@ func (a *app) exportCommand() *cobra.Command {
 
 // exportSpark takes the catalogs and settings of --init, and of a job file if there is one.
 func (a *app) exportSpark(ctx context.Context, paths []string) (err error) {
-	declared, err := a.parseStatements(nil, paths, syntax.Parse)
+	parse, err := a.parser()
+	if err != nil {
+		return err
+	}
+	declared, err := a.parseStatements(nil, paths, parse)
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,11 @@ func (a *app) withJob(ctx context.Context, path string, log func(string), use fu
 }
 
 func (a *app) withFile(ctx context.Context, file *syntax.File, opts job.Options, use func(*job.Job) error) (err error) {
-	statements, err := syntax.Parse(file)
+	parse, err := a.parser()
+	if err != nil {
+		return err
+	}
+	statements, err := parse(file)
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,7 @@ type app struct {
 
 	warehouse, initFile string
 	settings, mapPaths  []string
+	initText            *syntax.File // read once, as it may be a pipe
 }
 
 const defaultWarehouse = "./warehouse"
@@ -139,19 +140,32 @@ func (a *app) openSession(ctx context.Context) (*session.Session, []syntax.State
 		}
 		opts.Settings[key] = value
 	}
-	var first []syntax.Statement
-	if a.initFile != "" {
-		file, err := readSQL(a.initFile)
-		if err != nil {
-			return nil, nil, err
-		}
-		first, err = syntax.Parse(file)
-		if err != nil {
-			return nil, nil, err
-		}
+	first, err := a.initStatements(syntax.Functions{})
+	if err != nil {
+		return nil, nil, err
 	}
 	s, err := session.Open(ctx, opts)
 	return s, first, err
+}
+
+// initStatements parses the file of --init, if any, which adds to the functions.
+func (a *app) initStatements(functions syntax.Functions) (statements []syntax.Statement, err error) {
+	if a.initFile == "" {
+		return nil, nil
+	}
+	if a.initText == nil {
+		if a.initText, err = readSQL(a.initFile); err != nil {
+			return nil, err
+		}
+	}
+	return functions.Parse(a.initText)
+}
+
+// parser reads files in turn. Each can call the functions of those before it, and of --init.
+func (a *app) parser() (parser, error) {
+	functions := syntax.Functions{}
+	_, err := a.initStatements(functions)
+	return functions.Parse, err
 }
 
 const maxSQLBytes = 64 << 20

@@ -21,12 +21,12 @@ func (f *sparkFlags) add(command *cobra.Command) {
 type parser func(*syntax.File) ([]syntax.Statement, error)
 
 // parser checks the flags, and returns what reads the engine's dialect.
-func (f *sparkFlags) parser() (parser, error) {
+func (f *sparkFlags) parser(a *app) (parser, error) {
 	switch {
 	case f.name == "local" && f.remote != "":
 		return nil, usageError("--remote needs --engine spark")
 	case f.name == "local":
-		return syntax.Parse, nil
+		return a.parser()
 	case f.name != "spark":
 		return nil, usageError("--engine is local or spark, not %q; Flink runs jobs, with serac run", f.name)
 	}

@@ -46,7 +46,7 @@ func (a *app) sql(ctx context.Context, args, files []string, formatName string, 
 	if err != nil {
 		return usageError("--format: %w", err)
 	}
-	parse, err := engine.parser()
+	parse, err := engine.parser(a)
 	if err != nil {
 		return err
 	}

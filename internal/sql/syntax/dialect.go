@@ -15,7 +15,8 @@ func (p *parser) expression(ends func() bool) Text {
 // differently from Spark and Flink. It stops as expression does.
 func (p *parser) translate(ends func() bool) Text {
 	var out Text
-	first := p.peek(0).start
+	first, calls := p.peek(0).start, len(p.called)
+	p.wholeExpression = p.at
 	copied := first // the text before this offset is in out
 	flush := func(to int) {
 		if to > copied {
@@ -46,7 +47,7 @@ func (p *parser) translate(ends func() bool) Text {
 		p.fail(Pos{p.file, p.tokens[open[len(open)-1]].start}, "this bracket is never closed")
 	}
 	flush(p.before(p.at).end)
-	out.written = p.file.Text[first:max(first, p.before(p.at).end)]
+	out.written = p.file.Text[first:max(first, p.before(p.at).end)] + p.definitionsSince(calls)
 	return out
 }
 
@@ -64,6 +65,8 @@ func (p *parser) respell(inCast bool) (Text, bool) {
 	switch {
 	case p.seesMatch():
 		return p.match(), true
+	case p.seesCall():
+		return p.call(), true
 	case t.kind == quotedToken && p.file.Text[t.start] == '`':
 		return Generated(at, quoteName(p.next().value)), true
 	case t.is("[") && p.peek(1).kind == numberToken && p.peek(1).value == "0" && p.peek(2).is("]") && p.subscripted(previous):

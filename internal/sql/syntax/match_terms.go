@@ -40,14 +40,6 @@ func (m *matchParser) terms(text Text, in int) pattern.Expression {
 	return e
 }
 
-// called is the name, in lower case, of the function whose call starts at a token, if one does.
-func (r termReader) called(i int) string {
-	if r.word(i).isName() && r.word(i+1).is("(") && !r.word(i-1).is(".") {
-		return lower(r.word(i))
-	}
-	return ""
-}
-
 // qualifier is the variable of A.price or A.* at a token, or pattern.Any.
 func (r termReader) qualifier(i int) int {
 	if r.word(i).isName() && r.word(i+1).is(".") && !r.word(i-1).is(".") {
@@ -64,7 +56,7 @@ func readsMatch(function string) bool {
 
 func (r termReader) refuseOthers(i int) {
 	switch name := r.called(i); {
-	case r.word(i).is("(") && r.word(i+1).isAny("SELECT", "FROM", "WITH"):
+	case r.opensQuery(i):
 		r.fail(r.place(i+1), "MATCH_RECOGNIZE cannot hold a subquery; join its value to the rows in a view or subquery first")
 	case r.word(i).is("OVER") && r.word(i-1).is(")"):
 		r.fail(r.place(i), "MATCH_RECOGNIZE cannot hold OVER; compute this in a view or subquery first")

@@ -15,13 +15,22 @@ type parser struct {
 	hints  []*Hint
 	// matches holds the tables that a MATCH_RECOGNIZE follows: see findMatches.
 	matches map[int]int
+
+	functions Functions
+	called    []*CreateFunction // by the statement so far
+	defining  string            // the function whose body this is
+	// wholeExpression is the first token of the latest expression.
+	wholeExpression int
 }
 
 // maxDepth bounds recursion on nested types and brackets.
 const maxDepth = 128
 
 // Parse reads every statement of a file. The error is an *Error.
-func Parse(file *File) (statements []Statement, err error) {
+func Parse(file *File) ([]Statement, error) { return Functions{}.Parse(file) }
+
+// Parse reads statements that may call these functions, and adds and removes those that they create and drop.
+func (functions Functions) Parse(file *File) (statements []Statement, err error) {
 	tokens, err := lex(file)
 	if err != nil {
 		return nil, err
@@ -32,7 +41,7 @@ func Parse(file *File) (statements []Statement, err error) {
 		for n < len(tokens) && !tokens[n].is(";") {
 			n++
 		}
-		p := &parser{file: file, tokens: tokens[:n]}
+		p := &parser{file: file, tokens: tokens[:n], functions: functions}
 		tokens = tokens[min(n+1, len(tokens)):]
 		p.skipStatementSet()
 		if p.done() {

@@ -117,6 +117,8 @@ func (p *parser) create(start Start) Statement {
 		p.expect("AS")
 		view.Query = p.query()
 		return view
+	case p.accept("FUNCTION"), p.accept("SYSTEM", "FUNCTION"):
+		return p.createFunction(start, orReplace)
 	case p.accept("CATALOG"):
 		p.accept("IF", "NOT", "EXISTS")
 		name := p.identifier("the catalog's name")
@@ -136,7 +138,7 @@ func (p *parser) create(start Start) Statement {
 		}
 		return namespace
 	}
-	p.expected("TABLE, VIEW, NAMESPACE, CATALOG or MIRROR")
+	p.expected("TABLE, VIEW, FUNCTION, NAMESPACE, CATALOG or MIRROR")
 	return nil
 }
 

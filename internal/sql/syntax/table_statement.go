@@ -1,9 +1,9 @@
 package syntax
 
-// Drop is DROP TABLE, VIEW or NAMESPACE.
+// Drop is DROP TABLE, VIEW, FUNCTION or NAMESPACE.
 type Drop struct {
 	Start
-	Kind                     string // TABLE, VIEW or NAMESPACE
+	Kind                     string // TABLE, VIEW, FUNCTION or NAMESPACE
 	Name                     Name
 	IfExists, Purge, Cascade bool
 }
@@ -73,13 +73,18 @@ func (p *parser) drop(start Start) *Drop {
 		d.Kind = "TABLE"
 	case p.accept("VIEW"), p.accept("TEMPORARY", "VIEW"):
 		d.Kind = "VIEW"
+	case p.accept("FUNCTION"), p.accept("TEMPORARY", "FUNCTION"), p.accept("TEMPORARY", "SYSTEM", "FUNCTION"):
+		d.Kind = "FUNCTION"
 	case p.acceptNamespace():
 		d.Kind = "NAMESPACE"
 	default:
-		p.expected("TABLE, VIEW or NAMESPACE")
+		p.expected("TABLE, VIEW, FUNCTION or NAMESPACE")
 	}
 	d.IfExists = p.accept("IF", "EXISTS")
 	d.Name = p.name("a name")
+	if d.Kind == "FUNCTION" {
+		p.dropFunction(d)
+	}
 	d.Purge = d.Kind == "TABLE" && p.accept("PURGE")
 	d.Cascade = d.Kind == "NAMESPACE" && !p.accept("RESTRICT") && p.accept("CASCADE")
 	return d

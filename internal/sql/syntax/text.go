@@ -12,8 +12,8 @@ type Text struct {
 	written string
 }
 
-// Written is what the user wrote, for a query or an expression that came
-// straight from Parse.
+// Written is what the user wrote, for a query or an expression that came straight from Parse.
+// The definitions of the functions that it calls follow it, since an edit of those is an edit of it.
 func (t Text) Written() string { return t.written }
 
 type piece struct {

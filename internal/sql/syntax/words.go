@@ -53,3 +53,41 @@ func (w words) split(open int) (items [][2]int) {
 	}
 	return items
 }
+
+// opening finds the bracket that is open at a token, or that it closes, or -1.
+func (w words) opening(at int) int {
+	for i, depth := at-1, 0; i >= 0; i-- {
+		if w.all[i].isAny(")", "]", "}") {
+			depth++
+		} else if w.all[i].isAny("(", "[", "{") {
+			depth--
+		}
+		if depth < 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// nextOf finds the first token from an index on that is a word at the same depth, or that ends the depth.
+func (w words) nextOf(i int, word string) int {
+	for ; i < len(w.all) && !w.all[i].isAny(word, ")", "]", "}"); i++ {
+		if w.all[i].isAny("(", "[", "{") {
+			i = w.closing(i)
+		}
+	}
+	return i
+}
+
+// called is the name, in lower case, of the function whose call starts at a token, if one does.
+func (w words) called(i int) string {
+	if w.word(i).isName() && w.word(i+1).is("(") && !w.word(i-1).is(".") {
+		return lower(w.word(i))
+	}
+	return ""
+}
+
+// opensQuery tells whether a token is the bracket before a subquery.
+func (w words) opensQuery(i int) bool {
+	return w.word(i).is("(") && w.word(i+1).isAny("SELECT", "FROM", "WITH")
+}

@@ -82,9 +82,10 @@ type Clause struct {
 
 const many = 1 << 30
 
+// A pattern can end with any of the first five.
 var quantifiers = []variable{
-	{least: 1, most: 1}, {least: 1, most: 1}, {quantifier: "{2}", least: 2, most: 2}, {quantifier: "+?", least: 1, most: many, reluctant: true},
-	{quantifier: "{2,3}?", least: 2, most: 3, reluctant: true}, // a pattern can end with any so far
+	{least: 1, most: 1}, {least: 1, most: 1}, {quantifier: "{2}", least: 2, most: 2},
+	{quantifier: "+?", least: 1, most: many, reluctant: true}, {quantifier: "{2,3}?", least: 2, most: 3, reluctant: true},
 	{quantifier: "+", least: 1, most: many, greedy: true}, {quantifier: "*", most: many, greedy: true},
 	{quantifier: "{2,}", least: 2, most: many, greedy: true}, {quantifier: "{1,3}", least: 1, most: 3, greedy: true},
 	{quantifier: "{0,2}", most: 2, greedy: true}, {quantifier: "?", most: 1}, {quantifier: "*?", most: many, reluctant: true},
@@ -151,7 +152,9 @@ func (v *variable) define(r *rand.Rand, i, kind int) {
 	case 7:
 		set("SUM(@.v) < 2 * #", func(t taken) bool { total, _, _ := sum(t[i]); return less(total, 2*n) })
 	case 8:
-		set("FIRST($.v, 1) IS NULL OR FIRST($.v, 1) < v", func(t taken) bool { return value(t[other], 1) < 0 || less(value(t[other], 1), this(t)) })
+		set("FIRST($.v, 1) IS NULL OR FIRST($.v, 1) < v", func(t taken) bool {
+			return value(t[other], 1) < 0 || less(value(t[other], 1), this(t))
+		})
 	case 9:
 		set("COUNT(*) < # AND v > 1", func(t taken) bool { return len(t.all()) < n && less(1, this(t)) })
 	case 10:
