@@ -27,6 +27,7 @@ const (
 	MemoryLimit        = "memory.limit"
 	FoldInterval       = "late.fold-interval"
 	EarlyFire          = "table.exec.emit.early-fire.enabled"
+	StateTTL           = "table.exec.state.ttl"
 	MaintenanceEnabled = "maintenance.enabled"
 	SinkShared         = "sink.shared"
 	OverwriteMode      = "spark.sql.sources.partitionOverwriteMode"
@@ -42,6 +43,7 @@ var settings = map[string]struct {
 	MemoryLimit:        {"", func(value string) error { _, err := parseMemory(value); return err }},
 	FoldInterval:       {"", checkInterval},
 	EarlyFire:          {"false", oneOf("true", "false")},
+	StateTTL:           {"", func(value string) error { _, err := syntax.ParseDuration(value); return err }},
 	MaintenanceEnabled: {"true", oneOf("true", "false")},
 	SinkShared:         {"false", oneOf("true", "false")},
 	OverwriteMode:      {"static", oneOf("static", "dynamic")},

@@ -90,17 +90,35 @@ func statusLines(s *job.Status) []string {
 		}
 	}
 	for _, q := range s.Queries {
-		lines = append(lines, "", fmt.Sprintf("query into %s: watermark %s; %s of state",
-			q.Sink, orNone(q.ClosedThrough), counted(q.OpenRows, "row")), "  "+q.Waiting)
-		for i, stage := range q.Stages {
-			if len(q.Stages) > 1 {
-				lines = append(lines, fmt.Sprintf("  stage %d, %s: watermark %s; %s",
-					i+1, stage.Does, orNone(stage.ClosedThrough), counted(stage.OpenRows, "row")))
-			}
-		}
+		lines = append(lines, queryLines(q)...)
 	}
 	if s.Problem != "" {
 		lines = append(lines, "", "The next run would stop: "+s.Problem)
+	}
+	return lines
+}
+
+func queryLines(q job.QueryStatus) []string {
+	watermark := func(through *string, waits bool) string {
+		if !waits {
+			return ""
+		}
+		return "watermark " + orNone(through) + "; "
+	}
+	lines := []string{"", fmt.Sprintf("query into %s: %s%s of state, %s",
+		q.Sink, watermark(q.ClosedThrough, q.Waiting != ""), counted(q.OpenRows, "row"), render.Bytes(q.Bytes))}
+	if q.Waiting != "" {
+		lines = append(lines, "  "+q.Waiting)
+	}
+	for i, stage := range q.Stages {
+		line := fmt.Sprintf("  stage %d, %s: %s%s, %s",
+			i+1, stage.Does, watermark(stage.ClosedThrough, stage.Waits), counted(stage.OpenRows, "row"), render.Bytes(stage.Bytes))
+		if stage.Expired > 0 {
+			line += "; its TTL has dropped " + counted(stage.Expired, "row")
+		}
+		if len(q.Stages) > 1 || !stage.Waits || stage.Expired > 0 {
+			lines = append(lines, line)
+		}
 	}
 	return lines
 }

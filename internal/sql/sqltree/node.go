@@ -96,10 +96,15 @@ func (n Node) Reference() []string {
 }
 
 // Has tells whether the node or one below it matches.
-func (n Node) Has(match func(Node) bool) (found bool) {
+func (n Node) Has(match func(Node) bool) bool { return n.Find(match) != nil }
+
+// Find gives the first that does, or nil.
+func (n Node) Find(match func(Node) bool) (found Node) {
 	n.Walk(func(below Node) bool {
-		found = found || match(below)
-		return !found
+		if found == nil && match(below) {
+			found = below
+		}
+		return found == nil
 	})
 	return found
 }

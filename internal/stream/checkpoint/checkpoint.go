@@ -97,9 +97,11 @@ type History struct {
 	// Days counts the rows written for each day of event time since 1970, in UTC.
 	// A fold compares them with the table, to notice rows that someone deleted.
 	Days map[int64]int64 `json:"days,omitempty"`
-	// Of a changing source, Missed is how many records were read before the table was kept, and Rows how many it has been given.
+	// Of a source with no event time, Missed is how many records were read before the table was kept. Rows is how many it
+	// has been given, if the source changes rows, and otherwise Erased is how many an erasure has taken out.
 	Missed int64 `json:"missed,omitempty"`
 	Rows   int64 `json:"rows,omitempty"`
+	Erased int64 `json:"erased,omitempty"`
 }
 
 // Counts accounts for every record read.
@@ -123,15 +125,20 @@ type Query struct {
 	Sink    string   `json:"sink"`
 	SQL     string   `json:"sql"` // canonical, with the views that it reads
 	Sources []string `json:"sources"`
-	// Stages is empty for a query with no window.
+	// Stages has those that keep rows.
 	Stages []Stage `json:"stages,omitempty"`
-	// Filled, for an updating query, is a digest of all that its sink's rows were computed by.
+	// Filled, for a query whose sink is corrected by computing all of it again, is a digest of what it was computed by, or Outdated.
 	Filled string `json:"filled,omitempty"`
 }
+
+// Outdated asks for a query's sink to be computed again.
+const Outdated = "outdated"
 
 // Stage is one of a query's stages, as the plan describes it, and its state.
 type Stage struct {
 	Does string `json:"does,omitempty"`
+	// Updates says that it waits for no watermark of event time.
+	Updates bool `json:"updates,omitempty"`
 	operator.Saved
 }
 

@@ -85,24 +85,29 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 	return r, nil
 }
 
-// writeAgain has the next run level a table that follows changing rows with what they come from. It tells whether that is still there.
+// writeAgain has the next run level a table with what its rows come from. It tells whether that is still there.
 func (j *rewinder) writeAgain(next *checkpoint.Checkpoint, table *iceberg.Sink) (again bool, err error) {
 	for _, s := range j.Streams {
 		state := next.Sources[s.Key()]
 		if state == nil || !s.KeepsRowsIn(state, table) {
 			continue
 		}
-		for i := range next.Queries {
-			next.Queries[i].Filled = ""
+		for _, q := range next.Queries {
+			if q.Filled != "" && slices.Contains(q.Sources, s.Key()) {
+				q.Filled = checkpoint.Outdated
+			}
 		}
 		if !s.Traits.Database {
 			return false, nil
 		}
 		return true, s.CopyAgain(state)
 	}
-	for i, q := range next.Queries {
+	if job.Forgetful(j.Together(func(q *job.Query) bool { return q.Writer.Sink.Key() == table.Key() })) != nil {
+		return false, nil
+	}
+	for _, q := range next.Queries {
 		if q.Filled != "" && q.Sink == table.Key() {
-			next.Queries[i].Filled, again = "", true
+			q.Filled, again = checkpoint.Outdated, true
 		}
 	}
 	return again, nil

@@ -47,7 +47,9 @@ type erasing struct {
 	receipt Receipt
 	names   []string // that the condition reads
 	targets []*erasedTable
-	due     bool
+	// refilled are the queries that are computed again from what is left.
+	refilled []*job.Query
+	due      bool
 }
 
 type erasedTable struct {
@@ -179,6 +181,9 @@ func (e *erasing) planState(ctx context.Context) error {
 			e.beyond(fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
 		}
 	}
+	if err := e.planRefills(ctx); err != nil {
+		return err
+	}
 	for _, q := range e.Queries {
 		if q.Windowed() && !e.rebuilds(ctx, q) && !e.judgesState(ctx, q) &&
 			slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return q.Writer.Sink == t.Sink }) {
@@ -206,6 +211,9 @@ func (e *erasing) planState(ctx context.Context) error {
 		e.receipt.Plan = slices.Insert(e.receipt.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, "+
 			"and no rewind can go back before it.", e.Name))
 		e.say("  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
+		for _, q := range e.refilled {
+			e.say(fmt.Sprintf("  %s is computed again from the rows that are left.", q.Writer.Sink))
+		}
 		if e.partlyFolded() {
 			e.say("  Late rows are folded in first.")
 		}

@@ -10,6 +10,7 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/engine"
 	"serac/internal/stream/job"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/erase"
 	"serac/internal/table/tableio"
@@ -19,6 +20,11 @@ import (
 func (e *erasing) commitErasure(ctx context.Context) error {
 	if err := e.Restore(ctx); err != nil {
 		return err
+	}
+	if e.RefillDue() { // the job file was edited
+		if err := e.refill(ctx); err != nil {
+			return err
+		}
 	}
 	if e.partlyFolded() {
 		if _, err := FoldLate(ctx, e.Job); err != nil {
@@ -34,14 +40,14 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 	if err := e.cleanStates(ctx); err != nil {
 		return err
 	}
+	if err := e.Forget(ctx, e.refilled); err != nil {
+		return err
+	}
 	for _, t := range e.targets {
 		if err := e.Retry(ctx, "erase from "+t.String(), func(ctx context.Context) error { return e.cleanTable(ctx, t) }); err != nil {
 			return err
 		}
 		e.State.Scrub = append(e.State.Scrub, t.key)
-		if t.rows > 0 { // no later change could take back what those rows have fed
-			e.Outdate(t.Sink)
-		}
 		if !slices.Contains(e.Tables, t.Sink) {
 			e.Include(t.Sink) // the job file no longer writes it
 		}
@@ -51,7 +57,12 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 	if err := e.Commit(ctx, job.RenewOpen); err != nil || !e.RefillDue() {
 		return err
 	}
-	if err := e.Refill(ctx); err != nil {
+	return e.refill(ctx)
+}
+
+// refill is an epoch that computes the queries again that are due.
+func (e *erasing) refill(ctx context.Context) error {
+	if err := Refill(ctx, e.Job); err != nil {
 		return err
 	}
 	return e.Commit(ctx, job.RenewOpen)
@@ -86,6 +97,10 @@ func (e *erasing) cleanStates(ctx context.Context) error {
 	replay, swapped := e.Engine.Replay(), false
 	for _, q := range e.Queries {
 		if !q.Windowed() {
+			if err := e.cleanStages(ctx, q); err != nil {
+				return err
+			}
+			swapped = swapped || q.Writer.Rows() > 0
 			continue
 		}
 		var swap engine.Swap
@@ -105,6 +120,26 @@ func (e *erasing) cleanStates(ctx context.Context) error {
 		return nil
 	}
 	return e.Commit(ctx, job.RenewOpen)
+}
+
+// cleanStages takes the rows out of each part of a query's state that has the condition's columns, unless it is to be refilled.
+func (e *erasing) cleanStages(ctx context.Context, q *job.Query) error {
+	if slices.Contains(e.refilled, q) {
+		return nil
+	}
+	for _, stage := range q.Stateful() {
+		condition := e.Where.String()
+		if stage.Kind == plan.Window && !e.judgesStage(ctx, stage) {
+			condition = "false"
+		}
+		if err := e.Engine.Remove(ctx, stage, condition); err != nil {
+			return err
+		}
+		if err := e.Engine.State(stage).Rewrite(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *erasing) cleanState(ctx context.Context, replay *engine.Replay, q *job.Query) (swap engine.Swap, err error) {
@@ -190,8 +225,12 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 		}
 	}
 	for _, s := range e.Streams {
-		if s.History != nil && s.History.Sink == t.Sink && s.EventTime >= 0 {
+		switch {
+		case s.History == nil || s.History.Sink != t.Sink || s.Traits.Changing:
+		case s.EventTime >= 0:
 			return e.recount(ctx, s, t.condition)
+		default:
+			s.State.History.Erased += rows
 		}
 	}
 	return nil

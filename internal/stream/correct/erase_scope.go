@@ -2,6 +2,8 @@ package correct
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -130,4 +132,53 @@ func rejectedColumns(s *iceberg.Sink) (raw, reason string, rejected bool) {
 		rejected = s.Table.Schema().NumFields() == job.RejectedSchema.NumFields() && !slices.ContainsFunc(s.Table.Schema().Fields(), other)
 	}
 	return column("_raw", fields["_raw"]), column("_reason", fields["_reason"]), rejected
+}
+
+// planRefills finds the queries that erased rows have fed, and that can be computed again: no later change could take those rows back.
+// The state of any other loses the rows where it has the condition's columns.
+func (e *erasing) planRefills(ctx context.Context) error {
+	var wanted []*job.Query
+	for _, q := range e.Queries {
+		if !slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) }) {
+			continue
+		}
+		can := unrefillable(e.Job, q) == ""
+		for _, s := range job.Appending(e.Together(func(other *job.Query) bool { return other == q })) {
+			if !can {
+				break
+			}
+			err := wholePast{Job: e.Job}.Whole(ctx, s)
+			if _, refused := errors.AsType[*job.Refusal](err); err != nil && !refused {
+				return err
+			}
+			can = err == nil
+		}
+		if can {
+			wanted = append(wanted, q)
+		}
+	}
+	e.refilled = e.Together(func(q *job.Query) bool { return slices.Contains(wanted, q) })
+	for _, q := range e.Queries {
+		if !q.Windowed() && !slices.Contains(e.refilled, q) {
+			e.planStages(ctx, q)
+		}
+	}
+	return nil
+}
+
+// planStages says what an erasure cannot do about the state of a query that it does not refill.
+func (e *erasing) planStages(ctx context.Context, q *job.Query) {
+	unkept := slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.History == nil && !s.Traits.Changing })
+	fed := slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) })
+	if !unkept && !fed && job.Forgetful([]*job.Query{q}) == nil {
+		return
+	}
+	for _, stage := range q.Stateful() {
+		kept := e.Engine.State(stage).Kept()
+		e.due = e.due || slices.ContainsFunc(kept, func(sql string) bool { return e.judges(ctx, sql) == nil }) // only the state can say
+	}
+	if len(q.Stateful()) > 0 {
+		e.beyond(fmt.Sprintf("what the rows have fed in %s: it has no whole history to be computed again from, so its state loses them only "+
+			"where it has the condition's columns, and totals and ranks keep their effect", q.Writer.Sink))
+	}
 }

@@ -13,13 +13,18 @@ import (
 
 // Folded is what a fold did to one sink.
 type Folded struct {
-	Sink           string
+	Sink string
+	// Whole says that all of it was computed again, into Added rows.
+	Whole          bool
 	Windows        int64
 	Removed, Added int64
 	FilesRead      int // of history
 }
 
 func (f Folded) String() string {
+	if f.Whole {
+		return fmt.Sprintf("%s: computed again from history, rows written %d", f.Sink, f.Added)
+	}
 	return fmt.Sprintf("%s: windows corrected %d, rows replaced %d with %d", f.Sink, f.Windows, f.Removed, f.Added)
 }
 
@@ -58,7 +63,7 @@ func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded 
 // unfolded lists the queries that have missed late rows.
 func unfolded(j *job.Job) []*job.Query {
 	return slices.DeleteFunc(slices.Clone(j.Queries), func(q *job.Query) bool {
-		return !q.Windowed() || !slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.State.Unfolded > 0 })
+		return !q.MissesLate() || !slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.State.Unfolded > 0 })
 	})
 }
 
@@ -73,8 +78,11 @@ func Foldable(j *job.Job, queries []*job.Query) error {
 }
 
 func Unfoldable(j *job.Job, q *job.Query) string {
-	if !q.Windowed() || NotFolded(q) != "" {
+	if !q.MissesLate() || NotFolded(q) != "" {
 		return ""
+	}
+	if q.Refills() {
+		return unrefillable(j, q)
 	}
 	sink := q.Into.Sink
 	if len(sink.Writers) > 1 || sink.Table != nil && len(checkpoint.OtherJobs(sink.Table, j.Name)) > 0 {
@@ -88,12 +96,38 @@ func Unfoldable(j *job.Job, q *job.Query) string {
 	}
 	for _, s := range q.Sources {
 		if s.History == nil {
-			mend := ""
-			if s.HasRows() {
-				mend = fmt.Sprintf(", and fill it with `serac rewind %s --to 0` and a run", j.Path)
-			}
-			return fmt.Sprintf("the source %s keeps no history; add 'history.table' = 'db.%s' to its options%s", s.Name, s.Key(), mend)
+			return noHistory(j, s)
 		}
+	}
+	return ""
+}
+
+func noHistory(j *job.Job, s *job.Stream) string {
+	mend := ""
+	if s.HasRows() {
+		mend = fmt.Sprintf(", and fill it with `serac rewind %s --to 0` and a run", j.Path)
+	}
+	return fmt.Sprintf("the source %s keeps no history; add 'history.table' = 'db.%s' to its options%s", s.Name, s.Key(), mend)
+}
+
+// unrefillable says why a query cannot be computed again whole, or is "".
+func unrefillable(j *job.Job, q *job.Query) string {
+	queries := j.Together(func(other *job.Query) bool { return other == q })
+	for _, q := range queries {
+		for _, s := range q.Sources {
+			if s.History == nil && !s.Traits.Changing {
+				return noHistory(j, s)
+			}
+		}
+		if q.Into == nil || q.Updating() {
+			continue
+		}
+		if s := q.Into.Sink; s.State.Foreign != 0 || s.Table != nil && len(checkpoint.OtherJobs(s.Table, j.Name)) > 0 {
+			return fmt.Sprintf("someone else has changed the rows of %s, and all of them would be replaced; give the query a table of its own", s)
+		}
+	}
+	if s := job.Forgetful(queries); s != nil {
+		return fmt.Sprintf("%s lacks the first rows of %s; to fill it, run `serac rewind %s --to 0` and then the job", s.History.Sink, s.Name, j.Path)
 	}
 	return ""
 }
@@ -110,10 +144,15 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	// A refusal after some queries have been corrected still commits those: each is
 	// right by itself, and the rows stay unfolded for the rest.
 	var refusal error
+	var whole []*job.Query
 	replay := j.Engine.Replay()
 	for _, q := range queries {
 		if reason := NotFolded(q); reason != "" {
 			j.Log(reason)
+			continue
+		}
+		if q.Refills() {
+			whole = append(whole, q)
 			continue
 		}
 		result, err := foldQuery(ctx, j, replay, q)
@@ -125,6 +164,13 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 		}
 		folded = append(folded, result)
 	}
+	if refusal == nil && (whole != nil || j.RefillDue()) {
+		more, err := foldWhole(ctx, j, whole)
+		if _, refused := errors.AsType[*job.Refusal](err); err != nil && !refused {
+			return nil, err
+		}
+		folded, refusal = append(folded, more...), err
+	}
 	if refusal != nil && (len(folded) == 0 || !j.State.Running) {
 		return nil, refusal
 	}
@@ -135,6 +181,28 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	}
 	j.State.Operation = "fold"
 	return folded, errors.Join(j.Commit(work, job.LeaveOpen), refusal)
+}
+
+// foldWhole refills some queries with the late rows, and any others that are due. After a refusal nothing has changed.
+func foldWhole(ctx context.Context, j *job.Job, queries []*job.Query) (folded []Folded, err error) {
+	past := wholePast{Job: j, folding: true}
+	for _, s := range job.Appending(j.Together(func(q *job.Query) bool { return slices.Contains(queries, q) })) {
+		if err := past.Whole(ctx, s); err != nil {
+			return nil, fmt.Errorf("late rows cannot be folded into %s: %w", queries[0].Writer.Sink, err)
+		}
+	}
+	j.Outdate(queries)
+	before := make([]int64, len(queries))
+	for i, q := range queries {
+		rows, provisional := q.Writer.Sink.Written()
+		before[i] = rows - provisional
+	}
+	err = j.Refill(ctx, past)
+	for i, q := range queries {
+		rows, _ := q.Writer.Sink.Written()
+		folded = append(folded, Folded{Sink: q.Writer.Sink.String(), Whole: true, Added: rows - before[i]})
+	}
+	return folded, err
 }
 
 // LoadHistories reloads the history tables, and checks that they are as the job left them.

@@ -19,6 +19,7 @@ import (
 // Engine is a plan at work. One goroutine uses it.
 type Engine struct {
 	conn    *duck.Conn
+	config  operator.Config
 	stages  []*stage // each after those that it reads
 	byNode  map[*plan.Node]*stage
 	readers map[*plan.Node][]*stage
@@ -34,13 +35,15 @@ type stage struct {
 	buffer string // a table
 	// reached is its watermark, which its operator is given at the next Advance.
 	reached int64
+	// pinned keeps that where it is.
+	pinned bool
 }
 
 // New makes the operators, with empty states. outputs takes the rows of some nodes.
 func New(ctx context.Context, p *plan.Plan, config operator.Config, outputs map[*plan.Node]change.Emit) (*Engine, error) {
-	e := &Engine{conn: config.Conn, byNode: map[*plan.Node]*stage{}, readers: map[*plan.Node][]*stage{}}
+	e := &Engine{conn: config.Conn, config: config, byNode: map[*plan.Node]*stage{}, readers: map[*plan.Node][]*stage{}}
 	for _, node := range p.Nodes {
-		if len(node.Inputs) == 0 {
+		if node.Kind == plan.Source || node.Kind == plan.Lookup {
 			continue
 		}
 		op, err := operator.New(ctx, node, config)
@@ -101,7 +104,7 @@ func (e *Engine) Take(ctx context.Context, source *plan.Node, all, onTime, late 
 		batches := []change.Batch{{Rows: onTime, Recurs: true}}
 		switch {
 		case late == "":
-		case s.state == nil && len(e.readers[s.Node]) == 0: // nothing here minds lateness
+		case !e.mindsLateness(s):
 			batches[0].Rows = all
 		default:
 			batches = append(batches, change.Batch{Rows: late, Late: true, Recurs: true})
@@ -115,11 +118,19 @@ func (e *Engine) Take(ctx context.Context, source *plan.Node, all, onTime, late 
 	return nil
 }
 
+// mindsLateness tells whether a stage, or one that gets its rows as they come, waits for a watermark of event time.
+func (e *Engine) mindsLateness(s *stage) bool {
+	return s.Waits() && !s.ByClock || s.Kind == plan.Map && slices.ContainsFunc(e.readers[s.Node], e.mindsLateness)
+}
+
 // emitter passes a stage's changes on. If several take them they are computed once, so that all see the same rows.
 func (e *Engine) emitter(s *stage) change.Emit {
 	return func(ctx context.Context, batch change.Batch) error {
 		if len(e.readers[s.Node]) == 0 {
 			return s.send(ctx, batch)
+		}
+		if readers := e.readers[s.Node]; s.output == nil && len(readers) == 1 && readsOnce(readers[0], s.Node) {
+			return e.Push(ctx, s.Node, batch)
 		}
 		if err := e.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+s.buffer+" AS "+batch.Rows); err != nil {
 			return err
@@ -133,6 +144,12 @@ func (e *Engine) emitter(s *stage) change.Emit {
 		}
 		return e.conn.Exec(ctx, "DROP TABLE "+s.buffer)
 	}
+}
+
+// readsOnce tells whether a stage runs the SELECT of an input's batch just once, for each sign.
+func readsOnce(reader *stage, input *plan.Node) bool {
+	sides := slices.DeleteFunc(slices.Clone(reader.Sides), func(side *plan.Side) bool { return side.Input != input })
+	return len(sides) == 1 || reader.ReadsOnce
 }
 
 func (s *stage) send(ctx context.Context, batch change.Batch) error {
@@ -153,6 +170,9 @@ func (e *Engine) Provisional(ctx context.Context, node *plan.Node) error {
 }
 
 func (e *Engine) provisional(ctx context.Context, s *stage, known plan.Rows) (_ string, err error) {
+	if s.Changing || s.Kind == plan.Keyed {
+		return "", nil
+	}
 	more := plan.Rows{}
 	for _, input := range s.Inputs {
 		if _, done := known[input]; !done && e.byNode[input] != nil {
@@ -177,6 +197,9 @@ func (e *Engine) release(ctx context.Context) (err error) {
 // State is the operator of a node that keeps state, or nil.
 func (e *Engine) State(node *plan.Node) operator.Stateful { return e.byNode[node].state }
 
+// Windows is the operator of a node of that kind.
+func (e *Engine) Windows(node *plan.Node) operator.Windows { return e.byNode[node].windows() }
+
 // Rows is how many some nodes keep.
 func (e *Engine) Rows(nodes ...*plan.Node) (rows int64) {
 	for _, node := range nodes {
@@ -192,10 +215,10 @@ func (e *Engine) Grown(rows int64) bool {
 	return slices.ContainsFunc(e.stages, func(s *stage) bool { return s.state != nil && s.state.Grown(rows, false) })
 }
 
-// Shrink closes windows, and trims the states that have Grown.
+// Shrink closes windows, applies the changes that wait, and trims the states that have Grown.
 func (e *Engine) Shrink(ctx context.Context, clock Clock, rows int64) error {
 	grown := slices.DeleteFunc(slices.Clone(e.stages), func(s *stage) bool { return s.state == nil || !s.state.Grown(rows, false) })
-	if err := e.advance(ctx, clock); err != nil {
+	if err := e.advance(ctx, clock, false); err != nil {
 		return err
 	}
 	return trim(ctx, grown)
@@ -204,9 +227,10 @@ func (e *Engine) Shrink(ctx context.Context, clock Clock, rows int64) error {
 // savedUnmerged is how many partials are too few to merge before they are saved.
 const savedUnmerged = 56
 
-// Settle closes windows, and readies the states to be saved.
-func (e *Engine) Settle(ctx context.Context, clock Clock) error {
-	if err := e.advance(ctx, clock); err != nil {
+// Settle closes windows, applies the changes that wait, and readies the states to be saved.
+// provisional says that updating queries are to count the provisional rows of the stages that wait.
+func (e *Engine) Settle(ctx context.Context, clock Clock, provisional bool) error {
+	if err := e.advance(ctx, clock, provisional); err != nil {
 		return err
 	}
 	small := func(s *stage) bool { return s.state == nil || !s.state.Grown(savedUnmerged, true) }
@@ -238,11 +262,12 @@ func (e *Engine) Save(ctx context.Context, q *plan.Query, dir string) (all []ope
 
 // Restore loads what Save or Begin gave, whose files are in dir.
 func (e *Engine) Restore(ctx context.Context, q *plan.Query, all []operator.Saved, dir string) error {
-	if q.Windowed() && len(all) != len(q.Stages) {
-		return fmt.Errorf("its state has %d stages, and its plan %d", len(all), len(q.Stages))
+	stages := q.Stateful()
+	if len(all) != len(stages) {
+		return fmt.Errorf("its state has %d stages, and its plan %d", len(all), len(stages))
 	}
 	for i, saved := range all {
-		s := e.byNode[q.Stages[i]]
+		s := e.byNode[stages[i]]
 		if err := s.state.Restore(ctx, saved, dir); err != nil {
 			return err
 		}

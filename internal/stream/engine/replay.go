@@ -11,7 +11,7 @@ import (
 	"serac/internal/stream/plan"
 )
 
-// Every correction is one replay. From the rows that changed, each stage tells which part of its
+// Every correction of windows over rows is one replay. From the rows that changed, each stage tells which part of its
 // output they affect. To compute that part it asks its inputs for what it needs, and they theirs,
 // back to the sources' history. An epoch then swaps the part in the table.
 
@@ -42,6 +42,11 @@ type Replay struct {
 	removed bool
 }
 
+// A query that is Windowed has only stages that can be replayed.
+
+func (s *stage) replayer() operator.Replayer { return s.op.(operator.Replayer) }
+func (s *stage) windows() operator.Windows   { return s.op.(operator.Windows) }
+
 // Replay begins a correction.
 func (e *Engine) Replay() *Replay { return &Replay{Engine: e, scopes: map[*plan.Node]operator.Scope{}} }
 
@@ -60,7 +65,7 @@ func (r *Replay) Fold(ctx context.Context, q *plan.Query, history History, allow
 	}
 	for _, node := range q.Stages {
 		s := r.byNode[node]
-		if err := s.state.Redo(ctx, r.scopes[node].Ends, r, s.send); err != nil {
+		if err := s.windows().Redo(ctx, r.scopes[node].Ends, r, s.send); err != nil {
 			return Swap{}, err
 		}
 	}
@@ -89,7 +94,7 @@ func (r *Replay) scope(ctx context.Context, node *plan.Node) (scope operator.Sco
 			return scope, err
 		}
 	}
-	scope, err = r.byNode[node].op.Affects(ctx, changed, r)
+	scope, err = r.byNode[node].replayer().Affects(ctx, changed, r)
 	if err == nil && node.Kind == plan.Window {
 		r.scopes[node] = scope
 	}
@@ -99,7 +104,7 @@ func (r *Replay) scope(ctx context.Context, node *plan.Node) (scope operator.Sco
 // Rows implements operator.Past.
 func (r *Replay) Rows(ctx context.Context, node *plan.Node, part []eventtime.Range) (string, error) {
 	if node.Kind != plan.Source {
-		return r.byNode[node].op.Replay(ctx, part, r)
+		return r.byNode[node].replayer().Replay(ctx, part, r)
 	}
 	rows, err := r.history.Rows(ctx, node, part)
 	if rows == "" {
@@ -135,7 +140,7 @@ func (e *Engine) Distrust(ctx context.Context, q *plan.Query, history History) (
 		if err != nil {
 			return err
 		}
-		e.State(node).Distrust(scope.Ends)
+		e.byNode[node].windows().Distrust(scope.Ends)
 	}
 	return nil
 }
@@ -148,11 +153,11 @@ func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, ma
 	for _, node := range q.Stages {
 		s := r.byNode[node]
 		closed := s.state.Closed()
-		earliest, err := s.state.Earliest(ctx)
+		earliest, err := s.windows().Earliest(ctx)
 		if err != nil {
 			return Swap{}, err
 		}
-		scope, err := s.op.Affects(ctx, r.scopes, r)
+		scope, err := s.replayer().Affects(ctx, r.scopes, r)
 		if err != nil {
 			return Swap{}, err
 		}
@@ -171,7 +176,7 @@ func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, ma
 		}
 		if redo {
 			r.scopes[node] = scope
-			err = s.state.Redo(ctx, scope.Ends, r, s.send)
+			err = s.windows().Redo(ctx, scope.Ends, r, s.send)
 		} else {
 			err = r.rebuild(ctx, s, eventtime.Range{From: earliest, To: closed})
 		}
@@ -184,7 +189,7 @@ func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, ma
 
 // rebuild notes where the parts of sessions that it emits may end.
 func (r *Replay) rebuild(ctx context.Context, s *stage, ends eventtime.Range) error {
-	return s.state.Rebuild(ctx, r, func(ctx context.Context, batch change.Batch) error {
+	return s.windows().Rebuild(ctx, r, func(ctx context.Context, batch change.Batch) error {
 		parts, err := r.conn.Int(ctx, "SELECT count(*) FROM ("+batch.Rows+")")
 		if err != nil || parts == 0 {
 			return err
@@ -196,7 +201,7 @@ func (r *Replay) rebuild(ctx context.Context, s *stage, ends eventtime.Range) er
 
 // Reopen moves a node's watermark, and makes its open windows from history. Someone else has written the closed ones.
 func (e *Engine) Reopen(ctx context.Context, node *plan.Node, watermark int64, history History) (err error) {
-	r, state := e.Replay(), e.State(node)
+	r, state := e.Replay(), e.byNode[node].windows()
 	r.history = history
 	defer func() { err = errors.Join(blame(node, err), r.release(ctx)) }()
 	discard := func(context.Context, change.Batch) error { return nil }

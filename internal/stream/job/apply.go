@@ -118,7 +118,7 @@ func (r *replica) net(ctx context.Context, conn *duck.Conn, changes string, held
 		return rows, nil
 	case r.key == nil:
 		weighted := fmt.Sprintf("SELECT %s, CASE WHEN %s THEN 1 ELSE -1 END AS %s FROM (%s)", all, adds, change.Weight, changes)
-		rows, drop, err := sink.Net(ctx, conn, r.columns, weighted, rows)
+		rows, drop, err := sink.Net(ctx, conn, r.columns, false, weighted, rows)
 		if err == nil {
 			*held = append(*held, drop)
 		}
@@ -231,10 +231,9 @@ func (j *Job) truncate(ctx context.Context, r *replica, origin string, offset in
 			return err
 		}
 	}
-	r.backlog = backlog{}
-	delete(s.State.Changes.Stale, r.name)
-	if err := j.writeCopy(ctx, r, sink.Rows{Clear: true}); err != nil {
-		return err
-	}
-	return j.refill(ctx, true, func(q *Query) bool { return slices.Contains(q.Result().Sources(), r.node) })
+	return j.takeAllBack(ctx, r, func() error {
+		r.backlog = backlog{}
+		delete(s.State.Changes.Stale, r.name)
+		return j.writeCopy(ctx, r, sink.Rows{Clear: true})
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/session"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/change"
 	"serac/internal/stream/checkpoint"
@@ -20,7 +21,7 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 	if j.Plan, err = j.planner.Finish(ctx); err != nil {
 		return err
 	}
-	config := operator.Config{Conn: j.Conn, General: j.General}
+	config := operator.Config{Conn: j.Conn, General: j.General, TTL: j.ttl(), Highest: j.highest, LookupsVersion: j.lookupsVersion}
 	if config.Lookups, err = j.openLookups(ctx); err != nil {
 		return err
 	}
@@ -64,6 +65,7 @@ func (j *Job) planKey(q *Query) error {
 		return j.planUpdates(q)
 	case q.Into == nil || !q.Into.Sink.MayHaveKey():
 		return nil
+	case q.Refills(): // it gives each key once
 	case j.followed(node):
 		return syntax.Errorf(q.Pos, "%s has a key, so its rows change, and a query below cannot follow that; "+
 			"put this query in a view, and have both read the view", q.Into.Sink)
@@ -76,6 +78,18 @@ func (j *Job) planKey(q *Query) error {
 	}
 	node.InOrder, q.Writer.InOrder = true, true
 	return nil
+}
+
+// ttl is 'table.exec.state.ttl' in microseconds, or 0.
+func (j *Job) ttl() int64 { return j.Session.Duration(session.StateTTL).Microseconds() }
+
+// highest is the greatest event time that a node's sources have had.
+func (j *Job) highest(node *plan.Node) int64 {
+	highest := eventtime.Never
+	for _, source := range node.Sources() {
+		highest = max(highest, j.StreamOf(source).Highest())
+	}
+	return highest
 }
 
 // StreamOf is the stream of a source's node.
@@ -105,8 +119,8 @@ func (j *Job) BeginAnew(ctx context.Context, q *Query) error {
 }
 
 func (q *Query) stored(states []operator.Saved) (stages []checkpoint.Stage) {
-	for i, saved := range states {
-		stages = append(stages, checkpoint.Stage{Does: q.Does(q.Stages[i]), Saved: saved})
+	for i, node := range q.Stateful() {
+		stages = append(stages, checkpoint.Stage{Does: q.Does(node), Updates: !node.Waits() || node.ByClock, Saved: states[i]})
 	}
 	return stages
 }

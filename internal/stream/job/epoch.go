@@ -42,7 +42,11 @@ func (j *Job) flush(ctx context.Context, s sink.Sink, provisional bool) error {
 		if w.Rows() == 0 {
 			continue
 		}
-		if err := j.Retry(ctx, "write to "+s.String(), func(ctx context.Context) error { return w.Flush(ctx, provisional) }); err != nil {
+		write := func(ctx context.Context) error { return w.Flush(ctx, provisional) }
+		if w.Updates {
+			write = func(ctx context.Context) error { return w.Update(ctx, sink.Rows{Unique: w.query.Result().Key}) }
+		}
+		if err := j.Retry(ctx, "write to "+s.String(), write); err != nil {
 			return err
 		}
 	}
@@ -82,7 +86,7 @@ func (j *Job) draft(ctx context.Context, open OpenWindows) (*checkpoint.Checkpoi
 			return nil, err
 		}
 	}
-	if err := j.Engine.Settle(work, j.Clock); err != nil {
+	if err := j.Engine.Settle(work, j.Clock, open == WriteOpen || j.State.HasProvisional()); err != nil {
 		return nil, err
 	}
 	for _, s := range j.Sinks {

@@ -29,6 +29,7 @@ type lookup struct {
 	columns []duck.Column
 	copy    string // the name of DuckDB's table
 	copied  string // the table and snapshot that it holds
+	copies  int64  // how often it has been copied
 }
 
 // plannerTables implements planner.Tables.
@@ -138,6 +139,13 @@ func (l *lookup) refresh(ctx context.Context, conn *duck.Conn) error {
 	if err != nil {
 		return fmt.Errorf("cannot read %s for lookups; if its columns changed, start the job again: %w", l, err)
 	}
-	l.copied = version
+	l.copied, l.copies = version, l.copies+1
 	return nil
+}
+
+func (j *Job) lookupsVersion() (version int64) {
+	for _, l := range j.lookups {
+		version += l.copies
+	}
+	return version
 }

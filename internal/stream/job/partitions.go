@@ -6,6 +6,7 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/input/source"
+	"serac/internal/stream/plan"
 )
 
 // watchPartitions applies what the readers know to the watermarks: a new
@@ -51,7 +52,8 @@ func (r *Intake) pauseLeaders() {
 	paused := map[*Stream][]string{}
 	for _, q := range r.Queries {
 		slowest, ok := lowest(q.Sources)
-		if !ok || q.Rows() < 2*r.stateRows() || !slices.ContainsFunc(slowest.stream.seen, func(p source.PartitionState) bool {
+		waiting := slices.DeleteFunc(q.Stateful(), func(stage *plan.Node) bool { return !stage.Waits() || stage.ByClock })
+		if !ok || r.Engine.Rows(waiting...) < 2*r.stateRows() || !slices.ContainsFunc(slowest.stream.seen, func(p source.PartitionState) bool {
 			return p.Name == slowest.name && !p.CaughtUp && !p.Ended
 		}) {
 			continue

@@ -13,6 +13,7 @@ import (
 	"serac/internal/stream/change"
 	"serac/internal/stream/engine"
 	"serac/internal/stream/plan"
+	"serac/internal/stream/planner"
 	"serac/internal/stream/sink"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/stream/sink/printer"
@@ -31,15 +32,17 @@ type Query struct {
 
 	// by, if an updating query's rows are replaced by the key of its source, has their columns with that.
 	by []int
-	// muted says that its rows are not wanted, while those of another are computed again.
+	// muted says that its rows are not wanted, before or while it is refilled.
 	muted bool
 }
 
 // emit stages rows for the query's sink.
 func (q *Query) emit(ctx context.Context, batch change.Batch) error {
 	switch {
+	case q.muted:
+		return nil
 	case q.Updating():
-		return q.stageUpdates(ctx, batch)
+		return q.Writer.StageChanges(ctx, batch, q.width)
 	case batch.Recurs:
 		return q.Writer.StageBatch(ctx, batch.Rows, q.width)
 	}
@@ -51,15 +54,24 @@ func (q *Query) Overwrites() bool {
 	return q.Windowed() && q.Into != nil && q.Into.ReplacesOtherWindows(q.Result().Closers())
 }
 
-// Closed is the watermark through which its windows have been written.
+// Closed is the watermark through which its rows have been written, or Never if it does not wait for one.
 func (q *Query) Closed() int64 {
-	if !q.Windowed() {
+	if q.Windowed() {
+		return q.engine.State(q.Result()).Closed()
+	}
+	closed := eventtime.Forever
+	for _, node := range q.Result().Upstream() {
+		if node.Waits() && !node.ByClock {
+			closed = min(closed, max(q.engine.State(node).Closed(), eventtime.Never+node.Lag)-node.Lag)
+		}
+	}
+	if closed == eventtime.Forever {
 		return eventtime.Never
 	}
-	return q.engine.State(q.Result()).Closed()
+	return closed
 }
 
-// Rows is how many rows or partials its open windows hold.
+// Rows is how many rows or partials its stages hold.
 func (q *Query) Rows() int64 { return q.engine.Rows(q.Stages...) }
 
 func (j *Job) checkNewName(name syntax.Name) error {
@@ -90,7 +102,7 @@ func (j *Job) planQuery(ctx context.Context, text syntax.Text, at syntax.Pos, in
 		key, shown = table.Key(), table.String()
 	}
 	q = &Query{Pos: at}
-	if q.Query, err = j.planner.AddQuery(ctx, text, at, key, shown); err != nil {
+	if q.Query, err = j.planner.AddQuery(ctx, text, at, planner.Sink{Key: key, Name: shown, Ordered: !isTable}); err != nil {
 		return nil, err
 	}
 	j.Warnings = append(j.Warnings, q.Warnings...)
@@ -124,7 +136,7 @@ func (j *Job) addCreate(ctx context.Context, st *syntax.CreateTable) (err error)
 		return err
 	}
 	if table, ok := s.(*iceberg.Sink); ok && table.Pos == st.Name.Pos {
-		table.Derive(q.Result().Key)
+		table.Derive(q.Result().Identifier())
 	}
 	if len(st.Columns) > 0 {
 		return j.addQuery(ctx, q, s, &syntax.Insert{Start: st.Start, Table: st.Name, Query: st.Query})
@@ -169,10 +181,13 @@ func (j *Job) addQuery(ctx context.Context, q *Query, s sink.Sink, insert *synta
 		identity += strings.ToLower(fmt.Sprint(insert.Columns, insert.ByName))
 	}
 	digest := sha256.Sum256([]byte(identity))
+	if err := j.keepLast(ctx, q, s, insert); err != nil {
+		return err
+	}
 	node := q.Result()
 	q.Writer = &sink.Writer{
 		ID: fmt.Sprintf("query %x %d", digest[:8], twins), Pos: q.Pos, Columns: node.Columns, Insert: insert, Bound: node.Bound(), Sink: s,
-		Updates: node.Changing,
+		Updates: node.Changing, Collated: node.Collated,
 	}
 	if err := j.addWriter(ctx, writer{q.Writer, q, q.Sources}, node.Empty()); err != nil {
 		return err
@@ -180,6 +195,19 @@ func (j *Job) addQuery(ctx context.Context, q *Query, s sink.Sink, insert *synta
 	q.Into = iceberg.Of(q.Writer)
 	j.Queries = append(j.Queries, q)
 	return nil
+}
+
+// keepLast has a query that waits, and may give two rows for a key of its table, replace the first by itself.
+func (j *Job) keepLast(ctx context.Context, q *Query, s sink.Sink, insert *syntax.Insert) error {
+	table, isTable := s.(*iceberg.Sink)
+	if !isTable || !table.MayHaveKey() || !q.Refills() || q.Updating() {
+		return nil
+	}
+	key, own := table.KeyAmong(q.Result().Columns, insert), q.Result().Key
+	if key == nil || own != nil && !slices.ContainsFunc(own, func(column int) bool { return !slices.Contains(key, column) }) {
+		return nil
+	}
+	return j.planner.KeepLast(ctx, q.Query, key)
 }
 
 // addSelect prints the rows of a query that names no sink.

@@ -124,7 +124,7 @@ func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
 		now.History = nil
 	} else if key := s.History.Sink.Key(); now.History == nil || now.History.Sink != key {
 		now.History = &checkpoint.History{Sink: key, After: s.Highest()}
-		if s.Traits.Changing {
+		if s.Traits.Changing || s.EventTime < 0 && s.HasRows() {
 			now.History.Missed = now.Read()
 		}
 	}
@@ -184,10 +184,14 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 		for _, s := range q.Sources {
 			state.Sources = append(state.Sources, s.Key())
 		}
-		started := slices.ContainsFunc(q.Sources, (*Stream).HasRows)
+		started, digest := slices.ContainsFunc(q.Sources, (*Stream).HasRows), j.digest(q)
 		i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL })
+		if i >= 0 {
+			state.Filled = left[i].Filled
+		}
 		switch {
-		case i >= 0 && started:
+		case state.Filled != digest: // it is refilled
+		case i >= 0 && (started || q.Refills()) && (len(left[i].Stages) > 0 || q.Windowed()):
 			state.Stages, states[q.Result()] = left[i].Stages, left[i].Result()
 		case started && slices.ContainsFunc(q.Stages[:len(q.Stages)-1], (*plan.Node).HasSessions):
 			// The sessions that it missed the start of may end at any time, so no later window is sure to be whole.
@@ -195,17 +199,27 @@ func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
 				"write the sessions to a table of their own, and take the window of that", q.Writer.Sink)
 		}
 		if i >= 0 {
-			state.Filled = left[i].Filled
 			left = slices.Delete(left, i, i+1)
 		}
 		j.State.Queries = append(j.State.Queries, state)
 	}
 	for _, old := range left {
-		started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
-		if started && len(old.Stages) > 0 {
-			return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost",
-				strings.TrimPrefix(old.Sink, "local."))
+		if err := j.dropQuery(old, stored); err != nil {
+			return err
 		}
+	}
+	return j.checkRefill()
+}
+
+// dropQuery deals with a stored query that the job file no longer has. If its sink has another, that is refilled or begins anew.
+func (j *Job) dropQuery(old *checkpoint.Query, stored checkpoint.Checkpoint) error {
+	started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
+	heirs := slices.DeleteFunc(slices.Clone(j.Queries), func(q *Query) bool { return q.Writer.Sink.Key() != old.Sink })
+	switch {
+	case old.Filled != "":
+		j.Outdate(heirs)
+	case started && len(old.Stages) > 0 && !slices.ContainsFunc(heirs, j.unfilled):
+		return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost", strings.TrimPrefix(old.Sink, "local."))
 	}
 	return nil
 }

@@ -75,12 +75,13 @@ type PartitionStatus struct {
 	Holding bool `json:"holding"`
 }
 
-// QueryStatus is one windowed query's part of a Status.
+// QueryStatus is the part of a Status about one query that keeps state.
 type QueryStatus struct {
 	Sink          string  `json:"sink"`
 	ClosedThrough *string `json:"closed_through"`
 	OpenRows      int64   `json:"open_state_rows"`
-	// Waiting says why later windows have not closed.
+	Bytes         int64   `json:"state_bytes"`
+	// Waiting says why later windows have not closed. It is empty if the query waits for no watermark.
 	Waiting string        `json:"waiting"`
 	Stages  []StageStatus `json:"stages"`
 }
@@ -91,6 +92,11 @@ type StageStatus struct {
 	Does          string  `json:"does"`
 	ClosedThrough *string `json:"closed_through"`
 	OpenRows      int64   `json:"open_state_rows"`
+	// Bytes is the size of its stored state before compression, and Expired how many rows a TTL has dropped.
+	Bytes   int64 `json:"state_bytes"`
+	Expired int64 `json:"expired_rows"`
+	// Waits says that it has a watermark of event time.
+	Waits bool `json:"-"`
 }
 
 func optional(text string) *string {
@@ -186,12 +192,15 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 		for _, name := range q.Sources {
 			read = append(read, streams[name])
 		}
-		h, _ := lowest(read)
-		holders[h] = true
-		query := QueryStatus{Sink: q.Sink, ClosedThrough: optional(read[0].FormatTime(q.Result().Closed)), Waiting: waiting(read)}
+		query := QueryStatus{Sink: q.Sink}
 		for _, stage := range q.Stages {
-			query.OpenRows += stage.Rows()
-			query.Stages = append(query.Stages, StageStatus{stage.Does, optional(read[0].FormatTime(stage.Closed)), stage.Rows()})
+			own := StageStatus{Does: stage.Does, OpenRows: stage.Rows(), Bytes: stage.Bytes(), Expired: stage.Expired, Waits: !stage.Updates}
+			if !stage.Updates {
+				h, _ := lowest(read)
+				own.ClosedThrough = optional(timedAmong(read).FormatTime(stage.Closed))
+				holders[h], query.ClosedThrough, query.Waiting = true, own.ClosedThrough, waiting(read)
+			}
+			query.OpenRows, query.Bytes, query.Stages = query.OpenRows+own.OpenRows, query.Bytes+own.Bytes, append(query.Stages, own)
 		}
 		status.Queries = append(status.Queries, query)
 	}

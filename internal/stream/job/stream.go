@@ -186,8 +186,15 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	}
 	s.register(j.Conn)
 	var err error
-	s.Node, err = j.planner.AddSource(ctx, s.Name, s.Columns, s.EventTime)
-	return err
+	if s.Node, err = j.planner.AddSource(ctx, s.Name, s.Columns, s.EventTime); err != nil {
+		return err
+	}
+	for i, field := range s.Fields {
+		if !field.Nullable || i == s.EventTime {
+			s.Node.Required = append(s.Node.Required, i)
+		}
+	}
+	return nil
 }
 
 func (j *Job) configure(s *Stream) error {

@@ -6,6 +6,7 @@ import (
 
 	"serac/internal/base/eventtime"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/sink"
 )
 
@@ -68,13 +69,18 @@ func (s *Stream) Highest() int64 {
 	return highest
 }
 
+// timedAmong is the first of some streams that has an event time, or else the first.
+func timedAmong(streams []*Stream) *Stream {
+	return streams[max(slices.IndexFunc(streams, func(s *Stream) bool { return s.EventTime >= 0 }), 0)]
+}
+
 // completeThrough spells the time before which a sink has all on-time rows.
 func (j *Job) completeThrough(s sink.Sink) string {
 	var earliest *holder
 	for _, w := range j.writersOf(s) {
 		h, ok := lowest(w.streams)
-		if w.query != nil && w.query.Windowed() {
-			h, ok = holder{stream: w.streams[0], watermark: w.query.Closed()}, true
+		if w.query != nil && slices.ContainsFunc(w.query.Result().Upstream(), func(n *plan.Node) bool { return n.Waits() && !n.ByClock }) {
+			h, ok = holder{stream: timedAmong(w.streams), watermark: w.query.Closed()}, true
 		}
 		if ok && (earliest == nil || h.watermark < earliest.watermark) {
 			earliest = &h

@@ -80,5 +80,3 @@ func (m mapper) Replay(ctx context.Context, part []eventtime.Range, past Past) (
 	}
 	return m.over(rows), nil
 }
-
-func (mapper) Release(context.Context) error { return nil }

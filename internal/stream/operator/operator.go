@@ -14,8 +14,11 @@ import (
 
 // kinds has a constructor for each kind of node.
 var kinds = map[plan.Kind]func(context.Context, base) (Operator, error){
-	plan.Map:    newMap,
-	plan.Window: newWindow,
+	plan.Map:       newMap,
+	plan.Window:    newWindow,
+	plan.Keyed:     newKeyed,
+	plan.Timed:     newTimed,
+	plan.Tentative: newTentative,
 }
 
 // Operator is a node at work. A SELECT that it returns is valid until its next call.
@@ -27,10 +30,6 @@ type Operator interface {
 	// Provisional selects what it would still emit if each input gave some more rows and
 	// then ended, or is "" for nothing. It changes no state.
 	Provisional(ctx context.Context, more plan.Rows) (string, error)
-	// Affects tells which part of its output may differ when parts of its inputs' past do.
-	Affects(ctx context.Context, changed map[*plan.Node]Scope, past Past) (Scope, error)
-	// Replay selects a part of its final output, computed anew from what that needs of the past. It changes no state.
-	Replay(ctx context.Context, part []eventtime.Range, past Past) (string, error)
 	// Release frees what a returned SELECT reads.
 	Release(ctx context.Context) error
 }
@@ -42,28 +41,53 @@ type Stateful interface {
 	Closed() int64
 	// Rows is how many it keeps.
 	Rows() int64
-	// Grown tells whether Trim is due: so many rows have come that it costs a constant for each.
+	// Grown tells whether Advance and Trim are due: so many rows have come that they cost a constant for each.
 	// saving says that the state is about to be saved, so that a smaller one is worth more.
 	Grown(least int64, saving bool) bool
 	Trim(ctx context.Context) error
 	// Save writes what changed since the last save into new files in dir, from which Restore reads.
 	Save(ctx context.Context, dir string) (Saved, error)
 	Restore(ctx context.Context, saved Saved, dir string) error
+	// Close frees the state.
+	Close(ctx context.Context) error
 
+	// Kept has a query of the rows of each part of the state, under the names that the user knows.
+	Kept() []string
+	// Remove takes the rows that meet a condition out of each part that has its columns. That can change the output.
+	Remove(ctx context.Context, condition string, emit change.Emit) error
+	// Rewrite leaves no row but those that are kept in memory, or in the next save.
+	Rewrite(ctx context.Context) error
+}
+
+// Replayer is an Operator whose past can be computed again in parts.
+type Replayer interface {
+	// Affects tells which part of its output may differ when parts of its inputs' past do.
+	Affects(ctx context.Context, changed map[*plan.Node]Scope, past Past) (Scope, error)
+	// Replay selects a part of its final output, computed anew from what that needs of the past. It changes no state.
+	Replay(ctx context.Context, part []eventtime.Range, past Past) (string, error)
+}
+
+// Windows is the operator of a plan.Window.
+type Windows interface {
+	Stateful
+	Replayer
 	// Redo is Replay for a part that is being replaced. If that has open windows, they are all made anew.
 	// After an error from past the state is unchanged.
 	Redo(ctx context.Context, part []eventtime.Range, past Past, emit change.Emit) error
 	// Distrust marks a part of the output that no longer follows from the past. Affects then takes all of it or none.
 	Distrust(part []eventtime.Range)
-	// Rebuild makes the state again from a past that has lost rows, and Remove takes the rows that meet a
-	// condition out of it. A session may then fall apart, so both can emit.
+	// Rebuild makes the state again from a past that has lost rows. A session may then fall apart, so it can emit.
 	Rebuild(ctx context.Context, past Past, emit change.Emit) error
-	Remove(ctx context.Context, condition string, emit change.Emit) error
-	// Kept has a query of the rows of each part of the state. Rewrite first leaves no other row in memory or in the next save.
-	Kept() []string
-	Rewrite(ctx context.Context) error
-	// Earliest is the least time among them, or Forever.
+	// After is the greatest time that its inputs gave before it existed, or Never.
+	After() int64
+	// Earliest is the least time in the state, or Forever.
 	Earliest(ctx context.Context) (int64, error)
+}
+
+// Supposer is the operator of a plan.Tentative.
+type Supposer interface {
+	// Suppose makes some rows, or with "" none, the provisional ones among its output.
+	Suppose(ctx context.Context, rows string, emit change.Emit) error
 }
 
 // Scope is a part of a node's output. Of rows that come one by one it is a SELECT, and of windows their ends.
@@ -89,6 +113,14 @@ type Config struct {
 	Conn *duck.Conn
 	// Lookups selects the rows of each Lookup. What it reads may change only through Conn.Exec.
 	Lookups plan.Rows
+	// LookupsVersion, if set, gives another number whenever those have changed.
+	LookupsVersion func() int64
+	// TTL, unless 0, is for how many microseconds a key that no row touches is kept, where nothing else frees it.
+	// Highest then gives the greatest event time that a node's sources have had.
+	TTL     int64
+	Highest func(*plan.Node) int64
+	// Now, if a node goes ByClock, gives a time before which no more rows will be read.
+	Now func() int64
 	// General has sessions found by sorting, as those of a large state are.
 	General bool
 }
@@ -109,6 +141,9 @@ func New(ctx context.Context, node *plan.Node, config Config) (Operator, error) 
 	}
 	return kinds[node.Kind](ctx, b)
 }
+
+// Release is for the operators that return no SELECT over tables of their own.
+func (base) Release(context.Context) error { return nil }
 
 // bind makes a query over the node's inputs stand by itself. Those that are not given have no row.
 func (b base) bind(query string, given plan.Rows) string {

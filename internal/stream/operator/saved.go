@@ -23,15 +23,23 @@ type Saved struct {
 	After  int64             `json:"after"`
 	Stale  []eventtime.Range `json:"stale,omitempty"`
 	Slots  []SavedSlot       `json:"slots,omitempty"`
+	// Started says that a stage has given its output for no input, and Numbered is how many rows have had a number.
+	Started  bool  `json:"started,omitempty"`
+	Numbered int64 `json:"numbered,omitempty"`
+	// Expired counts the rows that were dropped for their age, and Swept is the watermark at which that was last looked at.
+	Expired int64  `json:"expired,omitempty"`
+	Swept   *int64 `json:"swept,omitempty"`
 }
 
-// SavedSlot is the state of one window function.
+// SavedSlot is the state of one window function or side, or the output that a stage remembers.
 type SavedSlot struct {
 	// Rows counts those of open windows. The runs have Dead more, of sessions that have closed.
 	Rows int64 `json:"rows"`
 	Dead int64 `json:"dead,omitempty"`
 	// Settled is how many there were after the last merge, so that short runs also come to merge them.
 	Settled int64 `json:"settled,omitempty"`
+	// Mixed says that some rows take others back.
+	Mixed bool `json:"mixed,omitempty"`
 	// Meaning is nil if the input's rows are kept as they are.
 	Meaning *Meaning    `json:"meaning,omitempty"`
 	Runs    []state.Run `json:"runs,omitempty"`
@@ -63,6 +71,26 @@ func (s Saved) Rows() (rows int64) {
 		rows += slot.Rows
 	}
 	return rows
+}
+
+// Bytes is the size of its files, before they are compressed.
+func (s Saved) Bytes() (bytes int64) {
+	for _, slot := range s.Slots {
+		for _, run := range slot.Runs {
+			bytes += run.Bytes
+		}
+	}
+	return bytes
+}
+
+// discard removes the local copies of its files.
+func (s Saved) discard(dir string) error {
+	for _, name := range s.Files() {
+		if err := os.Remove(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *window) Save(ctx context.Context, dir string) (Saved, error) {
@@ -115,12 +143,7 @@ func (w *window) Restore(ctx context.Context, saved Saved, dir string) error {
 			return fmt.Errorf("cannot restore the open windows: %w", err)
 		}
 	}
-	for _, name := range saved.Files() {
-		if err := os.Remove(filepath.Join(dir, name)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return saved.discard(dir)
 }
 
 func (s *slot) restore(ctx context.Context, saved SavedSlot, dir string, closed int64) error {

@@ -40,7 +40,7 @@ func (w *window) Push(ctx context.Context, input *plan.Node, batch change.Batch,
 		return errors.New("a window that waits for the watermark cannot take rows back")
 	}
 	for _, s := range w.slots {
-		if batch.Late || !slices.Contains(s.Inputs, input) {
+		if batch.Late && !w.node.ByClock || !slices.Contains(s.Inputs, input) {
 			continue
 		}
 		if err := s.store.Append(ctx, s.stateOf(plan.Rows{input: batch.Rows}), batch.Recurs); err != nil {
@@ -51,6 +51,8 @@ func (w *window) Push(ctx context.Context, input *plan.Node, batch change.Batch,
 }
 
 func (w *window) Closed() int64 { return w.closed }
+
+func (w *window) After() int64 { return w.after }
 
 func (w *window) Advance(ctx context.Context, watermark int64, emit change.Emit) error {
 	if watermark <= w.closed {
@@ -141,6 +143,13 @@ func (w *window) Provisional(ctx context.Context, more plan.Rows) (string, error
 func (w *window) Release(ctx context.Context) (err error) {
 	for _, s := range w.slots {
 		err = errors.Join(err, s.release(ctx))
+	}
+	return err
+}
+
+func (w *window) Close(ctx context.Context) (err error) {
+	for _, s := range w.slots {
+		err = errors.Join(err, s.release(ctx), s.store.Close(ctx))
 	}
 	return err
 }

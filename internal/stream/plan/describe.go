@@ -13,9 +13,9 @@ import (
 // Reads names, for a user, what one of a query's stages takes its changes from.
 func (q *Query) Reads(stage *Node) string {
 	var names []string
-	for _, input := range stage.Inputs {
+	for _, input := range q.Origins(stage) {
 		name := input.Into
-		if i := slices.Index(q.Stages, input); i >= 0 {
+		if i := slices.Index(q.Stateful(), input); i >= 0 {
 			name = fmt.Sprint("stage ", i+1)
 		}
 		if !slices.Contains(names, name) {
@@ -25,8 +25,26 @@ func (q *Query) Reads(stage *Node) string {
 	return strings.Join(names, ", ")
 }
 
-// Does says in a line what one of a query's stages with windows does.
+// Origins lists a stage's inputs. The query's own maps, which a user is not shown, stand for their inputs.
+func (q *Query) Origins(stage *Node) (nodes []*Node) {
+	for _, input := range stage.Inputs {
+		if input.Kind == Map && slices.Contains(q.Stages, input) {
+			nodes = append(nodes, q.Origins(input)...)
+		} else {
+			nodes = append(nodes, input)
+		}
+	}
+	return nodes
+}
+
+// Does says in a line what one of a query's stateful stages does.
 func (q *Query) Does(stage *Node) string {
+	switch {
+	case stage.Follows:
+		return stage.Does
+	case stage.Kind != Window:
+		return stage.Does + " over " + q.Reads(stage)
+	}
 	var windows []string
 	for _, slot := range stage.Slots {
 		if text := slot.Windows(); !slices.Contains(windows, text) {

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +25,10 @@ const (
 	Lookup Kind = "table"  // an Iceberg table, read as it is at the moment
 	Map    Kind = "map"    // each row by itself, at once
 	Window Kind = "window" // the windows with one end together, when the watermark has passed it
+	Keyed  Kind = "keyed"  // the rows with one key together, again whenever one of them changes
+	Timed  Kind = "timed"  // each row with those near it in time, when the watermark has passed them
+	// Tentative passes on the rows of a node that waits, and also its provisional ones, which it takes back later.
+	Tentative Kind = "tentative"
 )
 
 // Node is a relation that changes.
@@ -46,24 +51,56 @@ type Node struct {
 
 	// OnlyPicks says that a Map gives some columns of every row of one input, unchanged.
 	OnlyPicks bool
+	// ReadsOnce says that a Map is known to name each input once.
+	ReadsOnce bool
 	// InOrder asks a Map for its rows in the order of those that they come from.
 	InOrder bool
 	// Measures are the columns that are counts, sums or the like.
 	Measures []int
 
-	// Changing says that its rows are also updated and deleted. The next three are set only then.
-	Changing bool
+	// Required are the columns that are known to hold no NULL.
+	Required []int
+	// Collated says that its texts may have a collation.
+	Collated bool
+
 	// Key, if known, is the columns in which no two of its rows agree.
 	Key []int
+	// Changing says that its rows are also updated and deleted. The next two are set only then.
+	Changing bool
 	// Origins, for a Map of one input, has the column of that which each of its own holds unchanged, or -1.
 	Origins []int
 	// Varies names what a Map reads that may be different later, so that it cannot tell what it gave for an old row; or is "".
 	Varies string
 
-	// The rest is of a Window.
-	Slots []*Slot
-	// Closing gives the rows of some windows. It reads the Lookups, and each slot's part of those windows by SlotName.
+	// Closing gives the rows of some windows, keys or times. It reads the Lookups, and by SlotName
+	// those rows of each of the Slots of a Window, the Sides of a Keyed node or the Parts of a Timed one.
 	Closing string
+	// ByClock says that a node which waits goes by the time at which rows were read.
+	ByClock bool
+
+	// These are of the kinds that are neither Map nor Window.
+
+	Sides []*Side
+	// Does and Frees say, for a user, what it computes and what lets its state go. Frees is "" if nothing does.
+	Does, Frees string
+	// Remembers says that it keeps its output, since computing that again might give other rows. OutputKey has the Key of its sides there.
+	Remembers bool
+	OutputKey []string
+	// Follows says that it has no input, and is computed again when its Lookups change.
+	Follows bool
+	Parts   []Part
+	// Lag is how far behind its watermark the event times of the rows that it has yet to give may be.
+	Lag int64
+	// Gated says that its Closing has the column Ready.
+	Gated bool
+	// OnlyProvisional says that a Tentative node passes no final row on.
+	OnlyProvisional bool
+	// OnlySorts says that a Timed node gives each row unchanged, and a late one at once.
+	OnlySorts bool
+
+	// The rest is of a Window.
+
+	Slots []*Slot
 	// Bounds are the columns that tell a row's window, the most telling first.
 	Bounds []Bound
 	// Zone is nil when event times are wall-clock times.
@@ -77,18 +114,7 @@ func (n *Node) Name() string { return "serac_" + n.ID }
 
 // Sources lists those that feed the node, directly or not.
 func (n *Node) Sources() []*Node {
-	if n.Kind == Source {
-		return []*Node{n}
-	}
-	var sources []*Node
-	for _, input := range n.Inputs {
-		for _, source := range input.Sources() {
-			if !slices.Contains(sources, source) {
-				sources = append(sources, source)
-			}
-		}
-	}
-	return sources
+	return slices.DeleteFunc(n.Upstream(), func(node *Node) bool { return node.Kind != Source })
 }
 
 // Carrying lists the columns that hold some of its one input's unchanged, or is nil if one of those has none.
@@ -158,5 +184,38 @@ type Query struct {
 // Result is the stage that gives the query's rows.
 func (q *Query) Result() *Node { return q.Stages[len(q.Stages)-1] }
 
-// Windowed tells a query that waits for the watermark from one that maps each row at once.
-func (q *Query) Windowed() bool { return q.Result().Kind == Window }
+// Windowed tells a query of windows over rows, which is corrected window by window.
+func (q *Query) Windowed() bool { return q.Result().Kind == Window && !q.Refills() }
+
+// Refills tells any other query that has state, or follows one that has.
+func (q *Query) Refills() bool { return q.Result().Refills() }
+
+// Waits tells whether some of its rows come only when a watermark has passed.
+func (q *Query) Waits() bool { return slices.ContainsFunc(q.Result().Upstream(), (*Node).Waits) }
+
+// MissesLate tells whether it lacks late rows until a fold.
+func (q *Query) MissesLate() bool {
+	return slices.ContainsFunc(q.Result().Upstream(), (*Node).MissesLate)
+}
+
+// Stateful lists the stages that keep rows.
+func (q *Query) Stateful() []*Node {
+	return slices.DeleteFunc(slices.Clone(q.Stages), func(n *Node) bool { return !n.Stateful() })
+}
+
+// layoutVersion must rise whenever the same query would keep other rows or columns, unless stored ones are converted.
+const layoutVersion = 1
+
+// Layout differs wherever a query's stored state, or that of one which it follows, would not fit it.
+func (q *Query) Layout() string {
+	layout := fmt.Sprintln(layoutVersion)
+	for _, node := range q.Result().Upstream() {
+		layout += fmt.Sprintln(node.ID, node.Kind, node.Remembers, len(node.Sides))
+		for _, column := range node.Columns {
+			if node.Kind != Source { // it may gain one that nothing reads
+				layout += column.Type.SQL() + " "
+			}
+		}
+	}
+	return layout
+}

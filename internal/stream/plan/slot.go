@@ -44,6 +44,8 @@ type Partial struct {
 	Name, Function string
 	// Aggregate is the query's, or empty for one of our own. SQL is what a batch computes for it.
 	Aggregate, SQL string
+	// Merge, in a Side, makes one of several.
+	Merge string
 }
 
 // SlotName is the name under which Closing reads a slot.

@@ -1,16 +1,16 @@
 package planner
 
 import (
-	"fmt"
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"serac/internal/sql/sqltree"
-	"serac/internal/sql/syntax"
 	"serac/internal/stream/plan"
 )
 
-// analysis proves that a query can be answered window by window, or says why not.
+// analysis proves that a query can be answered row by row or window by window, as one stage, or else declines it.
 //
 // Windows with the same end close together. So the query is safe if every step
 // that looks at several rows (grouping, DISTINCT, OVER, a join of two streams)
@@ -32,16 +32,15 @@ type analysis struct {
 // outermost marks the node whose rows are the query's result.
 const outermost = "serac_outermost"
 
-const windowMend = "read FROM TUMBLE(TABLE source, DESCRIPTOR(event_time), INTERVAL '1' MINUTE)"
+// errDeclined says that a query is not of that kind, and must be split into stages.
+var errDeclined = errors.New("the query mixes rows of several windows, or of none")
 
-// refuse keeps the first reason.
+// decline and refuse keep the first reason.
+func (a *analysis) decline() { a.err = cmp.Or(a.err, errDeclined) }
+
 func (a *analysis) refuse(at sqltree.Node, format string, args ...any) {
-	if a.err == nil && a.changing != nil { // the usual mend is a window
-		format, args = "%s updates and deletes rows, and a query on such a source can only filter, reshape, unnest and look rows up; "+
-			"write it to a table, and group or join that with serac sql", []any{a.changing.Into}
-	}
 	if a.err == nil {
-		a.err = syntax.Errorf(a.planned.Text.Pos(at.Start()), format, args...)
+		a.err = a.refusal(at, format, args...)
 	}
 }
 
@@ -53,10 +52,6 @@ func (a *analysis) query(node sqltree.Node, outer []relation) relation {
 	switch {
 	case len(a.streams(node)) == 0:
 		return opaque
-	case node.Flag(keepsWith):
-		a.refuse(node, "a recursive query cannot read a stream, since each batch would start it anew; "+
-			"recurse in a subquery on one row's values, or write the stream to a table and query that with serac sql")
-		return opaque
 	case isWindowCall(node):
 		return a.windowCall(node)
 	case node.Type() == "SELECT_NODE":
@@ -64,7 +59,7 @@ func (a *analysis) query(node sqltree.Node, outer []relation) relation {
 	case node.Type() == "SET_OPERATION_NODE":
 		return a.setOperation(node, outer)
 	}
-	a.refuse(node, "this kind of query cannot read a stream; write the stream to a table, and query that with serac sql")
+	a.decline()
 	return opaque
 }
 
@@ -100,7 +95,7 @@ func (a *analysis) selectNode(node sqltree.Node, outer []relation) relation {
 		walkExpression(expr, func(n sqltree.Node) bool {
 			closes := func(key sqltree.Node) bool { return from.key(key, output).closes() }
 			if n.Class() == "WINDOW" && !slices.ContainsFunc(n.List("partitions"), closes) {
-				a.unbounded(n, from, "OVER (…)", "PARTITION BY")
+				a.decline()
 			}
 			return true
 		})
@@ -139,8 +134,7 @@ func (a *analysis) subqueries(expr sqltree.Node, outer []relation) {
 		}
 		a.mixed += len(a.streams(n.Child("subquery")))
 		if a.query(n.Child("subquery", "node"), outer).flow != static {
-			a.refuse(n, "this subquery would read the whole stream, which never ends; "+
-				"window both queries, and add WHERE inner.window_end = outer.window_end to it")
+			a.decline()
 		}
 		return true
 	})
@@ -164,8 +158,7 @@ func groups(node sqltree.Node) sqltree.Node {
 }
 
 func (a *analysis) grouping(node sqltree.Node, from relation, output *relation) {
-	at := groups(node)
-	if at == nil {
+	if groups(node) == nil {
 		return
 	}
 	sets := [][]column{output.columns} // GROUP BY ALL
@@ -174,7 +167,7 @@ func (a *analysis) grouping(node sqltree.Node, from relation, output *relation) 
 	}
 	for _, set := range sets {
 		if !slices.ContainsFunc(set, column.closes) {
-			a.unbounded(at, from, "this grouping", "GROUP BY")
+			a.decline()
 		}
 		for i, c := range output.columns { // NULL in the sets that leave it out
 			if !slices.ContainsFunc(set, func(key column) bool { return key.role == c.role && key.table == c.table }) {
@@ -204,24 +197,11 @@ func groupingSets(node sqltree.Node, from, output relation) [][]column {
 	return sets
 }
 
-// unbounded refuses a step that would mix rows of all windows, or of no window.
-func (a *analysis) unbounded(at sqltree.Node, from relation, what, clause string) {
-	if from.flow == rows {
-		a.refuse(at, "%s has no window, so on a stream it could never finish; %s, and add window_start, window_end to %s",
-			what, windowMend, clause)
-		return
-	}
-	a.refuse(at, "%s spans all windows, so on a stream it could never finish; add window_start, window_end (unchanged) to %s", what, clause)
-}
-
 func (a *analysis) modifiers(node sqltree.Node, from, output relation) {
-	if node.Child("sample") != nil {
-		a.refuse(node, "a stream cannot be sampled; filter it, as with WHERE hash(id) %% 100 = 0")
-	}
 	for _, modifier := range node.List("modifiers") {
 		switch modifier.Type() {
 		case "ORDER_MODIFIER":
-			a.order(node, modifier, from)
+			a.order(node, modifier, from, output)
 		case "DISTINCT_MODIFIER":
 			keys := output.columns
 			if targets := modifier.List("distinct_on_targets"); len(targets) > 0 {
@@ -235,31 +215,39 @@ func (a *analysis) modifiers(node sqltree.Node, from, output relation) {
 				}
 			}
 			if !slices.ContainsFunc(keys, column.closes) {
-				a.unbounded(node, from, "DISTINCT", "its columns")
+				a.decline()
 			}
 		default:
-			a.refuse(modifier, "LIMIT counts rows of the whole stream; for the top N of each window, "+
-				"use QUALIFY row_number() OVER (PARTITION BY window_start, window_end ORDER BY …) <= N")
+			a.decline()
 		}
 	}
 }
 
-// order warns of an ORDER BY that has no effect. It has one where it picks the row of
-// DISTINCT ON, or sorts a window's rows for a step that follows.
-func (a *analysis) order(node, modifier sqltree.Node, from relation) {
+// order warns of an ORDER BY that has no effect. It has one where it picks the row of DISTINCT ON,
+// sorts a window's rows for a step that follows, or is by event time into a sink that shows an order.
+func (a *analysis) order(node, modifier sqltree.Node, from, output relation) {
 	picks := slices.ContainsFunc(node.List("modifiers"), func(m sqltree.Node) bool { return len(m.List("distinct_on_targets")) > 0 })
-	if picks || from.flow == windows && !node.Flag(outermost) {
-		return
+	first := modifier.List("orders")[0].Child("expression")
+	key, isOrdinal := output.ordinal(first)
+	if !isOrdinal {
+		key = output.key(first, from)
 	}
+	switch {
+	case picks || from.flow == windows && !node.Flag(outermost):
+	case a.ordered && node.Flag(outermost) && from.flow == rows && key.role == eventTime:
+		a.decline()
+	default:
+		a.warnOfOrder(node, modifier)
+	}
+}
+
+func (s *staging) warnOfOrder(node, modifier sqltree.Node) {
 	at := modifier.Start()
 	if at < 0 { // ORDER BY ALL
 		at = node.Start()
 	}
-	warning := fmt.Sprintf("%s: ORDER BY has no effect here, since a stream is never sorted as a whole and a table keeps no order; "+
-		"order the rows when you read them, or sort the table's files with ALTER TABLE … WRITE ORDERED BY", a.planned.Text.Pos(at))
-	if !slices.Contains(a.planned.Warnings, warning) {
-		a.planned.Warnings = append(a.planned.Warnings, warning)
-	}
+	s.warn(at, "ORDER BY has no effect here, since a stream is never sorted as a whole and a table keeps no order; "+
+		"order the rows when you read them, or sort the table's files with ALTER TABLE … WRITE ORDERED BY")
 }
 
 func (a *analysis) setOperation(node sqltree.Node, outer []relation) relation {
@@ -271,7 +259,7 @@ func (a *analysis) setOperation(node sqltree.Node, outer []relation) relation {
 			continue
 		}
 		if side.flow != output.flow {
-			a.refuse(child, "the two sides must both be streams, with windows on both or on neither; use a separate INSERT INTO for each")
+			a.decline()
 		}
 		byName := node.Text("setop_type") == "UNION_BY_NAME"
 		aligned := true
@@ -301,7 +289,7 @@ func (a *analysis) setOperation(node sqltree.Node, outer []relation) relation {
 		a.mixed++
 	}
 	if !appends && !slices.ContainsFunc(output.columns, column.closes) {
-		a.unbounded(node, output, "comparing rows (only UNION ALL does not)", "the columns of both sides")
+		a.decline()
 	}
 	a.modifiers(node, output, output)
 	return output

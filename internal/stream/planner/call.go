@@ -42,6 +42,8 @@ func (a *analysis) windowCall(node sqltree.Node) relation {
 
 	descriptor := c.input.List("select_list")[1]
 	switch time, _ := input.resolve(descriptor); {
+	case input.flow != windows && time.role != eventTime && slices.ContainsFunc(a.streams(c.input), updates):
+		a.decline()
 	case input.flow != windows && time.role != eventTime:
 		a.refuse(descriptor, "DESCRIPTOR must name the source's event time, unchanged: "+
 			"the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND")
@@ -88,7 +90,7 @@ func (a *analysis) windowInput(c *call) relation {
 	}
 	if len(a.calls) > calls || a.mixed > mixed {
 		a.staged = true
-		a.err = a.inner(a.ctx, item)
+		a.err = a.inner(a.ctx, item, a.stage)
 		if a.err == nil {
 			input = a.from(item, nil, nil)
 		}

@@ -8,9 +8,6 @@ import (
 
 // from analyses a FROM item. where is the conditions that filter its rows.
 func (a *analysis) from(ref sqltree.Node, where []sqltree.Node, outer []relation) relation {
-	if ref.Child("sample") != nil && len(a.streams(ref)) > 0 {
-		a.refuse(ref, "a stream cannot be sampled; filter it, as with WHERE hash(id) %% 100 = 0")
-	}
 	switch ref.Type() {
 	case "SUBQUERY":
 		if len(a.streams(ref)) > 0 {
@@ -27,8 +24,7 @@ func (a *analysis) from(ref sqltree.Node, where []sqltree.Node, outer []relation
 		}
 	}
 	if len(a.streams(ref)) > 0 {
-		a.refuse(ref, "this cannot read a stream; group by window_start, window_end with FILTER (WHERE …), "+
-			"or write the stream to a table first")
+		a.decline()
 	}
 	return a.static(ref)
 }
@@ -54,17 +50,13 @@ func (a *analysis) join(ref sqltree.Node, where []sqltree.Node, outer []relation
 	symmetric := kind == "INNER" && slices.Contains([]string{"REGULAR", "CROSS", "NATURAL", "DEPENDENT"}, method)
 	switch {
 	case both.flow == static:
-	case method == "POSITIONAL":
-		a.refuse(ref, "a stream cannot be joined by position; join on a column")
 	case left.flow == static && !symmetric && kind != "RIGHT",
 		right.flow == static && (kind == "RIGHT" || kind == "FULL"),
 		left.flow == static && method == "ASOF":
-		a.refuse(ref, "which rows of the table have no match is not known until the stream ends; "+
-			"put the stream first, and use JOIN or LEFT JOIN")
+		a.decline()
 	case left.flow == static || right.flow == static:
 	case left.flow == rows || right.flow == rows:
-		a.refuse(ref, "two streams can be joined only within a window; %s on both sides, "+
-			"and add ON a.window_start = b.window_start AND a.window_end = b.window_end", windowMend)
+		a.decline()
 	default:
 		a.mixed++
 		conditions := ref.Child("condition").Conjuncts()
@@ -76,8 +68,7 @@ func (a *analysis) join(ref sqltree.Node, where []sqltree.Node, outer []relation
 			equated = using[:len(using)-1]
 		}
 		if !sameWindow(left, right, equated, conditions) {
-			a.refuse(ref, "this joins rows of different windows; add ON a.window_start = b.window_start AND a.window_end = b.window_end "+
-				"(a session joins only another session)")
+			a.decline()
 		}
 	}
 	return relation{both.flow, joinedColumns(left, right, kind, using)}

@@ -1,5 +1,5 @@
 // Package planner turns a job's queries into a plan. It resolves every name and type once,
-// and refuses a query that it cannot prove to give the batch answer on a stream. It must not
+// and keeps each query by the cheapest stages that it can prove to give the batch answer. It must not
 // know how a plan is run, nor how a source or a table is read.
 package planner
 
@@ -61,7 +61,7 @@ func (p *Planner) AddSource(ctx context.Context, name string, columns []duck.Col
 // AddChanging declares a source that updates and deletes rows, with the columns of its key, if it has one.
 func (p *Planner) AddChanging(ctx context.Context, name string, columns []duck.Column, key []int) (*plan.Node, error) {
 	node := &plan.Node{ID: "source " + strings.ToLower(name), Kind: plan.Source, Columns: columns, Time: -1, Into: name}
-	node.Changing, node.Key = true, key
+	node.Changing, node.Key, node.Required = true, key, key
 	p.name(name, named{source: node})
 	return node, p.add(ctx, node, relationOf(node, rows))
 }
@@ -96,9 +96,17 @@ func (p *Planner) standIn(ctx context.Context, node *plan.Node) error {
 	return p.Conn.Exec(ctx, "CREATE TEMP VIEW IF NOT EXISTS "+duck.Ident(node.Name())+" AS "+node.Empty())
 }
 
-// AddQuery plans a query into a table. key is that of Tables.Find, and into the table's name for
-// messages. A refusal is a *syntax.Error.
-func (p *Planner) AddQuery(ctx context.Context, text syntax.Text, at syntax.Pos, key, into string) (*plan.Query, error) {
+// Sink is what a query writes.
+type Sink struct {
+	// Key is that of Tables.Find, and Name is for messages.
+	Key, Name string
+	// Ordered says that it shows the order of its rows, as a table does not.
+	Ordered bool
+}
+
+// AddQuery plans a query. A refusal is a *syntax.Error.
+func (p *Planner) AddQuery(ctx context.Context, text syntax.Text, at syntax.Pos, sink Sink) (*plan.Query, error) {
+	key, into := sink.Key, sink.Name
 	resolved, err := p.resolve(ctx, text)
 	if err != nil {
 		return nil, err
@@ -114,6 +122,7 @@ func (p *Planner) AddQuery(ctx context.Context, text syntax.Text, at syntax.Pos,
 	twins := len(slices.DeleteFunc(slices.Clone(table.queries), func(other *plan.Query) bool { return other.Canonical != q.Canonical }))
 	digest := sha256.Sum256(fmt.Append(nil, key, " ", twins, " ", q.Canonical))
 	s := &staging{Planner: p, planned: q, id: fmt.Sprintf("query %x", digest[:8]), at: at, into: into}
+	s.ordered, s.inners = sink.Ordered, map[string]*plan.Node{}
 	if err := s.planQuery(ctx); err != nil {
 		return nil, err
 	}
@@ -129,7 +138,9 @@ func (p *Planner) Finish(ctx context.Context) (*plan.Plan, error) {
 		if node.Kind != plan.Lookup || slices.ContainsFunc(p.nodes, reads) {
 			result.Nodes = append(result.Nodes, node)
 		}
-		drops += "DROP VIEW IF EXISTS temp." + duck.Ident(node.Name()) + "; "
+	}
+	for name := range p.known {
+		drops += "DROP VIEW IF EXISTS temp." + duck.Ident(name) + "; "
 	}
 	return result, p.Conn.Exec(ctx, drops)
 }

@@ -25,7 +25,8 @@ type role int
 const (
 	plain role = iota
 	eventTime
-	carried // a column of a changing input
+	readingTime // PROCTIME()
+	carried     // a column of a changing input
 	windowStart
 	windowEnd
 	windowTime

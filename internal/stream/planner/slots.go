@@ -154,8 +154,7 @@ func (w *slotting) addHoldingSlot(ref sqltree.Node) error {
 	input := w.known[ref.Text("table_name")]
 	column, _ := input.OpenRows(0)
 	if column < 0 {
-		return syntax.Errorf(w.planned.Text.Pos(ref.Start()), "%s does not show which window each of its rows is of; "+
-			"add window_end, unchanged, to the query that writes it", input.Into)
+		return errDeclined
 	}
 	bound, value := input.Bounds[0], duck.Ident(input.Columns[column].Name)
 	slot := &plan.Slot{

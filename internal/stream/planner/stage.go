@@ -14,12 +14,44 @@ import (
 	"serac/internal/stream/plan"
 )
 
-// staging is the planning of one query. It is one stage, and one more for each window function whose input has windows of its own.
+// staging is the planning of one query. If it can be answered row by row or window by window it is one stage,
+// and one more for each window function whose input has windows of its own. Any other is split.
 type staging struct {
 	*Planner
 	planned  *plan.Query
 	id, into string
 	at       syntax.Pos
+	// ordered says that its sink shows the order of rows.
+	ordered bool
+	inners  map[string]*plan.Node // by their queries
+	made    int                   // how many stages have had an ID
+}
+
+func (s *staging) refusal(at sqltree.Node, format string, args ...any) error {
+	return syntax.Errorf(s.planned.Text.Pos(at.Start()), format, args...)
+}
+
+// warn notes something about a place in the query's text.
+func (s *staging) warn(at int, text string) {
+	if warning := s.planned.Text.Pos(at).String() + ": " + text; !slices.Contains(s.planned.Warnings, warning) {
+		s.planned.Warnings = append(s.planned.Warnings, warning)
+	}
+}
+
+// attempt undoes what some planning has added, if that fails.
+func (s *staging) attempt(try func() error) error {
+	nodes, stages, warnings := len(s.nodes), len(s.planned.Stages), len(s.planned.Warnings)
+	err := try()
+	if err != nil {
+		s.nodes, s.planned.Stages, s.planned.Warnings = s.nodes[:nodes], s.planned.Stages[:stages], s.planned.Warnings[:warnings]
+	}
+	return err
+}
+
+// stageID is that of the next stage, unless that is the last.
+func (s *staging) stageID() string {
+	s.made++
+	return fmt.Sprint(s.id, " stage ", s.made)
 }
 
 // errWindowTime says that a window function must have a window_time of its own, since its input has another window's.
@@ -39,17 +71,24 @@ func (s *staging) planQuery(ctx context.Context) error {
 	if err := (binder{ctx, s.Conn, tree}).inlineCTEs(); err != nil {
 		return err
 	}
-	err = s.stage(ctx, tree, &plan.Node{ID: s.id, Query: text.String(), Columns: columns})
+	if err := s.refuseUnkeepable(tree); err != nil {
+		return err
+	}
+	err = s.attempt(func() error {
+		return s.planAny(ctx, tree, &plan.Node{ID: s.id, Query: text.String(), Columns: columns})
+	})
 	if errors.Is(err, errWindowTime) {
-		s.nodes = s.nodes[:len(s.nodes)-len(s.planned.Stages)]
-		s.planned.Text, s.planned.Stages, s.id = written.WithWindowTime(), nil, s.id+" timed"
+		s.planned.Text, s.id = written.WithWindowTime(), s.id+" timed"
 		return s.planQuery(ctx)
 	}
 	return err
 }
 
+// planning completes the node of a query, and adds it to the plan.
+type planning func(context.Context, sqltree.Node, *plan.Node) error
+
 // inner makes a FROM item a stage of its own, and has the item read that.
-func (s *staging) inner(ctx context.Context, item sqltree.Node) error {
+func (s *staging) inner(ctx context.Context, item sqltree.Node, how planning) error {
 	tree, err := sqltree.ParseGenerated(ctx, s.Conn, "SELECT * FROM t")
 	if err != nil {
 		return err
@@ -60,14 +99,8 @@ func (s *staging) inner(ctx context.Context, item sqltree.Node) error {
 	} else {
 		tree["from_table"] = item.Clone()
 	}
-	node := &plan.Node{ID: fmt.Sprint(s.id, " stage ", len(s.planned.Stages)+1)}
-	if node.Query, err = spellQuery(ctx, s.Conn, tree); err != nil {
-		return err
-	}
-	// A view or WITH entry that is read twice needs its state once.
-	if twin := slices.IndexFunc(s.planned.Stages, func(other *plan.Node) bool { return other.Query == node.Query }); twin >= 0 {
-		node = s.planned.Stages[twin]
-	} else if err := s.addInner(ctx, tree, node); err != nil {
+	node, err := s.addInner(ctx, tree, how)
+	if err != nil {
 		return err
 	}
 	rename(reference, map[string]string{"t": node.Name()})
@@ -75,24 +108,34 @@ func (s *staging) inner(ctx context.Context, item sqltree.Node) error {
 	return nil
 }
 
-func (s *staging) addInner(ctx context.Context, tree sqltree.Node, node *plan.Node) (err error) {
-	if node.Columns, err = s.Conn.Describe(ctx, node.Query); err != nil {
-		return s.unplannable(err)
+// addInner plans a query that stands by itself.
+func (s *staging) addInner(ctx context.Context, tree sqltree.Node, how planning) (*plan.Node, error) {
+	sql, err := spellQuery(ctx, s.Conn, tree)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.stage(ctx, tree, node); err != nil {
-		return err
+	// A view or WITH entry that is read twice needs its state once.
+	if twin := s.inners[sql]; slices.Contains(s.planned.Stages, twin) {
+		return twin, nil
 	}
-	return s.standIn(ctx, node)
+	node := &plan.Node{ID: s.stageID(), Query: sql}
+	if node.Columns, err = s.Conn.Describe(ctx, sql); err != nil {
+		return nil, s.unplannable(err)
+	}
+	if err := how(ctx, tree, node); err != nil {
+		return nil, err
+	}
+	s.inners[sql] = node
+	return node, s.standIn(ctx, node)
 }
 
-// stage checks a query whose WITH entries are inlined, completes its node, and adds that to the plan.
+// stage is the planning of a query that can be answered row by row or window by window. Its WITH entries are inlined.
 func (s *staging) stage(ctx context.Context, tree sqltree.Node, node *plan.Node) error {
 	a := &analysis{binder: binder{ctx, s.Conn, tree}, staging: s}
 	a.changing = changingAmong(s.read(tree, true))
 	output := a.query(tree, nil)
 	if output.flow == static {
-		a.refuse(tree, "this query reads no source, and no table that a query above it writes, so a job has nothing to do with it; "+
-			"run it with serac sql")
+		a.decline()
 	}
 	if a.err != nil {
 		return a.err
@@ -105,12 +148,16 @@ func (s *staging) stage(ctx context.Context, tree sqltree.Node, node *plan.Node)
 	}
 	node.Kind, node.Pos, node.Into, node.Time = plan.Map, s.at, s.into, -1
 	node.Inputs, node.Lookups = s.read(tree, true), s.read(tree, false)
+	node.Collated = collated(node)
 	described := describeOutput(node, output)
 	if a.changing != nil {
 		if err := s.planUpdates(node, tree, output); err != nil {
 			return err
 		}
 		described = relationOf(node, rows)
+	}
+	if output.flow == windows && a.changing != nil {
+		return errDeclined
 	}
 	if output.flow == rows {
 		node.OnlyPicks = !s.General && s.onlyPicks(tree)
@@ -136,11 +183,11 @@ func describeOutput(node *plan.Node, output relation) relation {
 		switch c.role {
 		case plain, carried:
 		case eventTime:
-			node.Time = i
+			node.Time, node.Required = i, append(node.Required, i)
 		default:
 			bound := c.bound()
 			bound.Column = i
-			node.Bounds = append(node.Bounds, bound)
+			node.Bounds, node.Required = append(node.Bounds, bound), append(node.Required, i)
 		}
 		result.columns = append(result.columns, column{name: described.Name, role: c.role, window: c.window, measure: c.measure})
 	}
@@ -201,4 +248,9 @@ func rename(tree sqltree.Node, names map[string]string) {
 		}
 		return true
 	})
+}
+
+// collated tells whether a node's texts may have a collation, which no type that DuckDB shows us has.
+func collated(node *plan.Node) bool {
+	return strings.Contains(strings.ToUpper(node.Query), "COLLATE") || slices.ContainsFunc(node.Inputs, func(n *plan.Node) bool { return n.Collated })
 }

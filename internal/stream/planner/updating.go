@@ -6,7 +6,7 @@ import (
 
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
-	"serac/internal/sql/syntax"
+	"serac/internal/stream/algebra"
 	"serac/internal/stream/plan"
 )
 
@@ -17,58 +17,60 @@ func changingAmong(nodes []*plan.Node) *plan.Node {
 	return nil
 }
 
-// clockWords are parsed as names of columns, and read the clock where no column has the name.
-var clockWords = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
-
 // pureTables are the table functions whose rows follow from their arguments.
 var pureTables = strings.Fields("unnest range generate_series json_each json_tree")
 
-// planUpdates completes a Map over changing inputs. Its table is to equal its answer over all of their rows at any time.
-func (s *staging) planUpdates(node *plan.Node, tree sqltree.Node, output relation) error {
-	refuse := func(at sqltree.Node, format string, args ...any) error {
-		return syntax.Errorf(s.planned.Text.Pos(max(at.Start(), 0)), format, args...)
+// updates tells a node whose rows are not all final when they come, or come in no order of time.
+func updates(n *plan.Node) bool {
+	return slices.ContainsFunc(n.Upstream(), func(n *plan.Node) bool { return n.Changing || n.Kind == plan.Keyed })
+}
+
+// varies names what a query reads that may be different later, or is "".
+func (s *staging) varies(tree sqltree.Node) (what string) {
+	if lookups := s.read(tree, false); len(lookups) > 0 {
+		return lookups[0].Into
 	}
-	changing := changingAmong(node.Inputs)
-	if i := slices.IndexFunc(node.Inputs, func(n *plan.Node) bool { return !n.Changing }); i >= 0 {
-		return refuse(tree, "%s updates and deletes rows, and %s only adds them, so one query cannot read both; give each a table of its own",
-			changing.Into, node.Inputs[i].Into)
-	}
-	node.Changing = true
-	var unsteady sqltree.Node
-	multiplies := false
 	tree.Walk(func(n sqltree.Node) bool {
-		if functionIn(n, clocks) && (n.Text("function_name") != "age" || len(n.Arguments()) < 2) ||
-			functionIn(n, volatile) && n.Text("function_name") != "error" || s.readsClock(n, node) {
-			unsteady = n
-		}
 		name := strings.ToLower(n.Child("function").Text("function_name"))
-		if n.Type() == "TABLE_FUNCTION" && !slices.Contains(pureTables, name) {
-			node.Varies = name + "()"
+		if n.Type() == "TABLE_FUNCTION" && !slices.Contains(pureTables, name) && !strings.HasPrefix(name, "serac_") {
+			what = name + "()"
 		}
-		multiplies = multiplies || n.Type() == "JOIN" || n.Type() == "SET_OPERATION_NODE" ||
-			functionIn(n, []string{"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"})
 		return true
 	})
-	if unsteady != nil {
-		return refuse(unsteady, "%s updates and deletes rows, and this has another value each time, so the table could not equal its query; "+
-			"compute it where the table is read", changing.Into)
+	return what
+}
+
+// planUpdates completes a Map over changing inputs. Its table is to equal its answer over all of their rows at any time.
+func (s *staging) planUpdates(node *plan.Node, tree sqltree.Node, output relation) error {
+	if slices.ContainsFunc(node.Inputs, func(n *plan.Node) bool { return !n.Changing }) {
+		return errDeclined
 	}
-	if len(node.Lookups) > 0 {
-		node.Varies = node.Lookups[0].Into
+	if err := s.refuseUnsteady(tree); err != nil {
+		return err
 	}
+	node.Changing, node.Varies = true, s.varies(tree)
 	if len(node.Inputs) == 1 {
-		describeOrigins(node, output, multiplies)
+		describeOrigins(node, output, tree.Has(func(n sqltree.Node) bool {
+			return n.Type() == "JOIN" || n.Type() == "SET_OPERATION_NODE" || algebra.Unnests(n)
+		}))
+	}
+	// What it gave for an old row cannot be computed again, so that must be found by its key.
+	if input := node.Inputs[0]; node.Varies != "" && (input.Kind != plan.Source || node.Carrying(input.Key) == nil) {
+		return errDeclined
 	}
 	return nil
 }
 
-func (s *staging) readsClock(n sqltree.Node, node *plan.Node) bool {
-	names := n.Texts("column_names")
-	return len(names) == 1 && slices.Contains(clockWords, strings.ToLower(names[0])) &&
-		!slices.ContainsFunc(node.Inputs, func(input *plan.Node) bool {
-			_, isColumn := s.known[input.Name()].find(names)
-			return isColumn
-		})
+// Remember has a Map that Varies keep its output, for a job that cannot replace its rows by their key.
+func Remember(node *plan.Node) {
+	input := node.Inputs[0]
+	side := &plan.Side{Input: input, Lasts: true, Keeps: "the rows of " + input.Into}
+	for i, column := range node.Carrying(input.Key) {
+		side.Key, node.OutputKey = append(side.Key, input.Columns[input.Key[i]].Name), append(node.OutputKey, node.Columns[column].Name)
+	}
+	node.Kind, node.Sides, node.Remembers = plan.Keyed, []*plan.Side{side}, true
+	node.Closing, node.Does, node.Frees = plan.Bind(node.Query, plan.Rows{input: "FROM " + plan.SlotName(0)}), "lookup in "+node.Varies, byDeletes
+	side.By = strings.Join(side.Key, ", ")
 }
 
 func describeOrigins(node *plan.Node, output relation, multiplies bool) {
@@ -79,6 +81,9 @@ func describeOrigins(node *plan.Node, output relation, multiplies bool) {
 			c.origin = -1
 		}
 		node.Origins = append(node.Origins, c.origin)
+		if slices.Contains(node.Inputs[0].Required, c.origin) {
+			node.Required = append(node.Required, i)
+		}
 	}
 	if !multiplies {
 		node.Key = node.Carrying(node.Inputs[0].Key)

@@ -53,7 +53,7 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 	}
 	for i, q := range j.Queries {
 		plan = append(plan, explainQuery(q)...)
-		if q.Windowed() && j.Session.Bool(session.EarlyFire) {
+		if q.Waits() && j.Session.Bool(session.EarlyFire) {
 			plan = append(plan, "  early     open windows are written as provisional rows in each epoch")
 		}
 		if err := correct.Foldable(j, []*job.Query{q}); err != nil && j.FoldInterval() > 0 {
@@ -61,7 +61,11 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 		} else if err != nil {
 			warnings = append(warnings, err.Error())
 		}
-		if q.Windowed() && correct.NotFolded(q) != "" {
+		warnings = append(warnings, unfreed(j, q)...)
+		if j.Last != nil && slices.Contains(j.Unfilled(), q) {
+			plan = append(plan, "  refill    the next run computes it again from all rows so far")
+		}
+		if q.MissesLate() && correct.NotFolded(q) != "" {
 			warnings = append(warnings, correct.NotFolded(q))
 		}
 		if after := j.State.Queries[i].Result().After; after != eventtime.Never {
@@ -140,18 +144,6 @@ func explainDatabase(s *job.Stream, survey *source.Survey) (lines []string) {
 	return lines
 }
 
-func explainUpdates(q *job.Query) []string {
-	how := "the query runs on the old rows and on the new, and equal rows are counted"
-	if q.ReplacesByKey() {
-		how = "the rows with a changed key of the source are replaced"
-	}
-	lines := []string{"  updating  " + how}
-	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
-		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", "))
-	}
-	return lines
-}
-
 func sourceWarnings(s *job.Stream) (warnings []string) {
 	for _, column := range s.Statement.Columns {
 		if column.FlinkTimestamp {
@@ -160,47 +152,4 @@ func sourceWarnings(s *job.Stream) (warnings []string) {
 		}
 	}
 	return warnings
-}
-
-func explainQuery(q *job.Query) []string {
-	var columns []string
-	for _, column := range q.Result().Columns {
-		columns = append(columns, tableio.QuoteIfNeeded(column.Name))
-	}
-	lines := []string{"", "query into " + q.Writer.Sink.Explain()}
-	for i, stage := range q.Stages {
-		if len(q.Stages) > 1 {
-			lines = append(lines, fmt.Sprint("  stage ", i+1))
-		}
-		lines = append(lines, "  reads     "+q.Reads(stage))
-		for _, input := range stage.Inputs {
-			line := "  follows   " + input.Into + ": the rows that this job writes to it, in the same epoch"
-			if input.Kind != plan.Source && !slices.Contains(q.Stages, input) && !slices.Contains(lines, line) {
-				lines = append(lines, line)
-			}
-		}
-		for _, lookup := range stage.Lookups {
-			lines = append(lines, "  looks up  "+lookup.Into+", as it is at the time")
-		}
-		if stage == q.Result() {
-			lines = append(lines, "  columns   "+strings.Join(columns, ", "))
-		}
-		for _, slot := range stage.Slots {
-			lines = append(lines, "  window    "+slot.Windows(), "  keeps     "+slot.Keeps())
-		}
-	}
-	if q.Updating() {
-		return append(lines, explainUpdates(q)...)
-	}
-	if q.Into != nil && len(q.Into.Sink.KeyColumns()) > 0 {
-		lines = append(lines, "  key       "+strings.Join(q.Into.Sink.KeyColumns(), ", ")+": a later row replaces the one before",
-			"            of those from one input row or one window, the greatest is the last")
-	}
-	if q.Overwrites() {
-		lines = append(lines, "  only closed windows are written, since a row that was replaced could not be brought back")
-	}
-	if !q.Windowed() {
-		return append(lines, "  no window: each row is written at once, late or not")
-	}
-	return lines
 }

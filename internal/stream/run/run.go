@@ -106,7 +106,7 @@ func (r *run) begin(ctx context.Context) error {
 		return err
 	}
 	r.Dirty, r.epochFrom, r.foldFrom, r.State.Running = r.Edited() || r.RefillDue(), time.Now(), time.Now(), true
-	if err := r.Refill(ctx); err != nil {
+	if err := correct.Refill(ctx, r.Job); err != nil {
 		return err
 	}
 	if err := correct.Replay(ctx, r.Intake); err != nil {

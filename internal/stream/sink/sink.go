@@ -58,7 +58,7 @@ type Rows struct {
 	By []int
 	// Gone, if set, selects the values of By.
 	Gone string
-	// Counted says that By is every column, and that a last one of Gone says how many equal rows go.
+	// Counted says that only those of Gone go, and that its last column says how many.
 	Counted bool
 	// Unique, if set, lists columns in which no two of the writer's rows agree afterwards.
 	Unique []int

@@ -38,24 +38,19 @@ func All(columns int) []int {
 	return indexes
 }
 
-// exactTypes have no two values that are equal and yet differ, as a collation, a float or an interval can make them.
-var exactTypes = strings.Fields("BOOLEAN TINYINT SMALLINT INTEGER BIGINT DECIMAL DATE TIME TIMESTAMP TIMESTAMPTZ BLOB UUID")
-
 // Net adds up the weights of equal rows, and completes some Rows with those that are left. They can be read until drop.
-func Net(ctx context.Context, conn *duck.Conn, columns []duck.Column, weighted string, rows Rows) (_ Rows, drop func(), err error) {
-	all := Columns(All(len(columns)))
-	groups := all
-	for i, column := range columns {
-		if !slices.Contains(exactTypes, column.Type.Name) {
-			groups += ", encode(CAST(" + Column(i) + " AS VARCHAR))"
-		}
+// collated says that texts may have a collation.
+func Net(ctx context.Context, conn *duck.Conn, columns []duck.Column, collated bool, weighted string, rows Rows) (Rows, func(), error) {
+	all, staged := Columns(All(len(columns))), slices.Clone(columns)
+	for i := range staged {
+		staged[i].Name = Column(i)
 	}
-	net, drop, err := tableio.Materialize(ctx, conn, fmt.Sprintf("SELECT %s, sum(%s)::BIGINT AS %s FROM (%s) GROUP BY %s HAVING %[3]s <> 0",
-		all, change.Weight, Copies, weighted, groups))
+	net, drop, err := tableio.Materialize(ctx, conn, fmt.Sprintf("SELECT %s, %s::BIGINT AS %s FROM (%s)",
+		all, change.Weight, Copies, change.Net(staged, weighted, collated)))
 	if err != nil {
 		return rows, nil, err
 	}
-	rows.SQL = Repeated("FROM " + net + " WHERE " + Copies + " > 0")
+	rows.SQL = change.Added(fmt.Sprintf("SELECT %s, %s AS %s FROM %s", all, Copies, change.Weight, net))
 	rows.Count, err = conn.Int(ctx, fmt.Sprintf("SELECT coalesce(sum(greatest(%s, 0)), 0)::BIGINT FROM %s", Copies, net))
 	if err == nil {
 		rows.By, rows.Counted = All(len(columns)), true
@@ -76,27 +71,56 @@ func IfAny(ctx context.Context, conn *duck.Conn, sql string) (string, error) {
 	return sql, err
 }
 
-// Update writes the staged rows of a writer that Updates. how says what they replace: by their weights if it is
-// Counted, or else the rows with the values of its Gone, which may be any that the staged ones have. After an error they are still staged.
+// StageChanges adds changes to a writer that Updates.
+func (w *Writer) StageChanges(ctx context.Context, batch change.Batch, width int64) error {
+	w.takesBack = w.takesBack || batch.Weighted
+	return w.Stage(ctx, batch.WithWeights().Rows, width)
+}
+
+// Update writes the staged rows of a writer that Updates. They replace rows by their weights, and also the
+// rows with the values of how's Gone, which may be any that the staged ones have. After an error they are still staged.
 func (w *Writer) Update(ctx context.Context, how Rows) (err error) {
 	how.Writer, how.SQL, how.Count = w, "SELECT * EXCLUDE ("+change.Weight+") FROM "+w.table, w.rows
-	switch {
-	case how.Counted && w.rows > 0:
+	if w.takesBack && w.rows > 0 {
 		var drop func()
-		if how, drop, err = Net(ctx, w.conn, w.Columns, "FROM "+w.table, how); err != nil {
+		if how, drop, err = Net(ctx, w.conn, w.Columns, w.Collated, "FROM "+w.table, how); err != nil {
 			return err
 		}
 		defer drop()
-	case how.Gone != "":
+	}
+	if w.Key != nil {
+		how = w.byKey(how)
+	}
+	if how.Gone != "" && !how.Counted {
 		by := Columns(how.By)
-		if how.Gone, err = IfAny(ctx, w.conn, fmt.Sprintf("FROM (%s) k(%s) ANTI JOIN %s USING (%[2]s)", how.Gone, by, w.table)); err != nil {
+		if how.Gone, err = IfAny(ctx, w.conn, fmt.Sprintf("FROM (%s) k(%s) ANTI JOIN (%s) USING (%[2]s)", how.Gone, by, how.SQL)); err != nil {
 			return err
 		}
 	}
-	if how.Count > 0 || how.Gone != "" || how.Clear {
+	if how.Count > 0 || how.Gone != "" {
 		if err := w.Sink.Write(ctx, how); err != nil {
 			return err
 		}
+	}
+	return w.forget(ctx)
+}
+
+// byKey has the rows that go found by the writer's Key alone.
+func (w *Writer) byKey(how Rows) Rows {
+	columns := Columns(w.Key)
+	if how.By, how.Counted = w.Key, !w.Forgets; how.Counted {
+		columns += ", " + Copies
+	}
+	if how.Gone != "" {
+		how.Gone = "SELECT " + columns + " FROM (" + how.Gone + ")"
+	}
+	return how
+}
+
+// Clear takes every row out of the writer's sink.
+func (w *Writer) Clear(ctx context.Context) error {
+	if err := w.Sink.Write(ctx, Rows{Writer: w, Clear: true, SQL: "FROM " + w.table + " LIMIT 0"}); err != nil {
+		return err
 	}
 	return w.forget(ctx)
 }

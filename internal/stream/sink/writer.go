@@ -28,6 +28,12 @@ type Writer struct {
 	InOrder bool
 	// Updates says that its rows can be taken back. They are staged with a change.Weight, and written by Update.
 	Updates bool
+	// Key, if set, lists the columns that tell each of those rows from all others of the sink.
+	// Forgets says that a row may come for a key whose last one was not taken back, and then replaces that.
+	Key     []int
+	Forgets bool
+	// Collated says that its texts may have a collation.
+	Collated bool
 	// Picks is set if the writer retains batches, in place of staging rows.
 	Picks *Picks
 	Sink  Sink
@@ -37,6 +43,8 @@ type Writer struct {
 	retained Retained
 	rows     int64
 	bytes    int64
+	// takesBack says that some staged rows may have a negative weight.
+	takesBack bool
 }
 
 // Picks is a query that only picks columns of a relation. It runs over the retained
@@ -122,6 +130,6 @@ func (w *Writer) Flush(ctx context.Context, provisional bool) error {
 
 func (w *Writer) forget(ctx context.Context) error {
 	w.retained.Reset()
-	w.rows, w.bytes = 0, 0
+	w.rows, w.bytes, w.takesBack = 0, 0, false
 	return w.conn.Exec(ctx, "CREATE OR REPLACE TABLE "+w.table+" AS FROM "+w.table+" LIMIT 0")
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type Run struct {
 	// From is the time before which its rows have been dropped, and Rows how many are left.
 	From int64 `json:"from"`
 	Rows int64 `json:"rows"`
+	// Bytes is the size of the file, if known.
+	Bytes int64 `json:"bytes,omitempty"`
 	// Database marks a DuckDB database of checkpoint format 1. It may hold dropped rows, and has no From or Rows.
 	Database bool `json:"database,omitempty"`
 }
@@ -29,16 +32,9 @@ type Run struct {
 func (s *Store) Save(ctx context.Context, dir string) ([]Run, error) {
 	if s.headRows > 0 {
 		r, err := s.seal(ctx)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = s.write(ctx, r, filepath.Join(dir, r.Name))
 		}
-		items := make([]string, len(s.columns))
-		for i, column := range s.columns {
-			items[i] = asStored(duck.Ident(column.Name), column.Type) + " AS " + duck.Ident(column.Name)
-		}
-		// The file ends up inside zstd Parquet.
-		err = s.conn.Exec(ctx, fmt.Sprintf("COPY (SELECT %s FROM %s) TO %s (FORMAT parquet, COMPRESSION uncompressed, WRITE_BLOOM_FILTER false)",
-			strings.Join(items, ", "), r.table, duck.Literal(filepath.Join(dir, r.Name))))
 		if err != nil {
 			return nil, err
 		}
@@ -50,24 +46,59 @@ func (s *Store) Save(ctx context.Context, dir string) ([]Run, error) {
 	return saved, nil
 }
 
+func (s *Store) write(ctx context.Context, r *run, path string) error {
+	if r.Rows == 0 { // the merge left nothing
+		s.runs = s.runs[:len(s.runs)-1]
+		return s.conn.Exec(ctx, dropping([]*run{r}))
+	}
+	items := make([]string, len(s.columns))
+	for i, column := range s.columns {
+		items[i] = asStored(duck.Ident(column.Name), column.Type) + " AS " + duck.Ident(column.Name)
+	}
+	// The file ends up inside zstd Parquet.
+	err := s.conn.Exec(ctx, fmt.Sprintf("COPY (SELECT %s FROM %s) TO %s (FORMAT parquet, COMPRESSION uncompressed, WRITE_BLOOM_FILTER false)",
+		strings.Join(items, ", "), r.table, duck.Literal(path)))
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err == nil {
+		r.Bytes = info.Size()
+	}
+	return err
+}
+
+// wholeRows is the size from which a run is put together with others only if that can drop rows.
+const wholeRows = 1 << 19
+
+// absorbs tells whether a new run of so many rows takes in an earlier one.
+func (s *Store) absorbs(earlier *run, rows int64) bool {
+	return earlier.Rows <= 2*rows && (s.Merge != nil || s.timeType != "" || earlier.Rows < wholeRows)
+}
+
 // seal makes the head a run. That takes in the latest runs while they are not much larger,
 // which keeps the number of runs, and the times that a row is rewritten, logarithmic.
 func (s *Store) seal(ctx context.Context) (*run, error) {
 	r := &run{Run: Run{Name: "state-" + rand.Text(), From: eventtime.Never}, table: s.head, stored: s.headRows}
 	rows, kept := "SELECT * FROM "+s.head, len(s.runs)
-	for ; kept > 0 && s.runs[kept-1].Rows <= 2*r.stored; kept-- {
+	for ; kept > 0 && s.absorbs(s.runs[kept-1], r.stored); kept-- {
 		rows, r.stored = s.live(s.runs[kept-1])+" UNION ALL "+rows, r.stored+s.runs[kept-1].Rows
 	}
 	s.head, s.headRows = NewTable(), 0
 	sql := "CREATE TABLE " + s.head + " AS FROM " + r.table + " LIMIT 0; "
 	if kept < len(s.runs) {
+		if s.Merge != nil {
+			rows = s.Merge(rows)
+		}
 		sql += "CREATE OR REPLACE TABLE " + r.table + " AS " + rows + "; " + dropping(s.runs[kept:])
 	}
 	s.runs = append(s.runs[:kept], r)
 	if err := s.conn.Exec(ctx, sql); err != nil {
 		return nil, err
 	}
-	return r, s.measure(ctx, r)
+	err := s.measure(ctx, r)
+	r.stored = r.Rows
+	return r, err
 }
 
 // exact are the types that come back from Parquet as they were. It would make a double of a HUGEINT.

@@ -19,7 +19,7 @@ import (
 	"serac/internal/sql/macros"
 )
 
-// The columns by which rows are found. Only a store that is read by key needs the second.
+// The columns by which rows are found. A store needs them only to be read by time, or by Gather.
 const (
 	Time = "serac_time"
 	Key  = "serac_key"
@@ -31,6 +31,8 @@ type Store struct {
 	Partials map[string]string
 	// Unordered says that the order of the rows means nothing.
 	Unordered bool
+	// Merge, if set, gives for some rows fewer that mean the same. It is applied when runs are put together.
+	Merge func(rows string) string
 
 	conn     *duck.Conn
 	columns  []duck.Column
@@ -64,9 +66,14 @@ func New(ctx context.Context, conn *duck.Conn, shape string) (*Store, error) {
 	if s.columns, err = conn.Describe(ctx, "FROM "+s.head); err != nil {
 		return nil, err
 	}
-	s.timeType = s.columns[slices.IndexFunc(s.columns, func(c duck.Column) bool { return c.Name == Time })].Type.Name
+	if at := slices.IndexFunc(s.columns, func(c duck.Column) bool { return c.Name == Time }); at >= 0 {
+		s.timeType = s.columns[at].Type.Name
+	}
 	return s, nil
 }
+
+// Columns are those of its rows.
+func (s *Store) Columns() []duck.Column { return s.columns }
 
 // Close frees the rows.
 func (s *Store) Close(ctx context.Context) error {
@@ -91,6 +98,16 @@ func (s *Store) Append(ctx context.Context, sql string, recurs bool) error {
 	added, err := change(ctx, "INSERT INTO "+s.head+" SELECT * FROM ("+sql+")")
 	s.headRows += added
 	return err
+}
+
+// Adopt is Append for all rows of a table with the store's columns, which it leaves empty.
+func (s *Store) Adopt(ctx context.Context, table string, rows int64) error {
+	if s.headRows > 0 {
+		s.headRows += rows
+		return s.conn.Exec(ctx, fmt.Sprintf("INSERT INTO %s FROM %s; CREATE OR REPLACE TABLE %[2]s AS FROM %[2]s LIMIT 0", s.head, table))
+	}
+	s.headRows = rows
+	return s.conn.Exec(ctx, fmt.Sprintf("DROP TABLE %s; ALTER TABLE %s RENAME TO %[1]s; CREATE TABLE %[2]s AS FROM %[1]s LIMIT 0", s.head, table))
 }
 
 // All selects every row.
@@ -211,7 +228,12 @@ func (s *Store) live(r *run) string {
 	return s.selectFrom(r.table, eventtime.Range{From: r.From, To: eventtime.Forever})
 }
 
-func (s *Store) measure(ctx context.Context, r *run) error {
+func (s *Store) measure(ctx context.Context, r *run) (err error) {
+	if s.timeType == "" {
+		r.times = eventtime.Always
+		r.Rows, err = s.conn.Int(ctx, "SELECT count(*) FROM "+r.table)
+		return err
+	}
 	found, err := Integers(ctx, s.conn, fmt.Sprintf("SELECT count(*), epoch_us(min(%s)), epoch_us(max(%[1]s)) + 1 FROM (%s)", Time, s.live(r)))
 	if err == nil {
 		r.Rows, r.times = found[0][0], eventtime.Range{From: found[1][0], To: found[2][0]}

@@ -50,7 +50,7 @@ func (t *Table) compare(ctx context.Context, conn *duck.Conn, truth, mirrored *l
 		}
 		return fmt.Sprintf("SELECT %s, %d AS %s FROM (%s) t", strings.Join(items, ", "), weight, change.Weight, rows)
 	}
-	net, drop, err := sink.Net(ctx, conn, columns, side(wanted.SQL, 1)+" UNION ALL "+side(held.SQL, -1), sink.Rows{})
+	net, drop, err := sink.Net(ctx, conn, columns, false, side(wanted.SQL, 1)+" UNION ALL "+side(held.SQL, -1), sink.Rows{})
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/stretchr/testify/require"
 
@@ -19,14 +20,17 @@ import (
 type Job struct {
 	*Rig
 	*engine.Engine
-	Plan    *plan.Plan
-	Source  *plan.Node
-	Queries []*plan.Query
+	Plan   *plan.Plan
+	Source *plan.Node
+	// Changing is the stream c, if the rig has one.
+	Changing *plan.Node
+	Queries  []*plan.Query
 
 	sql     []string
 	dir     string
 	lookups map[string]string
 	outputs []string
+	highest int64 // the last watermark
 }
 
 // Start plans some queries, and makes their engine.
@@ -38,7 +42,8 @@ func (r *Rig) Start(queries ...string) *Job {
 
 // Start makes the engine.
 func (j *Job) Start() *Job {
-	config := operator.Config{Conn: j.Conn, Lookups: plan.Rows{}, General: j.General}
+	config := operator.Config{Conn: j.Conn, Lookups: plan.Rows{}, General: j.General, TTL: j.TTL}
+	config.Highest = func(*plan.Node) int64 { return j.highest }
 	for _, node := range j.Plan.Nodes {
 		config.Lookups[node] = j.lookups[node.ID]
 	}
@@ -46,10 +51,10 @@ func (j *Job) Start() *Job {
 	for i, q := range j.Queries {
 		if len(j.outputs) == i {
 			j.outputs = append(j.outputs, state.NewTable())
-			j.Exec("CREATE TABLE " + j.outputs[i] + " AS " + q.Result().Empty())
+			j.Exec("CREATE TABLE " + j.outputs[i] + " AS " + change.Weigh(q.Result().Empty(), 1))
 		}
 		outputs[q.Result()] = func(ctx context.Context, batch change.Batch) error {
-			return j.Conn.Exec(ctx, "INSERT INTO "+j.outputs[i]+" "+batch.Rows)
+			return j.Conn.Exec(ctx, "INSERT INTO "+j.outputs[i]+" "+batch.WithWeights().Rows)
 		}
 	}
 	var err error
@@ -63,12 +68,20 @@ func (j *Job) Feed(condition string, late bool) {
 	require.NoError(j.T, j.Push(j.T.Context(), j.Source, change.Batch{Rows: "FROM whole WHERE " + condition, Late: late}), j.sql)
 }
 
-// Advance closes windows up to a watermark. With trim it also merges partials.
+// Change gives the engine those of the changes to c that meet a condition.
+func (j *Job) Change(condition string) {
+	batch := change.Batch{Rows: "SELECT * EXCLUDE (step) FROM changes WHERE " + condition, Weighted: true}
+	require.NoError(j.T, j.Push(j.T.Context(), j.Changing, batch), j.sql)
+}
+
+func (j *Job) clock(sources []*plan.Node) (int64, bool) { return j.highest, len(sources) > 0 }
+
+// Advance closes windows up to a watermark, and applies the changes that wait. With trim it also merges partials.
 func (j *Job) Advance(watermark int64, trim bool) {
-	clock := func(sources []*plan.Node) (int64, bool) { return watermark, len(sources) > 0 }
-	require.NoError(j.T, j.Settle(j.T.Context(), clock), j.sql)
+	j.highest = watermark
+	require.NoError(j.T, j.Settle(j.T.Context(), j.clock, false), j.sql)
 	for _, node := range j.Plan.Nodes {
-		if trim && node.Kind == plan.Window {
+		if trim && node.Stateful() {
 			require.NoError(j.T, j.State(node).Trim(j.T.Context()), j.sql)
 		}
 	}
@@ -91,7 +104,7 @@ func (j *Job) Resume(states [][]operator.Saved, queries ...string) (*Job, error)
 	}
 	next, err := j.Rig.Plan(queries...)
 	require.NoError(j.T, err, queries)
-	next.dir, next.outputs = j.dir, j.outputs
+	next.dir, next.outputs, next.highest = j.dir, j.outputs, j.highest
 	next.Start()
 	dir := j.copyOf(j.dir)
 	for i := 0; i < len(states) && err == nil; i++ {
@@ -110,20 +123,54 @@ func (j *Job) Restart() *Job {
 // Final gives the rows that each query has written.
 func (j *Job) Final() (results [][]string) {
 	for _, output := range j.outputs {
-		results = append(results, j.Lines("FROM "+output))
+		results = append(results, j.netted(output))
 	}
 	return results
 }
 
+// netted gives the lines that a table of changes comes to. No row may have been taken back that was not there.
+func (j *Job) netted(table string) []string {
+	signed := func(weight int) []string {
+		return j.Lines(fmt.Sprintf("SELECT * EXCLUDE (%s) FROM %s WHERE %[1]s = %[3]d", change.Weight, table, weight))
+	}
+	lines := signed(1)
+	for _, gone := range signed(-1) {
+		at, found := slices.BinarySearch(lines, gone)
+		require.True(j.T, found, "%s was taken back, and never given: %s", gone, j.sql)
+		lines = slices.Delete(lines, at, at+1)
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return lines
+}
+
 // Results gives those and the provisional ones.
 func (j *Job) Results() (results [][]string) {
+	if slices.ContainsFunc(j.Plan.Nodes, func(n *plan.Node) bool { return n.Kind == plan.Tentative }) {
+		require.NoError(j.T, j.Settle(j.T.Context(), j.clock, true), j.sql)
+	}
 	for i, q := range j.Queries {
 		j.Exec("CREATE OR REPLACE TABLE final AS FROM " + j.outputs[i])
 		require.NoError(j.T, j.Provisional(j.T.Context(), q.Result()), j.sql)
-		results = append(results, j.Lines("FROM "+j.outputs[i]))
+		results = append(results, j.netted(j.outputs[i]))
 		j.Exec("CREATE OR REPLACE TABLE " + j.outputs[i] + " AS FROM final")
 	}
 	return results
+}
+
+// Refill computes every query again, from the stream's rows and the changes that meet two conditions.
+func (j *Job) Refill(rows, changes string) {
+	for _, output := range j.outputs {
+		j.Exec("DELETE FROM " + output)
+	}
+	err := j.Engine.Refill(j.T.Context(), j.Queries, j.clock, func(ctx context.Context, source *plan.Node, give change.Emit) error {
+		if source == j.Changing {
+			return give(ctx, change.Batch{Rows: j.Standing(changes)})
+		}
+		return give(ctx, change.Batch{Rows: "FROM whole WHERE " + rows})
+	})
+	require.NoError(j.T, err, j.sql)
 }
 
 // Fold folds the changed rows into each query with windows, as one replay.

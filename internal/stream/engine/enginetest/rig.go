@@ -1,5 +1,6 @@
 // Package enginetest plans and runs queries on DuckDB tables, with no source, sink or catalog.
-// The table "whole" has the rows of the stream s, numbered by id; any other table is a lookup.
+// The table "whole" has the rows of the stream s, numbered by id; the table "changes", if there is one, has those
+// of the stream c, each with a step and a weight. Any other table is a lookup.
 package enginetest
 
 import (
@@ -18,6 +19,7 @@ import (
 	"serac/internal/sql/macros"
 	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
+	"serac/internal/stream/change"
 	"serac/internal/stream/plan"
 	"serac/internal/stream/planner"
 )
@@ -29,6 +31,9 @@ type Rig struct {
 	Zone *time.Location
 	// General keeps queries off their faster routes.
 	General bool
+	// Ordered plans queries for a sink that shows the order of rows.
+	Ordered bool
+	TTL     int64
 }
 
 // Open makes an empty one.
@@ -125,17 +130,25 @@ func (r *Rig) Batch(condition string, queries ...string) (results [][]string, er
 	return results, nil
 }
 
+// Standing selects the rows of c after the changes that meet a condition.
+func (*Rig) Standing(condition string) string {
+	return change.Added("SELECT * EXCLUDE (step, serac_weight), sum(serac_weight)::INT AS serac_weight FROM changes WHERE " + condition + " GROUP BY ALL")
+}
+
 // Plan plans some queries, each into its Table.
 func (r *Rig) Plan(queries ...string) (_ *Job, err error) {
-	ctx, j := r.T.Context(), &Job{Rig: r, sql: queries, dir: r.T.TempDir(), lookups: map[string]string{}}
+	ctx, j := r.T.Context(), &Job{Rig: r, sql: queries, dir: r.T.TempDir(), highest: eventtime.Never, lookups: map[string]string{}}
 	p := &planner.Planner{Conn: r.Conn, Zone: r.Zone, Tables: tables{j}, General: r.General}
 	columns, err := r.Conn.Describe(ctx, "FROM whole")
 	require.NoError(r.T, err)
 	j.Source, err = p.AddSource(ctx, "s", columns, slices.IndexFunc(columns, func(c duck.Column) bool { return c.Name == "ts" }))
 	require.NoError(r.T, err)
+	if columns, absent := r.Conn.Describe(ctx, r.Standing("true")); absent == nil {
+		j.Changing, err = p.AddChanging(ctx, "c", columns, nil)
+	}
 	for i := 0; i < len(queries) && err == nil; i++ {
 		var q *plan.Query
-		q, err = p.AddQuery(ctx, r.Text(queries[i]), syntax.Pos{}, Table(i), Table(i))
+		q, err = p.AddQuery(ctx, r.Text(queries[i]), syntax.Pos{}, planner.Sink{Key: Table(i), Name: Table(i), Ordered: r.Ordered})
 		j.Queries = append(j.Queries, q)
 	}
 	planned, dropped := p.Finish(ctx)
@@ -168,11 +181,14 @@ func (tables) Stored(q *plan.Query) (items []string, _ error) {
 	return items, nil
 }
 
-// Routes spells a query's slots as "partials(keys)", "rows(columns)" or "held", with " > " between its stages.
+// Routes spells a query's slots as "partials(keys)", "rows(columns)" or "held", and its other stages as their kind and sides, with " > " between them.
 func Routes(q *plan.Query) string {
 	var stages []string
-	for _, node := range q.Stages {
+	for _, node := range q.Stateful() {
 		var slots []string
+		if node.Kind != plan.Window {
+			slots = []string{string(node.Kind) + "(" + sideRoutes(node) + ")"}
+		}
 		for _, slot := range node.Slots {
 			var keys []string
 			for _, key := range slot.Keys {
@@ -186,6 +202,28 @@ func Routes(q *plan.Query) string {
 		stages = append(stages, strings.Join(slots, " "))
 	}
 	return strings.Join(stages, " > ")
+}
+
+func sideRoutes(node *plan.Node) string {
+	var sides []string
+	for _, s := range node.Sides {
+		route := "rows"
+		switch {
+		case s.Partials != nil:
+			route = "partials"
+		case s.Reduce != "":
+			route = "reduced"
+		case s.Linear:
+			route = "linear"
+		case s.Once:
+			route = "values"
+		}
+		sides = append(sides, strings.TrimSpace(route+" "+s.By))
+	}
+	if node.Remembers && node.Kind == plan.Keyed {
+		sides = append(sides, "output")
+	}
+	return strings.Join(sides, "; ")
 }
 
 // copyOf is a folder with the files of another.

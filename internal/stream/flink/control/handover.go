@@ -42,7 +42,7 @@ func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restor
 		return err
 	}
 	if j.Streams[0].Copy() != nil {
-		if err := errors.Join(j.Refill(ctx), j.renewOffsets(ctx)); err != nil {
+		if err := errors.Join(correct.Refill(ctx, j.Job), j.renewOffsets(ctx)); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (j *Control) openFrom(ctx context.Context, s *job.Stream) (int64, error) {
 		if !q.Windowed() {
 			continue
 		}
-		earliest, err := j.Engine.State(q.Result()).Earliest(ctx)
+		earliest, err := j.Engine.Windows(q.Result()).Earliest(ctx)
 		if err != nil {
 			return 0, err
 		}

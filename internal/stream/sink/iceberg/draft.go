@@ -99,7 +99,8 @@ func (s *Sink) addLayer(ctx context.Context, layer checkpoint.Layer, files []lak
 			paths = append(paths, lake.StoredFile{Path: file.Path()})
 		}
 		_ = s.Table.DeleteFiles(ctx, paths) // no checkpoint names them, so they are orphans at worst
-		s.draft = draft{columns: s.columns}
+		s.draft, s.Remove, s.State.Provisional = draft{columns: s.columns}, nil, nil
+		s.Replace()
 	}
 	layer.Files = len(files)
 	s.files, s.layers = append(s.files, files...), append(s.layers, layer)

@@ -175,3 +175,21 @@ func (s *Sink) proveKey(ctx context.Context) error {
 		"or remove the PRIMARY KEY from the job, and run ALTER TABLE %[1]s DROP IDENTIFIER FIELDS %[2]s",
 		s, strings.Join(s.KeyColumns(), ", "), twice[0][0])
 }
+
+// KeyAmong gives, while the job is planned, those of a query's columns that go to the table's key. It is nil if that has another, or none.
+func (s *Sink) KeyAmong(columns []duck.Column, insert *syntax.Insert) (key []int) {
+	w, schema := &Writer{Writer: &sink.Writer{Columns: columns, Insert: insert}, Sink: s}, s.planned()
+	places, err := w.match(schema, nil)
+	names := s.KeyColumns()
+	if s.Definition != nil && len(s.Definition.Key) > 0 {
+		names = s.Definition.Key
+	}
+	for _, name := range names {
+		at := slices.IndexFunc(places, func(place int) bool { return place >= 0 && strings.EqualFold(schema.Field(place).Name, name) })
+		if at < 0 || err != nil {
+			return nil
+		}
+		key = append(key, at)
+	}
+	return key
+}

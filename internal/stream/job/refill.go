@@ -1,0 +1,248 @@
+package job
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"serac/internal/base/eventtime"
+	"serac/internal/sql/duck"
+	"serac/internal/stream/change"
+	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/plan"
+	"serac/internal/stream/sink"
+)
+
+// An updating query, and any other that Refills, is corrected in one way: its state and its sink are computed again
+// whole, from the copies of its changing sources and the history of the others. A checkpoint has a digest of what each
+// such sink was computed by. To change that, or the job file, is to ask for a refill.
+
+// Past has the rows of the sources that only add them.
+type Past interface {
+	// Whole refuses a source whose history lacks a row that was read.
+	Whole(context.Context, *Stream) error
+	// Give gives all of those rows.
+	Give(context.Context, *Stream, change.Emit) error
+}
+
+// digest covers all that the rows and the state of a query's sink are computed by. It is "" if that is never refilled.
+func (j *Job) digest(q *Query) string {
+	writers := j.QueriesInto(q.Writer.Sink)
+	if !q.Updating() && !slices.ContainsFunc(writers, func(w *Query) bool { return w.Refills() }) {
+		return ""
+	}
+	digest := sha256.New()
+	var add func(*plan.Node)
+	add = func(node *plan.Node) {
+		digest.Write(fmt.Appendln(nil, node.ID, duck.Definitions(node.Columns)))
+		for _, input := range node.Inputs {
+			add(input)
+		}
+	}
+	for _, writer := range writers {
+		digest.Write(fmt.Appendln(nil, writer.Writer.ID))
+		if writer.Refills() {
+			digest.Write([]byte(writer.Layout()))
+		} else {
+			add(writer.Result())
+		}
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
+}
+
+func (j *Job) stateOf(q *Query) *checkpoint.Query { return j.State.Queries[slices.Index(j.Queries, q)] }
+
+// unfilled tells a query whose sink was not computed as the job file now says.
+func (j *Job) unfilled(q *Query) bool { return j.stateOf(q).Filled != j.digest(q) }
+
+// RefillDue tells whether Refill has anything to do.
+func (j *Job) RefillDue() bool { return slices.ContainsFunc(j.Queries, j.unfilled) }
+
+// Unfilled lists the queries that Refill would compute again.
+func (j *Job) Unfilled() []*Query { return j.Together(j.unfilled) }
+
+// Together lists some queries, and those that can only be refilled with them: the other writers of their sinks,
+// and those that pass rows to or from them and might give other ones the second time.
+func (j *Job) Together(wanted func(*Query) bool) (queries []*Query) {
+	feeds := func(a, b *Query) bool {
+		return slices.Contains(b.Result().Upstream(), a.Result()) && (a.Refills() || a.Result().Varies != "")
+	}
+	tied := func(q *Query) bool {
+		return wanted(q) || slices.ContainsFunc(queries, func(other *Query) bool {
+			return other.Writer.Sink == q.Writer.Sink || feeds(q, other) || feeds(other, q)
+		})
+	}
+	for found := -1; found < len(queries); {
+		found, queries = len(queries), slices.DeleteFunc(slices.Clone(j.Queries), func(q *Query) bool { return j.copies(q) || !tied(q) })
+	}
+	return queries
+}
+
+// Appending lists the sources whose history some queries would be refilled from.
+func Appending(queries []*Query) (streams []*Stream) {
+	for _, q := range queries {
+		for _, s := range q.Sources {
+			if !s.Traits.Changing && s.HasRows() && !slices.Contains(streams, s) {
+				streams = append(streams, s)
+			}
+		}
+	}
+	return streams
+}
+
+// Forgetful is the first of those whose history does not go back to its first row, or nil.
+func Forgetful(queries []*Query) *Stream {
+	for _, s := range Appending(queries) {
+		if h := s.State.History; h == nil || h.After != eventtime.Never || h.Missed > 0 {
+			return s
+		}
+	}
+	return nil
+}
+
+// checkRefill refuses a job file that asks for a refill from rows which the job no longer has.
+func (j *Job) checkRefill() error {
+	for _, q := range j.Queries {
+		if !j.unfilled(q) {
+			continue
+		}
+		if s := Forgetful(j.Together(func(other *Query) bool { return other == q })); s != nil {
+			return j.changed("%s must be computed from all rows of %s, and no 'history.table' has had those from the start", q.Writer.Sink, s.Name)
+		}
+	}
+	return nil
+}
+
+// Refill brings the copies, and the sinks and states of the queries that are unfilled, level with the job file, in the epoch in hand.
+func (j *Job) Refill(ctx context.Context, past Past) error {
+	for _, s := range j.Streams {
+		if s.Copy() == nil {
+			continue
+		}
+		if r := s.replicas[0]; r.moved() {
+			if err := j.moveCopy(ctx, r); err != nil {
+				return err
+			}
+		}
+		s.State.Changes.Copy = s.replicas[0].described()
+	}
+	queries := j.Unfilled()
+	for _, s := range Appending(queries) {
+		if err := past.Whole(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := j.refill(ctx, queries, past); err != nil {
+		return err
+	}
+	for i, q := range j.Queries {
+		j.State.Queries[i].Filled = j.digest(q)
+	}
+	return nil
+}
+
+// refill computes some queries again. past may be nil if all of their sources change.
+func (j *Job) refill(ctx context.Context, queries []*Query, past Past) error {
+	var sinks []sink.Sink
+	for _, q := range queries {
+		// What has been printed cannot be taken back, unless the sink shows that.
+		if q.muted = q.Into == nil && !q.Updating(); q.muted || slices.Contains(sinks, q.Writer.Sink) {
+			continue
+		}
+		sinks = append(sinks, q.Writer.Sink)
+		if err := j.empty(ctx, q); err != nil {
+			return err
+		}
+	}
+	flush := func() (err error) {
+		for i := 0; i < len(sinks) && err == nil; i++ {
+			err = j.Flush(ctx, sinks[i])
+		}
+		return err
+	}
+	err := j.Engine.Refill(context.WithoutCancel(ctx), planned(queries), j.Clock, func(_ context.Context, source *plan.Node, give change.Emit) error {
+		return j.feed(ctx, source, past, func(work context.Context, batch change.Batch) error {
+			if err := give(context.WithoutCancel(work), batch); err != nil {
+				return err
+			}
+			return flush()
+		})
+	})
+	for _, q := range queries {
+		q.muted = false
+	}
+	if err == nil {
+		err = flush()
+	}
+	for _, s := range sinks {
+		if err == nil && j.State.HasProvisional() {
+			_, err = j.RedoProvisional(ctx, s, nil)
+		}
+	}
+	return err
+}
+
+func planned(queries []*Query) (all []*plan.Query) {
+	for _, q := range queries {
+		all = append(all, q.Query)
+	}
+	return all
+}
+
+// empty takes all rows out of a query's sink, if the job may have put any there.
+func (j *Job) empty(ctx context.Context, q *Query) error {
+	written := slices.ContainsFunc(q.Sources, (*Stream).HasRows)
+	if q.Into != nil {
+		state := q.Into.Sink.State
+		written = slices.ContainsFunc(j.Streams, (*Stream).HasRows) || state.Previous != nil && !state.Empty
+	}
+	if !written {
+		return nil
+	}
+	return j.Retry(ctx, "write to "+q.Writer.Sink.String(), func(ctx context.Context) error { return q.Writer.Clear(ctx) })
+}
+
+// feed gives all rows of a source.
+func (j *Job) feed(ctx context.Context, source *plan.Node, past Past, give change.Emit) error {
+	for r := range j.replicas() {
+		if r.node == source {
+			return j.scanAsNode(ctx, r, func(rows string) error { return give(ctx, change.Batch{Rows: rows}) })
+		}
+	}
+	if s := j.StreamOf(source); s.HasRows() {
+		return past.Give(ctx, s, give)
+	}
+	return nil
+}
+
+// Outdate asks for a refill of some queries.
+func (j *Job) Outdate(queries []*Query) {
+	for _, q := range queries {
+		j.stateOf(q).Filled = checkpoint.Outdated
+	}
+}
+
+// Forget is Outdate that also drops their state. They emit nothing until the refill.
+func (j *Job) Forget(ctx context.Context, queries []*Query) error {
+	j.Outdate(queries)
+	for _, q := range queries {
+		q.muted = true
+	}
+	return j.Engine.Refill(ctx, planned(queries), j.Clock, nil)
+}
+
+// ReadsFrom tells whether a query would be refilled from a table: a copy, a mirrored one or a history.
+func (j *Job) ReadsFrom(q *Query, table sink.Sink) bool {
+	for r := range j.replicas() {
+		if r.copy != nil && r.copy.Sink == table && q != r.query && slices.Contains(q.Result().Sources(), r.node) {
+			return true
+		}
+	}
+	return q.Refills() && slices.ContainsFunc(Appending([]*Query{q}), func(s *Stream) bool { return s.History != nil && s.History.Sink == table })
+}
+
+// copies tells a query whose table is a copy.
+func (j *Job) copies(q *Query) bool {
+	return slices.ContainsFunc(q.Sources, func(s *Stream) bool { return s.Copy() != nil && s.replicas[0].query == q })
+}

@@ -1,0 +1,62 @@
+package planner
+
+import (
+	"slices"
+	"strings"
+
+	"serac/internal/sql/sqltree"
+	"serac/internal/stream/plan"
+)
+
+// refuseUnkeepable finds what has no one answer over a stream, or none that could be kept.
+func (s *staging) refuseUnkeepable(tree sqltree.Node) (err error) {
+	if len(s.read(tree, true)) == 0 {
+		return s.refusal(tree, "this query reads no source, and no table that a query above it writes, so a job has nothing to do with it; "+
+			"run it with serac sql")
+	}
+	tree.Walk(func(n sqltree.Node) bool {
+		modifier := func(kind string) int {
+			return slices.IndexFunc(n.List("modifiers"), func(m sqltree.Node) bool { return m.Type() == kind })
+		}
+		switch {
+		case !n.Flag(keepsWith) && n.Child("sample") == nil && n.Text("ref_type") != "POSITIONAL" && modifier("LIMIT_MODIFIER") < 0:
+		case len(s.read(n, true)) == 0:
+		case n.Flag(keepsWith):
+			err = s.refusal(n, "a recursive query cannot read a stream, since each change would start it anew; "+
+				"recurse in a subquery on one row's values, or write the stream to a table and query that with serac sql")
+		case n.Child("sample") != nil:
+			err = s.refusal(n, "a stream cannot be sampled; filter it, as with WHERE hash(id) %% 100 = 0")
+		case n.Text("ref_type") == "POSITIONAL":
+			err = s.refusal(n, "a stream cannot be joined by position; join on a column")
+		case modifier("ORDER_MODIFIER") < 0:
+			err = s.refusal(n.List("modifiers")[modifier("LIMIT_MODIFIER")],
+				"LIMIT with no ORDER BY could keep any rows of a stream; add ORDER BY, to say which")
+		}
+		return err == nil
+	})
+	return err
+}
+
+// clockWords are parsed as names of columns, and read the clock where no column has the name.
+var clockWords = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
+
+// refuseUnsteady finds, in an updating query, a value that differs each time.
+func (s *staging) refuseUnsteady(tree sqltree.Node) (err error) {
+	isColumn := func(names []string) bool {
+		return slices.ContainsFunc(slices.Concat(s.read(tree, true), s.read(tree, false)), func(input *plan.Node) bool {
+			_, found := s.known[input.Name()].find(names)
+			return found
+		})
+	}
+	tree.Walk(func(n sqltree.Node) bool {
+		names := n.Texts("column_names")
+		if functionIn(n, clocks) && (n.Text("function_name") != "age" || len(n.Arguments()) < 2) ||
+			functionIn(n, volatile) && n.Text("function_name") != "error" ||
+			len(names) == 1 && slices.Contains(clockWords, strings.ToLower(names[0])) && !isColumn(names) {
+			err = s.refusal(n, "this query updates and deletes rows, and this has another value each time, so the table could not equal its query; "+
+				"compute it where the table is read, or use PROCTIME() or a hash() of the row")
+		}
+		return err == nil
+	})
+	return err
+}
