@@ -26,6 +26,10 @@ func (a *app) foldCommand() *cobra.Command {
 				}
 				a.say("job %s: folded in %s", j.Name, counted(rows, "late row"))
 				for _, f := range folded {
+					if f.Whole {
+						a.say("  %s: computed again from history, with %s", f.Sink, counted(f.Added, "row"))
+						continue
+					}
 					a.say("  %s: %s corrected, %s replaced with %s", f.Sink, counted(f.Windows, "window"), counted(f.Removed, "row"), number(f.Added))
 				}
 				if resume != "" {

@@ -80,7 +80,10 @@ func ReadJob(ctx context.Context, s *session.Session, name JobName, measure stri
 	for _, key := range slices.Sorted(maps.Keys(c.Sinks)) {
 		sink := Name(c.Sinks[key].Name)
 		j.Tables = append(j.Tables, sink)
-		if slices.ContainsFunc(c.Queries, func(q *checkpoint.Query) bool { return q.Sink == key && len(q.Stages) > 0 }) {
+		timed := func(q *checkpoint.Query) bool {
+			return q.Sink == key && len(q.Stages) > 0 && !q.Stages[len(q.Stages)-1].Updates
+		}
+		if slices.ContainsFunc(c.Queries, timed) {
 			j.Results = append(j.Results, readResult(ctx, s, sink, measure))
 		}
 	}

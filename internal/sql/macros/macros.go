@@ -25,6 +25,8 @@ CREATE MACRO serac_micros(t TIMESTAMPTZ) AS epoch_us(t), (t TIMESTAMP) AS epoch_
 CREATE MACRO serac_as(t TIMESTAMPTZ, us) AS make_timestamptz(us), (t TIMESTAMP, us) AS make_timestamp(us),
 	(t DATE, us) AS make_timestamp(us),
 	(t, us) AS make_timestamp(us);
+CREATE MACRO serac_as_of(t) AS t IS NULL OR true;
+CREATE MACRO proctime() AS now();
 CREATE MACRO serac_calendar(t, size, months) AS
 	(typeof(t) = 'TIMESTAMP WITH TIME ZONE' AND size %% %[1]d = 0)::BIGINT * %[3]d + months * %[4]d;
 CREATE MACRO serac_at(t, us, step, size, shift, months) AS serac_pane(us, gcd(step, size), shift, serac_calendar(t, size, months));

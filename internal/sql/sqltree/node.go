@@ -95,6 +95,14 @@ func (n Node) Reference() []string {
 	return path[:len(path)-1]
 }
 
+// Qualified puts a table's name, unless that is empty, before that of a column.
+func (n Node) Qualified(table string) Node {
+	if names, _ := n["column_names"].([]any); table != "" {
+		n["column_names"] = append([]any{table}, names...)
+	}
+	return n
+}
+
 // Has tells whether the node or one below it matches.
 func (n Node) Has(match func(Node) bool) bool { return n.Find(match) != nil }
 

@@ -13,9 +13,13 @@ import (
 // Builder makes the steps of one query. Its methods are called within Do.
 type Builder struct {
 	Conn *duck.Conn
-	// IsStream tells the name of one, and IsAggregate a call of an aggregate.
-	IsStream    func(table string) bool
+	// Table tells of one by its name, and Versions gives the name of its versions, or "" if it has none.
+	Table    func(name string) Table
+	Versions func(name string) string
+	// IsAggregate tells a call of one.
 	IsAggregate func(sqltree.Node) bool
+	// Refusal makes the error for a part of the query.
+	Refusal func(at sqltree.Node, reason string) error
 
 	ctx      context.Context
 	columns  map[string]*Column
@@ -64,6 +68,9 @@ func (*Builder) Check(err error) {
 
 // GiveUp ends the work with an Unsure.
 func (b *Builder) GiveUp(format string, args ...any) { b.Check(&Unsure{fmt.Sprintf(format, args...)}) }
+
+// Refuse ends the work with a Refusal.
+func (b *Builder) Refuse(at sqltree.Node, reason string) { b.Check(b.Refusal(at, reason)) }
 
 // Describe binds a query of our own. One that does not bind shows that a name was not understood.
 func (b *Builder) Describe(sql string) []duck.Column {

@@ -10,7 +10,7 @@ import (
 )
 
 func (b *Builder) readsStream(tree sqltree.Node) bool {
-	return tree.Has(func(n sqltree.Node) bool { return n.Type() == "BASE_TABLE" && b.IsStream(n.Text("table_name")) })
+	return tree.Has(func(n sqltree.Node) bool { return n.Type() == "BASE_TABLE" && b.Table(n.Text("table_name")).Stream })
 }
 
 // from makes the steps of a FROM item. outer has what a LATERAL one can read.
@@ -46,8 +46,10 @@ func (b *Builder) from(ref sqltree.Node, outer *scope) (Rel, []Field) {
 		}
 	}
 	leaf, fields := b.leaf(query)
-	if name := ref.Text("table_name"); b.IsStream(name) {
-		leaf.Stream = name
+	known := b.Table(ref.Text("table_name"))
+	leaf.Table, leaf.Stream = ref.Text("table_name"), known.Stream
+	for i, c := range leaf.Cols {
+		c.EventTime, c.Reading = i == known.Time, i == known.Reading
 	}
 	table := ref.Text("alias")
 	if table == "" {
@@ -92,18 +94,21 @@ func (b *Builder) join(ref sqltree.Node, outer *scope) (Rel, []Field) {
 	}
 	both := resolver{Builder: b, scope: &scope{fields: slices.Concat(leftFields, rightFields), outer: outer}}
 	condition, r := both.resolve(ref.Child("condition")), Rel(j)
+	marker := condition.Find(IsAsOf)
 	switch {
-	case kind == "INNER" && !j.AsOf && !isTemporal(right):
+	case kind == "INNER" && !j.AsOf && marker == nil:
 		b.filter(&r, condition)
 	case condition.Has(func(n sqltree.Node) bool { return b.subqueryOf(n) != nil }):
 		b.GiveUp("it has a subquery in the ON of an outer join")
 	default:
 		for _, term := range b.factored(condition) {
-			j.On = append(j.On, b.Expr(term))
+			if !IsAsOf(term) {
+				j.On = append(j.On, b.Expr(term))
+			}
 		}
 	}
-	if isTemporal(right) {
-		r, rightFields = b.temporal(j, rightFields)
+	if marker != nil {
+		r, rightFields = b.temporal(j, marker, rightFields)
 	}
 	if kind == "RIGHT" {
 		j.Kind, j.Left, j.Right = Left, right, left

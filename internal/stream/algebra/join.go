@@ -32,6 +32,8 @@ type Join struct {
 	AsOf bool
 	// AsRead says that a left row matches the right ones as they stand when it comes.
 	AsRead bool
+	// At, if set, is the time of a left row as of which the right input is read. That is known for sure only once the time has come.
+	At *Column
 
 	// Out is the column that a subquery adds, and Values are those that it selects.
 	Out    *Column
@@ -43,6 +45,9 @@ type Join struct {
 
 // Subquery tells the kinds that add a column.
 func (r *Join) Subquery() bool { return r.Out != nil }
+
+// plain tells an inner join whose inputs can change places.
+func (r *Join) plain() bool { return r.Kind == Inner && !r.AsOf && !r.AsRead && r.At == nil }
 
 // Correlated tells whether the right input reads columns of the left.
 func (r *Join) Correlated() bool { return len(Among(Free(r.Right), r.Left.Columns())) > 0 }

@@ -55,7 +55,7 @@ func (b *Builder) push(r Rel, conditions []Expr, done map[*Shared]bool) Rel {
 			done[step], step.Input = true, b.push(step.Input, nil, done)
 		}
 	case *Join:
-		if step.Kind == Inner && !step.AsOf {
+		if step.plain() {
 			return b.reorder(step, conditions, done)
 		}
 		var right []Expr
@@ -78,7 +78,7 @@ func flatten(r Rel) (items []Rel, conditions []Expr) {
 		items, conditions = flatten(step.Input)
 		return items, append(conditions, step.Conditions...)
 	case *Join:
-		if step.Kind == Inner && !step.AsOf {
+		if step.plain() {
 			left, before := flatten(step.Left)
 			right, after := flatten(step.Right)
 			return slices.Concat(left, right), slices.Concat(before, after, step.On)

@@ -23,6 +23,8 @@ type Column struct {
 	Labels []string
 	// Measure marks a count, a sum or the like, and what is computed from one.
 	Measure bool
+	// EventTime and Reading mark a stream's event time, and the time at which its rows were read.
+	EventTime, Reading bool
 
 	builder *Builder
 	name    string
@@ -197,13 +199,14 @@ func Has(r Rel, match func(Rel) bool) bool {
 
 // Streams tells whether a step reads one.
 func Streams(r Rel) bool {
-	return Has(r, func(r Rel) bool { leaf, ok := r.(*Leaf); return ok && leaf.Stream != "" })
+	return Has(r, func(r Rel) bool { leaf, ok := r.(*Leaf); return ok && leaf.Stream })
 }
 
 // Leaf is a FROM item that is not looked into: a stream, or anything that reads none.
 type Leaf struct {
-	// Stream is its name, if it is one.
-	Stream string
+	// Table is its name, if it is just a table or a stream.
+	Table  string
+	Stream bool
 	// Tree is a query of all its columns. From is that as SQL, and Names what it calls them.
 	Tree  sqltree.Node
 	From  string

@@ -70,6 +70,8 @@ func (b *Builder) union(children []sqltree.Node, byName bool, outer *scope) (*Un
 	for i, described := range b.Describe(strings.Join(typed, " UNION ALL ")) {
 		c := b.NewColumn(described.Type, "")
 		c.Measure = slices.ContainsFunc(union.From, func(from []*Column) bool { return from[i] != nil && from[i].Measure })
+		c.EventTime = !slices.ContainsFunc(union.From, func(from []*Column) bool { return from[i] == nil || !from[i].EventTime })
+		c.Reading = !slices.ContainsFunc(union.From, func(from []*Column) bool { return from[i] == nil || !from[i].Reading })
 		c.know(fields[i].Name)
 		union.Cols, fields[i].Column = append(union.Cols, c), c
 	}

@@ -15,6 +15,8 @@ import (
 
 // Changes is the state of a source that updates and deletes rows.
 type Changes struct {
+	// Highest, if a temporal join reads the source, is the greatest time that a change has had.
+	Highest *int64 `json:"highest,omitempty"`
 	// Key has the columns of its PRIMARY KEY, in lower case and sorted.
 	Key []string `json:"key,omitempty"`
 	// Sequence is the last number that a row of its changes was given.

@@ -226,7 +226,7 @@ func (e *erasing) cleanTable(ctx context.Context, t *erasedTable) error {
 	}
 	for _, s := range e.Streams {
 		switch {
-		case s.History == nil || s.History.Sink != t.Sink || s.Traits.Changing:
+		case s.History == nil || s.History.Sink != t.Sink:
 		case s.EventTime >= 0:
 			return e.recount(ctx, s, t.condition)
 		default:

@@ -126,7 +126,9 @@ func unrefillable(j *job.Job, q *job.Query) string {
 			return fmt.Sprintf("someone else has changed the rows of %s, and all of them would be replaced; give the query a table of its own", s)
 		}
 	}
-	if s := job.Forgetful(queries); s != nil {
+	if s := job.Forgetful(queries); s != nil && s.History == nil {
+		return noHistory(j, s)
+	} else if s != nil {
 		return fmt.Sprintf("%s lacks the first rows of %s; to fill it, run `serac rewind %s --to 0` and then the job", s.History.Sink, s.Name, j.Path)
 	}
 	return ""

@@ -2,6 +2,7 @@ package correct
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"serac/internal/base/eventtime"
@@ -36,7 +37,11 @@ func (w wholePast) Whole(ctx context.Context, s *job.Stream) error {
 			return p.Covers(ctx, s.Node, []eventtime.Range{eventtime.Always})
 		}
 		held, err := countRows(ctx, w.Conn, s.History.Sink.Table, "true")
-		if written := s.State.OnTime - s.State.History.Erased; err == nil && held != written {
+		written := s.State.OnTime
+		if s.Traits.Changing {
+			written = s.State.History.Rows
+		}
+		if written -= s.State.History.Erased; err == nil && held != written {
 			return job.Refuse("%s has %d rows, and the job has read %d, so a result from it would be wrong. "+
 				"Bring the rows back with CALL system.rollback_to_snapshot, or read them again after `serac rewind %s --to 0`",
 				s.History.Sink, held, written, w.Path)
@@ -60,6 +65,9 @@ func (w wholePast) Give(ctx context.Context, s *job.Stream, give change.Emit) er
 	})
 	if err != nil {
 		return err
+	}
+	if changes := job.ChangesIn(rows); s.Traits.Changing {
+		return errors.Join(give(ctx, change.Batch{Rows: s.Versions(changes, eventtime.Never)}), s.NoteHighest(ctx, w.Conn, changes))
 	}
 	those := func(condition string) string {
 		return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s ORDER BY _partition, _offset", duck.Idents(s.ColumnNames()), rows, condition)

@@ -1,18 +1,12 @@
 package engine_test
 
 import (
-	"flag"
 	"fmt"
-	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"serac/internal/sql/duck"
-	"serac/internal/sql/syntax"
 	"serac/internal/stream/engine/enginetest"
-	"serac/internal/stream/querygen"
 )
 
 // stream gives the queries the rows in five batches, with a restart halfway, and checks them against their batch answers.
@@ -80,72 +74,4 @@ func TestStreamEqualsTheSameQueryOnATable(t *testing.T) {
 		sql := c[1]
 		require.Equal(t, c[0], enginetest.Routes(stream(t, r, sql).Queries[0]), sql)
 	}
-}
-
-var (
-	queries    = flag.Int("queries", 60, "how many queries to generate")
-	firstQuery = flag.Int("first-query", 0, "the seed of the first")
-)
-
-// A generated query is refused, or gives its batch answer at every batch size, and after a fold.
-func TestGeneratedQueriesEqualBatch(t *testing.T) {
-	t.Parallel()
-	const rows = 24
-	r := enginetest.Open(t, "UTC")
-	r.Exec("CREATE TABLE dim AS " + querygen.Lookup)
-	outcomes := map[string]int{}
-	for seed := *firstQuery; seed < *firstQuery+*queries; seed++ {
-		random := rand.New(rand.NewPCG(uint64(seed), 3))
-		events, sql := "["+strings.Join(querygen.Events(random, rows), ",")+"]", querygen.Query(random)
-		r.Exec(`CREATE OR REPLACE TABLE numbered AS SELECT unnest(l) AS e, generate_subscripts(l, 1) AS id FROM (SELECT ` + duck.Literal(events) +
-			`::JSON::STRUCT(ts TIMESTAMPTZ, k TEXT, v INT, g TEXT, x TEXT, p STRUCT(a INT, tag TEXT))[] AS l);
-			CREATE OR REPLACE TABLE whole AS SELECT unnest(e) FROM numbered ORDER BY id`)
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			r.T = t
-			outcomes[compareGenerated(t, r, random, sql, rows)]++
-		})
-		r.T = t
-	}
-	t.Log(outcomes)
-	require.Greater(t, outcomes["compared"], *queries/2, "the generator has stopped testing much")
-}
-
-func compareGenerated(t *testing.T, r *enginetest.Rig, random *rand.Rand, sql string, rows int) (outcome string) {
-	want, err := r.Batch("true", sql)
-	if err != nil {
-		t.Log(err, sql)
-		return "no batch answer"
-	}
-	for _, size := range []int{rows, 7, 1} {
-		j, err := r.Plan(sql)
-		if err != nil {
-			var refusal *syntax.Error
-			require.ErrorAs(t, err, &refusal, sql)
-			require.NotRegexp(t, "serac_|cannot be planned", refusal.Message, sql)
-			t.Log(refusal.Message, "\n", sql)
-			return "refused"
-		}
-		late := "false"
-		if size == 7 && j.Queries[0].Windowed() && j.Queries[0].Result().Unfoldable() == "" {
-			late = fmt.Sprintf("rowid %% 5 = %d", random.IntN(5))
-		}
-		j.Start()
-		for from := 0; from < rows; from += size {
-			j.Feed(fmt.Sprintf("rowid >= %d AND rowid < %d AND NOT (%s)", from, from+size, late), false)
-			if size == 1 && from%8 != 7 { // closing windows is most of this test's time
-				continue
-			}
-			latest, err := r.Conn.Int(t.Context(), fmt.Sprint("SELECT epoch_us(max(ts)) FROM whole WHERE rowid < ", from+size))
-			require.NoError(t, err)
-			j.Advance(latest-querygen.DelaySeconds*1_000_000, random.IntN(2) == 0)
-		}
-		if late != "false" {
-			j.Fold(enginetest.History{Where: "true", Changes: late})
-		}
-		require.Equal(t, want, j.Results(), "in batches of %d, as %s:\n%s", size, enginetest.Routes(j.Queries[0]), sql)
-	}
-	if len(want[0]) == 0 {
-		return "no rows"
-	}
-	return "compared"
 }

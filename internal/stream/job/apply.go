@@ -95,11 +95,11 @@ func (r *replica) staged() string {
 	return strings.Join(items, ", ")
 }
 
-// record stages changes for the history, if there is one.
+// record gives changes to the replica's versions and history, if it has those.
 func (j *Job) record(ctx context.Context, r *replica, changes, origin string) error {
 	s := r.stream
-	if s.History == nil {
-		return nil
+	if err := j.addVersions(ctx, r, changes); err != nil || s.History == nil {
+		return err
 	}
 	before := s.History.Rows()
 	err := s.History.Stage(ctx, fmt.Sprintf("SELECT %s, false, %s, serac_offset, ['%s'][serac_op + 1], serac_n FROM (%s) ORDER BY serac_n",
@@ -213,18 +213,19 @@ func (r *replica) places(columns []int) (places []int) {
 // truncate takes out all of a replica's rows. Its history gets a delete for each.
 func (j *Job) truncate(ctx context.Context, r *replica, origin string, offset int64) error {
 	work, s := context.WithoutCancel(ctx), r.stream
-	if s.History != nil {
+	if s.History != nil || r.versions != nil {
 		if err := j.apply(ctx, r); err != nil {
 			return err
 		}
 		err := j.scanCopy(ctx, r, func(rows string) error {
-			before := s.History.Rows()
-			deletes := fmt.Sprintf("SELECT *, %d AS serac_op, %d + row_number() OVER () AS serac_n, %d AS serac_offset FROM (%s)",
-				decode.Delete, s.State.Changes.Sequence, offset, rows)
-			if err := j.record(work, r, deletes, duck.Literal(origin)); err != nil {
+			count, err := j.Conn.Int(work, "SELECT count(*) FROM ("+rows+")")
+			if err == nil {
+				err = j.record(work, r, fmt.Sprintf("SELECT *, %d AS serac_op, %d + row_number() OVER () AS serac_n, %d AS serac_offset FROM (%s)",
+					decode.Delete, s.State.Changes.Sequence, offset, rows), duck.Literal(origin))
+			}
+			if s.State.Changes.Sequence += count; err != nil || s.History == nil {
 				return err
 			}
-			s.State.Changes.Sequence += s.History.Rows() - before
 			return j.Flush(ctx, s.History.Sink)
 		})
 		if err != nil {

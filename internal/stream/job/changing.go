@@ -40,9 +40,6 @@ func (j *Job) declareChanging(ctx context.Context, s *Stream) (err error) {
 				"declare a PRIMARY KEY (…) NOT ENFORCED")
 		}
 	}
-	if st.Watermark != nil {
-		j.Warnings = append(j.Warnings, st.Watermark.Pos.String()+": WATERMARK has no effect here, since a change to a row is never late")
-	}
 	j.warnOfUnmarked(s)
 	r := &replica{stream: s, name: s.Key()}
 	if st.Key != nil {

@@ -38,6 +38,7 @@ type computedColumn struct {
 	inputs             []string // SQL for each column or field that it reads
 	reads              []string // the names of those columns
 	utc                bool     // its time counts from the epoch
+	reading            bool     // it is PROCTIME()
 	untried            bool     // TRY refuses it, so its failure stops the job
 }
 
@@ -72,6 +73,7 @@ func (c *computer) add(ctx context.Context, conn *duck.Conn, declared syntax.Col
 		return arrow.Field{}, err
 	}
 	column := computedColumn{name: declared.Name, sql: "(" + value.String() + ")", written: declared.Computed.Written()}
+	column.reading = isReadingTime(declared)
 	result := duck.Column{Name: declared.Name, Type: described[0].Type}
 	utc, wallClock := column.inspect(tree.List("select_list")[0], available)
 	if name := result.Type.Name; strings.HasPrefix(name, "TIMESTAMP") && name != "TIMESTAMPTZ" && !wallClock {

@@ -22,8 +22,14 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 		return err
 	}
 	config := operator.Config{Conn: j.Conn, General: j.General, TTL: j.ttl(), Highest: j.highest, LookupsVersion: j.lookupsVersion}
+	config.Now = j.tick
 	if config.Lookups, err = j.openLookups(ctx); err != nil {
 		return err
+	}
+	for r := range j.replicas() {
+		if w := r.stream.Statement.Watermark; w != nil && r.versions == nil {
+			j.Warnings = append(j.Warnings, w.Pos.String()+": WATERMARK has no effect here, since a change to a row is never late")
+		}
 	}
 	outputs := map[*plan.Node]change.Emit{}
 	for _, q := range j.Queries {

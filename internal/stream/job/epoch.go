@@ -86,6 +86,9 @@ func (j *Job) draft(ctx context.Context, open OpenWindows) (*checkpoint.Checkpoi
 			return nil, err
 		}
 	}
+	if err := j.refreshLookups(ctx, j.versioned()); err != nil {
+		return nil, err
+	}
 	if err := j.Engine.Settle(work, j.Clock, open == WriteOpen || j.State.HasProvisional()); err != nil {
 		return nil, err
 	}

@@ -272,11 +272,21 @@ func (r *Intake) takeRows(ctx context.Context, s *Stream, in Input) ([]Rejection
 		if err := r.deliverGathered(work, r.Streams...); err != nil {
 			return nil, err
 		}
+		if err := r.refreshVersions(ctx); err != nil {
+			return nil, err
+		}
 		if err := r.Engine.Shrink(work, r.Clock, most); err != nil {
 			return nil, err
 		}
 	}
 	return rejected, r.flushIfFull(ctx)
+}
+
+func (r *Intake) refreshVersions(ctx context.Context) error {
+	if len(r.versioned()) == 0 {
+		return nil
+	}
+	return errors.Join(r.Land(), r.refreshLookups(ctx, r.versioned()))
 }
 
 func (r *Intake) flushIfFull(ctx context.Context) error {

@@ -86,6 +86,7 @@ type Job struct {
 	writers     []writer
 	namespaces  []namespace
 	hints       []syntax.Hint // that give a source options
+	ticked      int64         // see tick
 	patient     bool          // it waits out an outage of any length
 }
 

@@ -101,6 +101,7 @@ func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, erro
 		columns := slices.Clone(b.Rows.Columns())
 		var faults *array.String
 		if s.computed != nil {
+			s.computed.stamp(j.tick)
 			computed, failed, err := s.computed.compute(ctx, j.Conn, b.Rows)
 			if err != nil {
 				return nil, fmt.Errorf("source %s: %w", s.Name, err)

@@ -121,17 +121,12 @@ func (j *Job) Restore(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.RefreshLookups(ctx)
-}
-
-// RefreshLookups copies again the lookup tables that have changed.
-func (j *Job) RefreshLookups(ctx context.Context) error {
-	for _, l := range j.lookups {
-		if err := j.Retry(ctx, "read "+l.String(), func(ctx context.Context) error { return l.refresh(ctx, j.Conn) }); err != nil {
-			return err
+	for _, node := range j.Plan.Nodes {
+		if node.ByClock {
+			j.ticked = max(j.ticked, j.Engine.State(node).Closed())
 		}
 	}
-	return nil
+	return j.RefreshLookups(ctx)
 }
 
 // RefuseOnFlink keeps local commands from writing beside Flink.

@@ -18,7 +18,7 @@ import (
 // whole, from the copies of its changing sources and the history of the others. A checkpoint has a digest of what each
 // such sink was computed by. To change that, or the job file, is to ask for a refill.
 
-// Past has the rows of the sources that only add them.
+// Past has the rows of the sources that only add them, and the versions of the others.
 type Past interface {
 	// Whole refuses a source whose history lacks a row that was read.
 	Whole(context.Context, *Stream) error
@@ -83,7 +83,7 @@ func (j *Job) Together(wanted func(*Query) bool) (queries []*Query) {
 func Appending(queries []*Query) (streams []*Stream) {
 	for _, q := range queries {
 		for _, s := range q.Sources {
-			if !s.Traits.Changing && s.HasRows() && !slices.Contains(streams, s) {
+			if (!s.Traits.Changing || q.readsVersions(s)) && s.HasRows() && !slices.Contains(streams, s) {
 				streams = append(streams, s)
 			}
 		}

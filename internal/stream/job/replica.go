@@ -25,6 +25,8 @@ type replica struct {
 	name   string
 	// node is what queries read it as. A mirrored table has none unless one does.
 	node *plan.Node
+	// versions is nil unless a temporal join reads it.
+	versions *plan.Node
 
 	columns []duck.Column
 	key     []int

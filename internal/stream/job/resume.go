@@ -11,6 +11,7 @@ import (
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/operator"
 	"serac/internal/stream/plan"
+	"serac/internal/stream/planner"
 	"serac/internal/stream/sink"
 	"serac/internal/stream/sink/iceberg"
 )
@@ -155,7 +156,9 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(old.Columns)) {
-		if after, ok := now.Columns[name]; !ok {
+		if after, ok := now.Columns[name]; name == planner.HiddenTime {
+			continue
+		} else if !ok {
 			return "the column " + name + " is gone"
 		} else if after != old.Columns[name] {
 			return fmt.Sprintf("the column %s was %s, and is now %s", name, old.Columns[name], after)

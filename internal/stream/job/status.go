@@ -156,21 +156,27 @@ func (j *Job) statusOf(c *checkpoint.Checkpoint) *Status {
 		return &Status{Job: j.Name, Sources: []SourceStatus{}, Queries: []QueryStatus{}}
 	}
 	status := Describe(c)
-	status.Job = j.Name
-	for i, query := range status.Queries {
-		if at := slices.IndexFunc(j.Sinks, func(s sink.Sink) bool { return s.Key() == query.Sink }); at >= 0 {
-			status.Queries[i].Sink = j.Sinks[at].String()
-		} else if state := c.Sinks[query.Sink]; state != nil {
-			if s, err := j.StoredTable(state); err == nil {
-				status.Queries[i].Sink = s.String()
-			}
-		}
-	}
+	status.Job, status.Queries = j.Name, j.QueriesOf(c)
 	if epochs := j.RewindableEpochs(c.Erased); len(epochs) > 0 {
 		oldest := epochs[len(epochs)-1]
 		status.Oldest = &Epoch{checkpoint.EpochOf(oldest, j.Name), oldest.Time.UTC()}
 	}
 	return status
+}
+
+// QueriesOf describes the queries of a checkpoint, with their sinks' names as a user would type them.
+func (j *Job) QueriesOf(c *checkpoint.Checkpoint) []QueryStatus {
+	queries := Describe(c).Queries
+	for i, query := range queries {
+		if at := slices.IndexFunc(j.Sinks, func(s sink.Sink) bool { return s.Key() == query.Sink }); at >= 0 {
+			queries[i].Sink = j.Sinks[at].String()
+		} else if state := c.Sinks[query.Sink]; state != nil {
+			if s, err := j.StoredTable(state); err == nil {
+				queries[i].Sink = s.String()
+			}
+		}
+	}
+	return queries
 }
 
 // Describe is as much of a Status as a checkpoint alone tells.

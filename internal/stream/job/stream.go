@@ -156,7 +156,7 @@ func newStream(declared, hinted *syntax.CreateTable) *Stream {
 
 // feeds tells whether a node of the plan is the source, or one of its tables.
 func (s *Stream) feeds(node *plan.Node) bool {
-	return s.Node == node || slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.node == node })
+	return s.Node == node || slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.node == node || r.versions == node })
 }
 
 func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
@@ -172,6 +172,7 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	if err := j.configure(s); err != nil {
 		return err
 	}
+	j.addReadingTime(s)
 	if err := s.resolveColumns(ctx, j.Conn); err != nil {
 		return err
 	}
@@ -186,11 +187,12 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	}
 	s.register(j.Conn)
 	var err error
-	if s.Node, err = j.planner.AddSource(ctx, s.Name, s.Columns, s.EventTime); err != nil {
+	if s.Node, err = j.planner.AddSource(ctx, s.Name, s.Columns, s.EventTime, s.readingTime()); err != nil {
 		return err
 	}
 	for i, field := range s.Fields {
-		if !field.Nullable || i == s.EventTime {
+		declaredSo := func(c syntax.Column) bool { return c.NotNull && c.Name == field.Name }
+		if i == s.EventTime || slices.ContainsFunc(s.Statement.Columns, declaredSo) {
 			s.Node.Required = append(s.Node.Required, i)
 		}
 	}

@@ -252,6 +252,9 @@ func (s *side) commit(ctx context.Context, work *scratch, d delta, now int64) er
 	switch {
 	case d.rows == 0:
 		return nil
+	case s.Passing:
+		work.empty(s.waiting)
+		return nil
 	case !s.stamped && s.Time == "":
 		return s.store.Adopt(ctx, d.table, d.rows)
 	case d.table == s.waiting:

@@ -23,8 +23,8 @@ type Side struct {
 
 	// Linear says that the output for some rows is that of each, put together. So only the changed ones need to be looked at.
 	Linear bool
-	// Passive says that a change to it counts only for the other sides' later changes.
-	Passive bool
+	// Passive says that a change to it counts only for later rows of the other side. That is then Passing: its rows are not kept.
+	Passive, Passing bool
 	// Once says that the output is the same however often a row comes.
 	Once bool
 	// Lasts says that its sources delete rows, so that no TTL applies to it.

@@ -13,12 +13,13 @@ import (
 
 // call is one window function over a stream.
 type call struct {
-	node   sqltree.Node // the query inside its brackets
-	input  sqltree.Node
-	window eventtime.Window
-	timed  bool        // it gives window_time
-	clock  *plan.Bound // what its DESCRIPTOR holds, if its input has windows
-	keys   int         // a session's PARTITION BY columns that the analysis follows
+	node    sqltree.Node // the query inside its brackets
+	input   sqltree.Node
+	window  eventtime.Window
+	byClock bool        // its DESCRIPTOR is PROCTIME()
+	timed   bool        // it gives window_time
+	clock   *plan.Bound // what its DESCRIPTOR holds, if its input has windows
+	keys    int         // a session's PARTITION BY columns that the analysis follows
 	// columns are those of the input that pass through it.
 	columns []string
 }
@@ -42,11 +43,13 @@ func (a *analysis) windowCall(node sqltree.Node) relation {
 
 	descriptor := c.input.List("select_list")[1]
 	switch time, _ := input.resolve(descriptor); {
+	case input.flow != windows && time.role == readingTime:
+		c.byClock = true
 	case input.flow != windows && time.role != eventTime && slices.ContainsFunc(a.streams(c.input), updates):
 		a.decline()
 	case input.flow != windows && time.role != eventTime:
 		a.refuse(descriptor, "DESCRIPTOR must name the source's event time, unchanged: "+
-			"the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND")
+			"the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND; or one that is PROCTIME()")
 	case input.flow != windows:
 	case time.role < windowStart || time.side != 0:
 		a.refuse(descriptor, "over another window's results, DESCRIPTOR must name their window_time, window_start or window_end, unchanged")
@@ -54,7 +57,7 @@ func (a *analysis) windowCall(node sqltree.Node) relation {
 		a.refuse(descriptor, "a session that is still open can have started at any time, so no window of starts could close; "+
 			"use its window_time")
 	default:
-		c.clock = new(time.bound())
+		c.clock, c.byClock = new(time.bound()), slices.ContainsFunc(a.streams(c.input), func(n *plan.Node) bool { return n.ByClock })
 	}
 	columns := slices.DeleteFunc(input.columns, func(column column) bool { return c.gives(column.name) })
 	for i := range columns {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"serac/internal/sql/sqltree"
+	"serac/internal/stream/algebra"
 )
 
 // from analyses a FROM item. where is the conditions that filter its rows.
@@ -48,6 +49,11 @@ func (a *analysis) join(ref sqltree.Node, where []sqltree.Node, outer []relation
 		a.mixed += len(a.streams(ref.Child("right"))) // a LATERAL query of the same window
 	}
 	symmetric := kind == "INNER" && slices.Contains([]string{"REGULAR", "CROSS", "NATURAL", "DEPENDENT"}, method)
+	if marker := ref.Child("condition").Find(algebra.IsAsOf); marker != nil {
+		if time, _ := left.resolve(marker.Arguments()[0]); time.role != readingTime || right.flow != static {
+			a.decline()
+		}
+	}
 	switch {
 	case both.flow == static:
 	case left.flow == static && !symmetric && kind != "RIGHT",

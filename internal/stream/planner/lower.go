@@ -59,9 +59,10 @@ type clock struct {
 }
 
 func (s *staging) lowering(ctx context.Context) *lowering {
-	b := &algebra.Builder{Conn: s.Conn, IsAggregate: isAggregate}
-	b.IsStream = func(table string) bool { return s.known[table].flow != static }
-	return &lowering{Builder: b, staging: s, ctx: ctx, shared: map[*algebra.Shared]part{}, maps: map[string]*plan.Node{}}
+	l := &lowering{staging: s, ctx: ctx, shared: map[*algebra.Shared]part{}, maps: map[string]*plan.Node{}}
+	l.Builder = &algebra.Builder{Conn: s.Conn, IsAggregate: isAggregate, Table: s.table, Versions: l.versions}
+	l.Refusal = func(at sqltree.Node, reason string) error { return s.refusal(at, "%s", reason) }
+	return l
 }
 
 // lower plans a query step by step. It fails with an *algebra.Unsure if it cannot.
@@ -275,7 +276,7 @@ func (l *lowering) filterFacts(p part, where []algebra.Expr) part {
 }
 
 func (l *lowering) leaf(r *algebra.Leaf, need columns) part {
-	input := l.known[r.Stream]
+	input := l.known[r.Table]
 	p := part{sql: r.Spell(nil, need), cols: need, facts: facts{changing: input.Changing, times: map[*algebra.Column]clock{}}}
 	p.waits = !input.Changing && slices.ContainsFunc(append(input.Feeders(), input.Node), (*plan.Node).Waits)
 	for _, i := range input.Key {

@@ -86,6 +86,9 @@ func (j *joining) over(left, right string) string {
 
 // lookUp lowers a join with what reads no stream. If that may change, and old rows must be taken back, the output is kept.
 func (j *joining) lookUp(right string) part {
+	if time, isTime := j.left.times[j.At]; isTime {
+		j.left = j.held(j.left, j.At, time, nil, "temporal join, until the time of a row has come")
+	}
 	p := j.left
 	p.unique = p.unique && j.keepsEachOnce()
 	what := j.variesIn(j.Right)
@@ -205,7 +208,9 @@ func (j *joining) keyed() part {
 		node.Sides, known.changing = append(node.Sides, s), known.changing || p.changing
 	}
 	cols := j.need
-	if j.mixes || j.AsOf || j.AsRead || j.General && j.Kind != algebra.Full {
+	if j.AsRead {
+		j.asRead(node, &known)
+	} else if j.mixes || j.AsOf || j.General && j.Kind != algebra.Full {
 		cols, known.changing = j.remembering(node, key, cols), true
 	}
 	if j.AsOf && !j.Correlated() {
@@ -213,6 +218,16 @@ func (j *joining) keyed() part {
 	}
 	node.Closing = algebra.Pick(j.over(slot(0), j.rest), cols)
 	return j.stage(node, cols, known).picking(j.need)
+}
+
+// asRead has a stage look each left row up once, in the right ones as they stand, and not keep it.
+func (j *joining) asRead(node *plan.Node, known *facts) {
+	if j.left.changing {
+		j.GiveUp("the rows on its left can be taken back")
+	}
+	left := node.Sides[0]
+	left.Passing, left.Lasts, left.Keeps, left.By, known.changing = true, true, "no row"+strings.TrimPrefix(left.Keeps, "the rows"), "", false
+	node.Sides[1].Linear = false
 }
 
 // facts gives what is known of the join's rows, from the columns by which its inputs are joined.

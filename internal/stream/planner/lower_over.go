@@ -104,7 +104,7 @@ func (o overing) facts(input part, defs []algebra.Def, where []algebra.Expr, nee
 
 func (o overing) name(defs []algebra.Def, where []algebra.Expr) string {
 	switch top := o.top(defs[0], where); {
-	case top == 1 && isCall(defs[0], "row_number"):
+	case top == 1 && isCall(defs[0], "row_number") && len(o.Partition) > 0:
 		return "deduplication" + by(o.Partition)
 	case top > 0:
 		return fmt.Sprint("top ", top, by(o.Partition))
@@ -337,9 +337,16 @@ func (l *lowering) sorted(p part, order []algebra.Order) (part, bool) {
 	if !isTime {
 		return p, false
 	}
-	node := &plan.Node{Kind: plan.Timed, Does: "ORDER BY " + shown(ordering(order)), Frees: byWatermark, OnlySorts: true, ByClock: time.reading}
-	node.Sides = []*plan.Side{l.timedSide(p, nil, order[0].Column, 0)}
-	node.Sides[0].Numbered = true
-	node.Closing = algebra.Pick(reading(node, 0, plan.Due, 0), p.cols) + algebra.WindowSQL(nil, order, plan.Number)
-	return l.stage(node, p.cols, facts{}), true
+	return l.held(p, order[0].Column, time, order, "ORDER BY "+shown(ordering(order))), true
+}
+
+// held gives a part's rows when the watermark has passed a time of theirs. If they are to be sorted, a late one is not held back.
+func (l *lowering) held(p part, time *algebra.Column, c clock, order []algebra.Order, does string) part {
+	node := &plan.Node{Kind: plan.Timed, Does: does, Frees: byWatermark, OnlySorts: order != nil, ByClock: c.reading}
+	node.Sides, node.Closing = []*plan.Side{l.timedSide(p, nil, time, 0)}, algebra.Pick(reading(node, 0, plan.Due, 0), p.cols)
+	if order != nil {
+		node.Sides[0].Numbered, node.Closing = true, node.Closing+algebra.WindowSQL(nil, order, plan.Number)
+	}
+	p.times = map[*algebra.Column]clock{time: {reading: c.reading}}
+	return l.stage(node, p.cols, p.facts)
 }

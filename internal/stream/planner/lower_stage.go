@@ -92,7 +92,7 @@ func (l *lowering) streaming(p part, r algebra.Rel) part {
 // variesIn names what some steps read that may be different later, or is "".
 func (l *lowering) variesIn(r algebra.Rel) (what string) {
 	algebra.Has(r, func(r algebra.Rel) bool {
-		if leaf, ok := r.(*algebra.Leaf); ok && leaf.Stream == "" {
+		if leaf, ok := r.(*algebra.Leaf); ok && !leaf.Stream {
 			what = l.varies(leaf.Tree)
 		}
 		return what != ""

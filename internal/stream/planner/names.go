@@ -64,6 +64,12 @@ func (p *Planner) resolve(ctx context.Context, text syntax.Text) (resolved, erro
 	var edits []syntax.Edit
 	var views []string
 	for _, table := range sqltree.Tables(tree) {
+		if at := table.Node.Child("at_clause"); table.CTE != nil && at != nil {
+			moved, err := asCondition(text, table, at)
+			if edits = append(edits, moved...); err != nil {
+				return resolved{}, err
+			}
+		}
 		if table.CTE != nil {
 			continue
 		}
@@ -71,10 +77,19 @@ func (p *Planner) resolve(ctx context.Context, text syntax.Text) (resolved, erro
 		key := strings.ToLower(name.String())
 		meaning, declared := p.names[key]
 		node := meaning.source
+		if at := table.Node.Child("at_clause"); at != nil {
+			moved, err := asCondition(text, table, at)
+			if err != nil {
+				return resolved{}, err
+			}
+			if edits = append(edits, moved...); node != nil && node.Kind == plan.Source {
+				if node, err = p.asLookup(ctx, key, node); err != nil {
+					return resolved{}, err
+				}
+			}
+		}
 		switch {
-		case table.Node.Child("at_clause") != nil:
-			err = syntax.Errorf(name.Pos, "a job sees a table as it is at the time; "+
-				"remove AS OF, or the hint that picks a snapshot, and use a plain JOIN")
+		case node != nil && node.Kind == plan.Lookup:
 		case !declared:
 			node, err = p.lookup(ctx, name)
 		case node != nil:
@@ -87,11 +102,46 @@ func (p *Planner) resolve(ctx context.Context, text syntax.Text) (resolved, erro
 		if err != nil {
 			return resolved{}, err
 		}
-		edits = append(edits, table.Replace(text, syntax.Generated(name.Pos, duck.Ident(node.Name()))))
+		item := duck.Ident(node.Name())
+		if node.Kind == plan.Source && node.Columns[len(node.Columns)-1].Name == HiddenTime {
+			item = "(SELECT * EXCLUDE (" + HiddenTime + ") FROM " + item + ")"
+		}
+		edits = append(edits, table.Replace(text, syntax.Generated(name.Pos, item)))
 	}
 	slices.Sort(views)
 	canonical := append([]string{syntax.Canonical(text.Written())}, slices.Compact(views)...)
 	return resolved{text.Replace(edits...), strings.Join(canonical, " ; ")}, nil
+}
+
+// asCondition respells FOR SYSTEM_TIME AS OF a time of each row, which DuckDB lacks.
+func asCondition(text syntax.Text, table sqltree.Table, at sqltree.Node) ([]syntax.Edit, error) {
+	start, _ := table.Node.Span()
+	if !at.Has(func(n sqltree.Node) bool { return n.Class() == "COLUMN_REF" || isProcTime(n) }) || !strings.EqualFold(at.Text("unit"), "TIMESTAMP") {
+		return nil, syntax.Errorf(text.Pos(start), "a job sees a table as it is at the time; remove AS OF, or the hint that picks a snapshot, "+
+			"and use a plain JOIN; or join it FOR SYSTEM_TIME AS OF a time of each row")
+	}
+	edits := syntax.AsCondition(text, start)
+	if edits == nil {
+		return nil, syntax.Errorf(text.Pos(start), "FOR SYSTEM_TIME AS OF a column belongs in a join: JOIN t FOR SYSTEM_TIME AS OF s.ts ON s.k = t.k")
+	}
+	return edits, nil
+}
+
+// asLookup gives the node that a source's name means from now on, given that a query looks rows up in it.
+func (p *Planner) asLookup(ctx context.Context, name string, source *plan.Node) (*plan.Node, error) {
+	inView := func(other named) bool { return strings.Contains(other.view.text.String(), duck.Ident(source.Name())) }
+	if slices.ContainsFunc(slices.Collect(maps.Values(p.names)), inView) {
+		return source, nil
+	}
+	key, is := p.Tables.AsLookup(source)
+	if !is {
+		return source, nil
+	}
+	columns := slices.DeleteFunc(slices.Clone(source.Columns), func(c duck.Column) bool { return c.Name == HiddenTime })
+	node := &plan.Node{ID: LookupID(key), Kind: plan.Lookup, Columns: columns, Time: -1, Into: source.Into}
+	p.nodes = slices.DeleteFunc(p.nodes, func(n *plan.Node) bool { return n == source })
+	p.name(name, named{source: node})
+	return node, p.add(ctx, node, relationOf(node, static))
 }
 
 // LookupID is the ID of the node of the table with a key.

@@ -26,6 +26,10 @@ type Tables interface {
 	Mirrored(ctx context.Context, name syntax.Name) (*plan.Node, error)
 	// Mention is told of each place that reads a source, and may refuse it.
 	Mention(source *plan.Node, at syntax.Name) error
+	// AsLookup tells whether a source, which a query joins FOR SYSTEM_TIME AS OF, is no stream after all, and gives its key as Find does.
+	AsLookup(source *plan.Node) (key string, is bool)
+	// Versions gives the columns of a node that is to have the versions of a lookup or a changing source, or nil if there are none.
+	Versions(of, versions *plan.Node) []duck.Column
 	// Stored selects a table's columns as they are stored, from c0, c1, … of a query that writes it.
 	Stored(q *plan.Query) (items []string, err error)
 }
@@ -51,11 +55,15 @@ type known struct {
 	relation
 }
 
-// AddSource declares a source. time is its event time's column, or -1.
-func (p *Planner) AddSource(ctx context.Context, name string, columns []duck.Column, time int) (*plan.Node, error) {
+// AddSource declares a source. time is its event time's column and reading that of PROCTIME(), or -1.
+func (p *Planner) AddSource(ctx context.Context, name string, columns []duck.Column, time, reading int) (*plan.Node, error) {
 	node := &plan.Node{ID: "source " + strings.ToLower(name), Kind: plan.Source, Columns: columns, Time: time, Into: name}
 	p.name(name, named{source: node})
-	return node, p.add(ctx, node, relationOf(node, rows))
+	described := relationOf(node, rows)
+	if reading >= 0 && reading != time {
+		described.columns[reading].role = readingTime
+	}
+	return node, p.add(ctx, node, described)
 }
 
 // AddChanging declares a source that updates and deletes rows, with the columns of its key, if it has one.

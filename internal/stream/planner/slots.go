@@ -27,6 +27,16 @@ func (s *staging) planWindows(ctx context.Context, node *plan.Node, a *analysis,
 		keys[c.key] = true
 	}
 	node.Kind, node.OutputsKeys = plan.Window, !slices.ContainsFunc(a.calls, func(c *call) bool { return c.keys >= len(keys) })
+	var byClock []bool
+	for _, c := range a.calls {
+		byClock = append(byClock, c.byClock)
+	}
+	for _, ref := range a.held {
+		byClock = append(byClock, s.known[ref.Text("table_name")].ByClock)
+	}
+	if node.ByClock = byClock[0]; slices.Contains(byClock, !node.ByClock) { // no one watermark closes both
+		return errDeclined
+	}
 	w := &slotting{a, node}
 	// Every call first reads a slot of rows, so that the query can be bound as a
 	// whole while each call in turn tries the aggregating route.

@@ -74,9 +74,16 @@ func (s *staging) planQuery(ctx context.Context) error {
 	if err := s.refuseUnkeepable(tree); err != nil {
 		return err
 	}
-	err = s.attempt(func() error {
-		return s.planAny(ctx, tree, &plan.Node{ID: s.id, Query: text.String(), Columns: columns})
-	})
+	node := &plan.Node{ID: s.id, Query: text.String(), Columns: columns}
+	if tree.Has(isProcTime) {
+		if err := s.carryReadingTimes(tree); err != nil {
+			return err
+		}
+		if node.Query, err = spellQuery(ctx, s.Conn, tree); err != nil {
+			return err
+		}
+	}
+	err = s.attempt(func() error { return s.planAny(ctx, tree, node) })
 	if errors.Is(err, errWindowTime) {
 		s.planned.Text, s.id = written.WithWindowTime(), s.id+" timed"
 		return s.planQuery(ctx)
@@ -177,11 +184,11 @@ func describeOutput(node *plan.Node, output relation) relation {
 		if c.measure {
 			node.Measures = append(node.Measures, i)
 		}
-		if c.side != 0 || slices.IndexFunc(node.Columns, same) != i || c.role == eventTime && output.flow != rows {
+		if c.side != 0 || slices.IndexFunc(node.Columns, same) != i || (c.role == eventTime || c.role == readingTime) && output.flow != rows {
 			c.role = plain
 		}
 		switch c.role {
-		case plain, carried:
+		case plain, carried, readingTime:
 		case eventTime:
 			node.Time, node.Required = i, append(node.Required, i)
 		default:

@@ -1,6 +1,6 @@
 // Package querygen draws queries on a stream, for tests that compare a job's answer
-// with a batch's. It knows no engine, and not which queries a job accepts: some of
-// its queries mix windows or batches on purpose, and must be refused.
+// with a batch's. It knows no engine, and not how a job keeps a query: some of
+// its queries only seem to keep windows or batches apart.
 //
 // Every relation has the columns k, v, g, x and p, so any step can follow any other.
 // No answer depends on the order of rows or on rounding.

@@ -78,7 +78,7 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 func (r *run) launch(ctx context.Context, provisional bool) error {
 	r.epochFrom, r.Batches = time.Now(), 0
 	r.NotePositions()
-	if !r.Dirty && !provisional {
+	if !r.Dirty && !provisional && !r.ClockDue() {
 		r.commitTook = 0
 		r.Acknowledge()
 		return nil

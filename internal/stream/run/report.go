@@ -20,8 +20,10 @@ type Progress struct {
 
 	Sources               []job.SourceProgress
 	StateRows, StateBytes int64
-	Committed             time.Time
-	CommitTook            time.Duration
+	// Queries are as of the last commit.
+	Queries    []job.QueryStatus
+	Committed  time.Time
+	CommitTook time.Duration
 	// Waiting is what an outage keeps the job from doing.
 	Waiting string
 }
@@ -65,12 +67,13 @@ func (r *run) counts() checkpoint.Counts {
 type committed struct {
 	epoch, bytes int64
 	at           time.Time
+	queries      []job.QueryStatus
 }
 
 func (r *run) noteCommitted() {
-	if !r.Committing() {
+	if !r.Committing() && r.committed.epoch != r.Epoch() {
 		bytes, _ := strconv.ParseInt(r.Store.Table().Head().Summary["total-files-size"], 10, 64) // 0 if another engine left it out
-		r.committed = committed{r.Epoch(), bytes, r.Last.Time}
+		r.committed = committed{r.Epoch(), bytes, r.Last.Time, r.QueriesOf(r.Last)}
 	}
 }
 
@@ -81,7 +84,7 @@ func (r *run) report(waiting string) {
 	r.noteCommitted()
 	p := Progress{
 		Epoch: r.committed.epoch, Committed: r.committed.at, StateBytes: r.committed.bytes, CommitTook: r.commitTook,
-		Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Waiting: waiting,
+		Counts: r.counts(), Watermark: job.WatermarkOf(r.State), Waiting: waiting, Queries: r.committed.queries,
 	}
 	p.Sources, p.Done, p.Total = r.Standing()
 	for _, q := range r.Queries {

@@ -141,7 +141,7 @@ func (r *Rig) Plan(queries ...string) (_ *Job, err error) {
 	p := &planner.Planner{Conn: r.Conn, Zone: r.Zone, Tables: tables{j}, General: r.General}
 	columns, err := r.Conn.Describe(ctx, "FROM whole")
 	require.NoError(r.T, err)
-	j.Source, err = p.AddSource(ctx, "s", columns, slices.IndexFunc(columns, func(c duck.Column) bool { return c.Name == "ts" }))
+	j.Source, err = p.AddSource(ctx, "s", columns, slices.IndexFunc(columns, func(c duck.Column) bool { return c.Name == "ts" }), -1)
 	require.NoError(r.T, err)
 	if columns, absent := r.Conn.Describe(ctx, r.Standing("true")); absent == nil {
 		j.Changing, err = p.AddChanging(ctx, "c", columns, nil)
@@ -171,6 +171,10 @@ func (t tables) Find(ctx context.Context, name syntax.Name, _ []string) (string,
 }
 
 func (tables) Mention(*plan.Node, syntax.Name) error { return nil }
+
+func (tables) AsLookup(*plan.Node) (string, bool) { return "", false }
+
+func (tables) Versions(_, _ *plan.Node) []duck.Column { return nil }
 
 func (tables) Mirrored(context.Context, syntax.Name) (*plan.Node, error) { return nil, nil }
 
