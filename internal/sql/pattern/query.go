@@ -2,6 +2,7 @@ package pattern
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -52,39 +53,38 @@ func (c *Clause) search(s search) string {
 	}
 	if depths, ok := c.depths(); ok {
 		p.Depths = depths
-		return "WITH " + c.rows(s, c.earlierRows()) + ",\n" + c.scan(p, s)
+		return "WITH " + c.scan(p, s)
 	}
-	return "WITH RECURSIVE " + c.rows(s, "") + ",\n" + c.threads(p, s)
+	return "WITH RECURSIVE " + c.recurse(p, s)
 }
 
+// rows spells serac_rows, with some more columns, which can use the window serac_order.
 func (c *Clause) rows(s search, more string) string {
-	var keys, order []string
+	var order []string
 	for _, key := range c.Keys {
-		keys = append(keys, key.SQL)
+		order = append(order, key.SQL)
+	}
+	part, where := "1", ""
+	if len(order) > 0 {
+		part = "rank() OVER (ORDER BY " + strings.Join(order, ", ") + ")"
 	}
 	for _, sort := range c.Order {
 		order = append(order, sort.SQL+" "+sort.Direction)
 	}
-	part, clock, where := "1", "0::BIGINT", ""
-	if len(keys) > 0 {
-		part = "rank() OVER (ORDER BY " + strings.Join(keys, ", ") + ")"
-	}
 	if s.timed {
-		clock = "serac_pattern_time(" + c.Order[0].SQL + ")"
-		where = " WHERE " + clock + " IS NOT NULL"
-	}
-	samePartition := "true"
-	for _, key := range keys {
-		samePartition += fmt.Sprintf(" AND lead(%[1]s) OVER serac_order IS NOT DISTINCT FROM %[1]s", key)
-	}
-	next := fmt.Sprintf("CASE WHEN %s THEN lead(%s) OVER serac_order END", samePartition, clock)
-	if _, scanned := c.depths(); scanned {
-		next = "NULL::BIGINT"
+		where = " WHERE " + c.clock(s) + " IS NOT NULL"
 	}
 	return fmt.Sprintf(`serac_rows AS MATERIALIZED (
-	SELECT *, %s AS serac_part, row_number() OVER serac_order AS serac_pos, %s AS serac_clock, %s AS serac_next%s
-	FROM %s%s WINDOW serac_order AS (ORDER BY %s, %s))`,
-		part, clock, next, more, Input, where, strings.Join(append(keys, order...), ", "), Arrival)
+	SELECT *, %s AS serac_part, row_number() OVER serac_order AS serac_pos, %s AS serac_clock%s
+	FROM %s%s WINDOW serac_order AS (ORDER BY %s, %s))`, part, c.clock(s), more, Input, where, strings.Join(order, ", "), Arrival)
+}
+
+// clock spells a row's time in microseconds.
+func (c *Clause) clock(s search) string {
+	if !s.timed {
+		return "0::BIGINT"
+	}
+	return "serac_pattern_time(" + c.Order[0].SQL + ")"
 }
 
 // program is what the functions need to know of a clause.
@@ -103,7 +103,7 @@ func (p program) literal() string {
 
 func parseProgram(text string) (p program, err error) {
 	if err := json.Unmarshal([]byte(text), &p); err != nil || len(p.Variables) == 0 {
-		return p, fmt.Errorf("only MATCH_RECOGNIZE can call this function")
+		return p, errors.New("only MATCH_RECOGNIZE can call this function")
 	}
 	return p, nil
 }

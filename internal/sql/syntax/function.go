@@ -47,7 +47,8 @@ func (p *parser) createFunction(start Start, orReplace bool) *CreateFunction {
 	first := p.peek(0).start
 	f.Name = p.name("the function's name")
 	if p.sees("AS") && p.peek(1).kind == stringToken {
-		p.fail(p.pos(), "a function in Java, Scala or Python cannot run here; write it in SQL, as in CREATE FUNCTION %s(a, b) AS a + b", f.Name)
+		p.fail(p.pos(), "a function in Java, Scala or Python cannot run here; "+
+			"write it in SQL, as in CREATE FUNCTION %s(a, b) AS a + b", f.Name)
 	}
 	switch key := f.Key(); {
 	case len(f.Name.Parts) > 1:

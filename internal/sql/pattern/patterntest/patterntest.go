@@ -95,7 +95,7 @@ var quantifiers = []variable{
 // followed only by fixed counts and simple conditions. Otherwise Flink picks among a start's matches by the order of a heap.
 func Draw(r *rand.Rand, plain bool) Clause {
 	c := Clause{skip: []string{"", "TO NEXT ROW", "PAST LAST ROW", "PAST LAST ROW", "TO FIRST", "TO LAST"}[r.IntN(6)]}
-	n, conditions, forked := 2+r.IntN(3), []int{6, 12}[r.IntN(2)], false
+	n, conditions, forked := 2+r.IntN(3), []int{8, 13}[r.IntN(2)], false
 	for i := 0; i < n; {
 		v := quantifiers[r.IntN(len(quantifiers))]
 		if i == n-1 {
@@ -150,7 +150,7 @@ func (v *variable) define(r *rand.Rand, i, kind int) {
 	case 6:
 		set("@.v > $.v OR @.v = #", func(t taken) bool { return less(value(t[other], -1), this(t)) || this(t) == n })
 	case 7:
-		set("SUM(@.v) < 2 * #", func(t taken) bool { total, _, _ := sum(t[i]); return less(total, 2*n) })
+		set("FIRST($.v) < v OR v < 2", func(t taken) bool { return less(value(t[other], 0), this(t)) || less(this(t), 2) })
 	case 8:
 		set("FIRST($.v, 1) IS NULL OR FIRST($.v, 1) < v", func(t taken) bool {
 			return value(t[other], 1) < 0 || less(value(t[other], 1), this(t))
@@ -162,6 +162,8 @@ func (v *variable) define(r *rand.Rand, i, kind int) {
 			_, _, highest := sum(t[other])
 			return less(this(t), highest) || less(value(t[other], -2), n)
 		})
+	case 11:
+		set("SUM(@.v) < 2 * #", func(t taken) bool { total, _, _ := sum(t[i]); return less(total, 2*n) })
 	default:
 		set("AVG(CAST(v AS DOUBLE)) < #", func(t taken) bool { total, count, _ := sum(t.all()); return less(total, n*count) })
 	}

@@ -132,8 +132,18 @@ func (rs *registers) choices(deadline string) string {
 	return "FROM (SELECT *, " + choice + " AS serac_takes " + sql + ") WHERE serac_takes IS NOT NULL"
 }
 
-// threads spells serac_found by that recursion. serac_waits is the time of an attempt's next row, or of its last once it is whole.
-func (c *Clause) threads(p program, s search) string {
+// nextTime spells a column with the time of a partition's next row.
+func (c *Clause) nextTime(s search) string {
+	same := "true"
+	for _, key := range c.Keys {
+		same += fmt.Sprintf(" AND lead(%[1]s) OVER serac_order IS NOT DISTINCT FROM %[1]s", key.SQL)
+	}
+	return fmt.Sprintf(", CASE WHEN %s THEN lead(%s) OVER serac_order END AS serac_next", same, c.clock(s))
+}
+
+// recurse spells serac_rows and serac_found by that query. serac_waits is the time of an attempt's next row, or of
+// its last once it is whole.
+func (c *Clause) recurse(p program, s search) string {
 	deadline := fmt.Sprint(AtEnd)
 	if c.Within > 0 {
 		deadline = fmt.Sprint("serac_began + ", c.Within-1)
@@ -167,7 +177,8 @@ func (c *Clause) threads(p program, s search) string {
 		failures = fmt.Sprintf(` UNION ALL SELECT serac_group, serac_start, max(least(coalesce(serac_waits, %d), %s))%s
 		FROM serac_attempts WHERE NOT serac_whole AND serac_to > serac_start GROUP BY ALL`, AtEnd, deadline, zeros)
 	}
-	return fmt.Sprintf(`serac_attempts AS (
+	return c.rows(s, c.nextTime(s)) + fmt.Sprintf(`,
+serac_attempts AS (
 	SELECT serac_part AS serac_group, serac_pos AS serac_start, serac_clock AS serac_began, serac_pos AS serac_to,
 		serac_clock AS serac_waits, 0 AS serac_variable, false AS serac_whole%[1]s%[2]s
 	UNION ALL
