@@ -100,6 +100,9 @@ type Read struct {
 	Argument string
 }
 
+// Aggregates tells a Read of several rows.
+func (r Read) Aggregates() bool { return r.Function != First && r.Function != Last }
+
 // Running are the aggregates that a condition can use.
 var Running = []string{"count", "sum", "avg", "min", "max"}
 

@@ -48,7 +48,7 @@ func (c *Clause) measures(more string) string {
 		}
 		if !slices.Contains(reads, r) {
 			of := Read{Variable: r.Variable, Offset: r.Offset}
-			if r.Function == First || r.Function == Last {
+			if !r.Aggregates() {
 				of.Function = r.Function
 			}
 			i := slices.IndexFunc(lookups, func(l lookup) bool { return l.of == of })

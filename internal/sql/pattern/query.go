@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,13 +29,39 @@ func (c *Clause) Closing() string {
 	return c.search(search{timed: true, ready: true}) + c.measures(", serac_ready")
 }
 
-// Needed selects the rows of Input that Closing still needs, given all those before a watermark, which is SQL for
+// Needed selects the Arrival of the rows that Closing still needs, given all those before a watermark, which is SQL for
 // microseconds. They are those of each partition from the first start that is not skipped, and not yet decided.
 func (c *Clause) Needed(watermark string) string {
 	return c.search(search{timed: true, ready: true, open: true}) + fmt.Sprintf(`
-SELECT * FROM %[1]s WHERE %[2]s IN (SELECT %[2]s FROM serac_rows JOIN (
+SELECT %s FROM serac_rows JOIN (
 	SELECT serac_part, min(serac_match[%d]) AS serac_from FROM serac_found WHERE serac_match[%d] >= %s GROUP BY serac_part
-) USING (serac_part) WHERE serac_pos >= serac_from)`, Input, Arrival, 1+foundBounds, 1+foundReady, watermark)
+) USING (serac_part) WHERE serac_pos >= serac_from`, Arrival, 1+foundBounds, 1+foundReady, watermark)
+}
+
+// Lag is how long after the time of its last row a match can be ready, if that is bounded.
+func (c *Clause) Lag() (micros int64, bounded bool) {
+	_, exact := fixed(c.Variables[:required(c.Variables)])
+	// Where a row has one place to go, whatever came before, no start can overtake an earlier one.
+	depths, scanned := c.depths()
+	if exact || c.Skip.To == ToNextRow || scanned && slices.Max(depths) == 0 && !c.forks() {
+		return 0, true
+	}
+	return c.Within, c.Within > 0
+}
+
+// OfLastRow is the SQL that an expression computes on the last row of a match, or "" if it reads other rows.
+func (c *Clause) OfLastRow(e Expression) string {
+	if len(e.Terms) != 1 {
+		return ""
+	}
+	r := e.Terms[0].Read
+	if r == nil {
+		return e.Terms[0].SQL
+	}
+	if r.Function == Last && r.Offset == 0 && (r.Variable == Any || r.Variable == required(c.Variables)) {
+		return r.Argument
+	}
+	return ""
 }
 
 // search is what a query needs to know of each start.

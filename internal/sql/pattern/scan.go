@@ -27,7 +27,7 @@ func fixed(variables []Variable) (least int, exact bool) {
 // depth is the count past which it stays the same.
 func (c *Clause) distance(r Read, in, count int) (rows, depth int, ok bool) {
 	switch {
-	case r.Function != First && r.Function != Last:
+	case r.Aggregates():
 		return 0, 0, false
 	case r.Variable > in:
 		return noRow, 0, true

@@ -48,10 +48,10 @@ func (s *skipper) match(bounds []int64, decided int64) {
 		return
 	}
 	s.ready = max(s.ready, decided)
-	kind := int64(matched)
+	kind, ready := int64(matched), s.ready
 	switch first, end := bounds[s.Skip.Variable], bounds[s.Skip.Variable+1]; s.Skip.To {
 	case ToNextRow:
-		s.from = bounds[0] + 1
+		s.from, ready = bounds[0]+1, decided // no earlier match can skip it
 	case PastLastRow:
 		s.from = bounds[len(bounds)-1]
 	default:
@@ -63,7 +63,7 @@ func (s *skipper) match(bounds []int64, decided int64) {
 			kind, s.from = stuck, bounds[0]+1
 		}
 	}
-	s.found = append(append(s.found[:0], kind, s.ready), bounds...)
+	s.found = append(append(s.found[:0], kind, ready), bounds...)
 	s.emit(s.found)
 }
 

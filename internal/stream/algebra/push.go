@@ -46,6 +46,8 @@ func (b *Builder) push(r Rel, conditions []Expr, done map[*Shared]bool) Rel {
 		step.Input = b.push(step.Input, nil, done)
 	case *Windows:
 		step.Input = b.push(step.Input, nil, done)
+	case *Match:
+		step.Input = b.push(step.Input, nil, done)
 	case *Union:
 		for i, branch := range step.Branches {
 			step.Branches[i] = b.push(branch, nil, done)

@@ -28,6 +28,9 @@ func (b *Builder) query(node sqltree.Node, outer *scope) (Rel, []Field) {
 	if _, _, isCall := sqltree.WindowCall(node); isCall {
 		return b.windowCall(node, outer)
 	}
+	if _, _, isCall := sqltree.PatternCall(node); isCall {
+		return b.patternCall(node, outer)
+	}
 	if len(node.Child("cte_map").List("map")) > 0 || node.Child("sample") != nil {
 		b.GiveUp("it has a subquery that recurses, or samples, for each row")
 	}

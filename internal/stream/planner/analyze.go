@@ -54,6 +54,7 @@ func (a *analysis) query(node sqltree.Node, outer []relation) relation {
 		return opaque
 	case isWindowCall(node):
 		return a.windowCall(node)
+	case isPatternCall(node):
 	case node.Type() == "SELECT_NODE":
 		return a.selectNode(node, outer)
 	case node.Type() == "SET_OPERATION_NODE":

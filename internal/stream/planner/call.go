@@ -47,6 +47,9 @@ func (a *analysis) windowCall(node sqltree.Node) relation {
 		c.byClock = true
 	case input.flow != windows && time.role != eventTime && slices.ContainsFunc(a.streams(c.input), updates):
 		a.decline()
+	case input.flow != windows && time.role != eventTime && slices.ContainsFunc(a.streams(c.input), hasMatches):
+		a.refuse(descriptor, "over MATCH_RECOGNIZE, DESCRIPTOR must name a measure that is MATCH_ROWTIME(), "+
+			"and the pattern needs a WITHIN if an earlier start can hold a match back")
 	case input.flow != windows && time.role != eventTime:
 		a.refuse(descriptor, "DESCRIPTOR must name the source's event time, unchanged: "+
 			"the column in its WATERMARK FOR ts AS ts - INTERVAL '10' SECOND; or one that is PROCTIME()")
@@ -106,12 +109,18 @@ func (a *analysis) windowInput(c *call) relation {
 // function is a query by itself. A recursive entry moves there with a WITH clause of its own.
 func (b binder) inlineCTEs() error {
 	const inHand = "serac_in_hand"
+	b.root.Walk(func(n sqltree.Node) bool {
+		if isPatternCall(n) {
+			n.Child("from_table").Walk(func(below sqltree.Node) bool { below[inPattern] = true; return true })
+		}
+		return true
+	})
 	for _, table := range sqltree.Tables(b.root) {
 		ref, body := table.Node, table.CTE.Child("value", "query_node")
 		ref[inHand] = true
 		recurses := table.CTE.Has(func(n sqltree.Node) bool { return n.Flag(inHand) })
 		delete(ref, inHand)
-		if table.CTE == nil || recurses {
+		if table.CTE == nil || recurses || ref.Flag(inPattern) {
 			continue
 		}
 		if isRecursive(table.CTE) {
@@ -132,7 +141,7 @@ func (b binder) inlineCTEs() error {
 		ref.Become(sqltree.Node{"type": "SUBQUERY", "subquery": sqltree.Node{"node": body.Clone()}})
 	}
 	b.root.Walk(func(n sqltree.Node) bool {
-		if with := n.Child("cte_map"); with != nil && !n.Flag(keepsWith) && !isWindowCall(n) {
+		if with := n.Child("cte_map"); with != nil && !n.Flag(keepsWith) && !n.Flag(inPattern) && !isWindowCall(n) && !isPatternCall(n) {
 			with.SetList("map")
 		}
 		return true
@@ -142,6 +151,9 @@ func (b binder) inlineCTEs() error {
 
 // keepsWith marks the query that stands for a recursive WITH entry.
 const keepsWith = "serac_recursive"
+
+// inPattern marks the SQL that a MATCH_RECOGNIZE has become, which stays as it is.
+const inPattern = "serac_in_pattern"
 
 func isRecursive(entry sqltree.Node) bool {
 	return entry.Child("value", "query_node").Type() == "RECURSIVE_CTE_NODE"

@@ -246,6 +246,8 @@ func (l *lowering) lowerWhere(r algebra.Rel, where []algebra.Expr, need columns)
 		p = l.union(step, read)
 	case *algebra.Windows:
 		p = l.windows(step, read)
+	case *algebra.Match:
+		p = l.match(step, read)
 	case *algebra.Shared:
 		if _, done := l.shared[step]; !done {
 			l.shared[step] = l.lower(step.Input, step.Cols)

@@ -41,22 +41,27 @@ func (s *staging) refuseUnkeepable(tree sqltree.Node) (err error) {
 var clockWords = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
 
 // refuseUnsteady finds, in an updating query, a value that differs each time.
-func (s *staging) refuseUnsteady(tree sqltree.Node) (err error) {
+func (s *staging) refuseUnsteady(tree sqltree.Node) error {
+	value := s.unsteady(tree, tree)
+	if value == nil {
+		return nil
+	}
+	return s.refusal(value, "this query updates and deletes rows, and this has another value each time, so the table could not equal its query; "+
+		"compute it where the table is read, or use PROCTIME() or a hash() of the row")
+}
+
+// unsteady finds such a value in a part of a query, or gives nil.
+func (s *staging) unsteady(part, query sqltree.Node) sqltree.Node {
 	isColumn := func(names []string) bool {
-		return slices.ContainsFunc(slices.Concat(s.read(tree, true), s.read(tree, false)), func(input *plan.Node) bool {
+		return slices.ContainsFunc(slices.Concat(s.read(query, true), s.read(query, false)), func(input *plan.Node) bool {
 			_, found := s.known[input.Name()].find(names)
 			return found
 		})
 	}
-	tree.Walk(func(n sqltree.Node) bool {
+	return part.Find(func(n sqltree.Node) bool {
 		names := n.Texts("column_names")
-		if functionIn(n, clocks) && (n.Text("function_name") != "age" || len(n.Arguments()) < 2) ||
+		return functionIn(n, clocks) && (n.Text("function_name") != "age" || len(n.Arguments()) < 2) ||
 			functionIn(n, volatile) && n.Text("function_name") != "error" ||
-			len(names) == 1 && slices.Contains(clockWords, strings.ToLower(names[0])) && !isColumn(names) {
-			err = s.refusal(n, "this query updates and deletes rows, and this has another value each time, so the table could not equal its query; "+
-				"compute it where the table is read, or use PROCTIME() or a hash() of the row")
-		}
-		return err == nil
+			len(names) == 1 && slices.Contains(clockWords, strings.ToLower(names[0])) && !isColumn(names)
 	})
-	return err
 }

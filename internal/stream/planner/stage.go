@@ -71,7 +71,7 @@ func (s *staging) planQuery(ctx context.Context) error {
 	if err := (binder{ctx, s.Conn, tree}).inlineCTEs(); err != nil {
 		return err
 	}
-	if err := s.refuseUnkeepable(tree); err != nil {
+	if err := cmp.Or(s.refuseUnkeepable(tree), s.refuseUnsteadyPatterns(tree)); err != nil {
 		return err
 	}
 	node := &plan.Node{ID: s.id, Query: text.String(), Columns: columns}
