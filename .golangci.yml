@@ -97,6 +97,7 @@ linters:
           files:
             - "**/internal/stream/change/**"
             - "**/internal/stream/plan/**"
+            - "**/internal/stream/algebra/**"
             - "**/internal/stream/planner/**"
             - "**/internal/stream/state/**"
             - "**/internal/stream/operator/**"
@@ -128,6 +129,10 @@ linters:
             - pkg: serac/internal/stream/state
             - pkg: serac/internal/stream/operator
             - pkg: serac/internal/stream/engine
+        stream-algebra:
+          files: ["**/internal/stream/algebra/*.go", "!$test"]
+          deny:
+            - pkg: serac/internal/stream
         stream-planner:
           files: ["**/internal/stream/planner/*.go", "!$test"]
           deny:

@@ -43,7 +43,7 @@ cluster:
 	interop/cluster/run
 
 bench:
-	interop/install spark sparkkafka kafka flink postgresql
+	interop/install spark sparkkafka kafka flink postgresql pathway
 	go run ./bench
 
 bench-quick:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -287,6 +288,32 @@ func runsTheExample(m *mirrorUser) {
 	stop(m.t, p)
 	require.Eventually(m.t, func() bool { return len(m.ask("SELECT 1"+thisSlot+" AND active")) == 0 }, *patience, 20*time.Millisecond)
 	require.Contains(m.t, m.says(0, "run", job, "--remove"), "Dropped the slot")
+}
+
+func joinsOrdersToClicks(m *mirrorUser) {
+	require.NoError(m.t, os.CopyFS(m.dir, os.DirFS(servers.Project("examples", "revenue"))))
+	database, err := os.ReadFile(m.path("database.sql"))
+	require.NoError(m.t, err)
+	m.exec(string(database))
+	m.env = append(m.env, "DATABASE_URL="+m.url)
+	p := servers.Start(m.t, m.command("run", "revenue.sql"))
+	shows := func(want string) {
+		await(m.t, p, func() error {
+			_, err := output(m.command("sql", `SELECT CASE WHEN s = '`+want+`' THEN 0 ELSE error(s) END FROM (SELECT concat_ws(' ',
+				(SELECT list(revenue ORDER BY id) FROM reports.revenue), (SELECT list(campaign ORDER BY campaign) FROM reports.best_campaigns)) AS s)`))
+			return err
+		})
+	}
+	shows("[34.90, 120.50, 0.00] [newsletter, search]")
+	m.exec("UPDATE orders SET status = 'refunded' WHERE id = 12", "UPDATE orders SET status = 'paid' WHERE id = 13")
+	shows("[34.90, 0.00, 60.00] [banner, newsletter]")
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+	// A new type has the table copied again, which takes all of its rows back first.
+	m.exec("ALTER TABLE orders ALTER total TYPE numeric(10, 2) USING total * 2", "DELETE FROM orders WHERE id = 10")
+	p = servers.Start(m.t, m.command("run", "revenue.sql"))
+	shows("[19.80, 0.00, 120.00] [banner]")
+	stop(m.t, p)
 }
 
 func reconnects(m *mirrorUser) {

@@ -51,7 +51,7 @@ func TestPostgresMirror(t *testing.T) {
 		"rows": followsRows, "types": mapsTypes, "columns": followsColumns, "tables": followsTables, "partitions": followsPartitions,
 		"first copy": resumesItsFirstCopy, "slot": mindsItsSlot, "rights": namesMissingRights, "verify": verifies,
 		"queries": feedsQueries, "one table": readsOneTable, "outage": reconnects, "example": runsTheExample, "mends": isMended,
-		"altered during a copy": copiesWhatIsAlteredDuringACopy,
+		"altered during a copy": copiesWhatIsAlteredDuringACopy, "revenue": joinsOrdersToClicks,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -96,6 +97,14 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge(waiting, flag[p.Waiting != ""])
 	if !p.Committed.IsZero() {
 		gauge(sinceCommit, time.Since(p.Committed).Seconds())
+	}
+	for i, q := range p.Queries {
+		for at, stage := range q.Stages {
+			labels := []string{q.Sink, strconv.Itoa(i + 1), strconv.Itoa(at + 1)}
+			gauge(stageRows, float64(stage.OpenRows), labels...)
+			gauge(stageBytes, float64(stage.Bytes), labels...)
+			out <- prometheus.MustNewConstMetric(stageExpired, prometheus.CounterValue, float64(stage.Expired), labels...)
+		}
 	}
 	for _, source := range p.Sources {
 		for outcome, n := range map[string]int64{"on_time": source.OnTime, "late": source.Late, "rejected": source.Rejected} {

@@ -125,7 +125,7 @@ func (e *erasing) plan(ctx context.Context) error {
 				raw, e.Containing, reason, duck.Literal(e.Containing))
 		} else if err := e.judges(ctx, tableio.StandIn(s.Table.Schema(), 0, false)); err != nil {
 			invalid = err
-			e.beyond(s.String() + " lacks the condition's columns, so its rows and history stay")
+			e.beyond(s.String() + unjudged)
 			continue
 		} else if name := e.shadowed(s); name != "" {
 			e.beyond(fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
@@ -142,6 +142,8 @@ func (e *erasing) plan(ctx context.Context) error {
 	}
 	return e.planState(ctx)
 }
+
+const unjudged = " lacks the condition's columns, so its rows and history stay"
 
 func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	outlook, err := erase.Preview(ctx, e.Conn, t.Table, t.condition)

@@ -159,6 +159,9 @@ func (e *erasing) planRefills(ctx context.Context) error {
 	}
 	e.refilled = e.Together(func(q *job.Query) bool { return slices.Contains(wanted, q) })
 	for _, q := range e.Queries {
+		if at := slices.Index(e.receipt.Beyond, q.Writer.Sink.String()+unjudged); at >= 0 && slices.Contains(e.refilled, q) {
+			e.receipt.Beyond[at] = "the earlier snapshots of " + q.Writer.Sink.String() + ", which lacks the condition's columns"
+		}
 		if !q.Windowed() && !slices.Contains(e.refilled, q) {
 			e.planStages(ctx, q)
 		}

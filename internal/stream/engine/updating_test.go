@@ -56,9 +56,9 @@ func checkRoutes(t *testing.T, cases [][2]string) {
 func TestGroupingsEqualBatch(t *testing.T) {
 	checkRoutes(t, [][2]string{
 		{"keyed(partials k; output)",
-			"SELECT k, count(*), sum(big), avg(price), min(ts), max(k), arg_max(id, big), round(stddev(d), 6) FROM s GROUP BY k"},
+			"SELECT k, count(*), sum(big), avg(price)::FLOAT, min(ts), max(k), arg_max(id, big), round(stddev(d), 6) FROM s GROUP BY k"},
 		{"keyed(partials k)",
-			"SELECT k, count(v), sum(price) FILTER (WHERE v > 9), avg(price), avg(v), avg(v::SMALLINT) FROM c GROUP BY ALL HAVING count(*) > 9"},
+			"SELECT k, count(v), sum(price) FILTER (WHERE v > 9), avg(price)::FLOAT, avg(v), avg(v::SMALLINT) FROM c GROUP BY ALL HAVING count(*) > 9"},
 		{"keyed(values m; partials m)", "SELECT v % 3 AS m, min(price), max(k), sum(v) FROM c GROUP BY m"},
 		{"keyed(partials; output)", "SELECT count(*), sum(v), approx_count_distinct(k), max(v) FROM s WHERE id > 95"},
 		{"keyed(rows; partials; output)", "SELECT count(*), median(v), sum(price::DOUBLE), list(v ORDER BY v) FROM c WHERE v > 18"},
@@ -120,7 +120,8 @@ func TestRanksEqualBatch(t *testing.T) {
 		{"keyed(partials k) > keyed(rows; output)", "SELECT k, sum(v) AS total FROM c GROUP BY k ORDER BY total DESC, k LIMIT 2 OFFSET 1"},
 		{"keyed(rows k) > keyed(rows v; output)",
 			"SELECT id, lead(v) OVER (PARTITION BY k ORDER BY ts, id), count(*) OVER (PARTITION BY v) FROM s"},
-		{"", "SELECT window_end, sum(count(*)) OVER (ORDER BY window_end) FROM $TUMBLE GROUP BY window_end"},
+		{"rows() > tentative() > keyed(partials window_end) > keyed(rows; output)",
+			"SELECT window_end, sum(count(*)) OVER (ORDER BY window_end) FROM $TUMBLE GROUP BY window_end"},
 	})
 }
 
@@ -140,7 +141,7 @@ func TestTimedQueriesEqualBatch(t *testing.T) {
 		{"timed(rows k; rows k) > partials()",
 			`SELECT $W, count(*) FROM TUMBLE((SELECT b.ts FROM s a JOIN s b ON ` + near + `), DESCRIPTOR(ts), INTERVAL '5' SECOND) GROUP BY ALL`},
 		{"timed(reduced k) > timed(reduced k)",
-			`SELECT id, lag(v, 2) OVER w, sum(v) OVER (w ROWS 3 PRECEDING), row_number() OVER w, avg(price) OVER (w ROWS UNBOUNDED PRECEDING)
+			`SELECT id, lag(v, 2) OVER w, sum(v) OVER (w ROWS 3 PRECEDING), row_number() OVER w, avg(price) OVER (w ROWS UNBOUNDED PRECEDING)::FLOAT
 			FROM s WINDOW w AS (PARTITION BY k ORDER BY ts, id)`},
 		{"timed(rows k) > timed(reduced)",
 			"SELECT id, count(*) OVER (PARTITION BY k ORDER BY ts RANGE INTERVAL 4 SECOND PRECEDING), max(v) OVER (ORDER BY ts) FROM s"},

@@ -72,6 +72,8 @@ func (j *Job) planKey(q *Query) error {
 	case q.Into == nil || !q.Into.Sink.MayHaveKey():
 		return nil
 	case q.Refills(): // it gives each key once
+		q.Writer.InOrder = true
+		return nil
 	case j.followed(node):
 		return syntax.Errorf(q.Pos, "%s has a key, so its rows change, and a query below cannot follow that; "+
 			"put this query in a view, and have both read the view", q.Into.Sink)

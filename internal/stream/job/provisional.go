@@ -110,12 +110,12 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 
 // mayBeProvisional is false if a query's provisional row could replace another, which taking it back would not restore.
 func (j *Job) mayBeProvisional(ctx context.Context, q *Query) (bool, error) {
-	if !q.Windowed() || q.Into == nil || len(q.Into.Sink.KeyColumns()) == 0 {
+	if !q.Waits() || q.Into == nil || len(q.Into.Sink.KeyColumns()) == 0 {
 		return true, nil
 	}
 	s := q.Into.Sink
-	if q.Overwrites() || len(s.Writers) > 1 {
-		return false, nil
+	if shared := len(s.Writers) > 1; q.Overwrites() || shared || !q.Windowed() {
+		return !q.Overwrites() && !shared, nil
 	}
 	err := j.Retry(ctx, "read "+s.String(), func(ctx context.Context) error {
 		if err := s.Ensure(ctx); err != nil {

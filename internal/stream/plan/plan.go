@@ -37,6 +37,8 @@ type Node struct {
 	ID      string
 	Kind    Kind
 	Columns []duck.Column
+	// Spelled says that the names of their types tell all about them.
+	Spelled bool
 	// Time is the column with the event time of a Source or Map, or -1.
 	Time int
 
@@ -149,7 +151,7 @@ func (r Rows) With() string {
 
 // Empty is a query with the node's columns and no row.
 func (n *Node) Empty() string {
-	if n.Query != "" { // a type's name would leave out its collation
+	if n.Query != "" && !n.Spelled { // a type's name would leave out its collation, or an enum's values
 		return Bind(n.Query, n.EmptyInputs()) + " LIMIT 0"
 	}
 	items := make([]string, len(n.Columns))

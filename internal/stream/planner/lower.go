@@ -10,6 +10,7 @@ import (
 	"serac/internal/sql/duck"
 	"serac/internal/sql/sqltree"
 	"serac/internal/stream/algebra"
+	"serac/internal/stream/change"
 	"serac/internal/stream/plan"
 )
 
@@ -173,10 +174,18 @@ func (l *lowering) complete(node *plan.Node, kind plan.Kind) {
 	node.Kind, node.Pos, node.Into, node.Time, node.Inputs = kind, l.at, l.into, -1, l.streamsIn(node.Query)
 	node.Lookups = slices.DeleteFunc(l.nodesIn(node.Query), func(n *plan.Node) bool { return n.Kind != plan.Lookup })
 	node.Columns, node.Collated = l.Describe(node.Query), collated(node)
+	node.Spelled = !slices.ContainsFunc(node.Columns, func(c duck.Column) bool { return !spelled(c.Type) }) && !node.Collated
 	node.ReadsOnce = kind == plan.Map && !slices.ContainsFunc(node.Inputs, func(n *plan.Node) bool {
 		return strings.Count(node.Query, duck.Ident(n.Name())) > 1
 	})
 	l.planned.Stages = append(l.planned.Stages, node)
+}
+
+func spelled(t duck.Type) bool {
+	if t.Children != nil {
+		return !slices.ContainsFunc(t.Children, func(c duck.Column) bool { return c.Name == "" || !spelled(c.Type) })
+	}
+	return change.Exact(t, false) || t.Name == "DOUBLE" || t.Name == "FLOAT"
 }
 
 // addStage completes a node that is not the query's last, and makes it known.

@@ -255,7 +255,7 @@ func (p *sums) of(d algebra.Def) string {
 		return fmt.Sprintf("coalesce(sum(%s) FILTER (WHERE %s %s 0), 0)", value, change.Weight, sign)
 	}
 	sum := p.add(p.nextName(), "sum("+value+")", weighed(">")+" - "+weighed("<"), sumType(given))
-	return fromSums(d, given, sum, count)
+	return fromSums(d, sum, count)
 }
 
 // counted spells the value that a call takes of a row, which is NULL if the row does not pass its FILTER. It also gives its type.
@@ -278,16 +278,10 @@ func sumType(t duck.Type) string {
 	return fmt.Sprintf("DECIMAL(38,%d)", t.Scale)
 }
 
-// fromSums spells a sum or an average of values of a type, to the last digit as DuckDB's own, which rounds differently in an OVER.
-func fromSums(d algebra.Def, t duck.Type, sum, count string) string {
-	switch {
-	case strings.EqualFold(d.Tree.Text("function_name"), "sum"):
+// fromSums spells a sum or an average. The last digit of DuckDB's own average depends on its plan.
+func fromSums(d algebra.Def, sum, count string) string {
+	if strings.EqualFold(d.Tree.Text("function_name"), "sum") {
 		return fmt.Sprintf("CASE WHEN %s > 0 THEN CAST(%s AS %s) END", count, sum, d.Out.Type.SQL())
-	case sumType(t) == "DOUBLE" || d.Tree.Class() != "WINDOW":
-		return fmt.Sprintf("CASE WHEN %s > 0 THEN CAST(%s AS DOUBLE) / %[1]s END", count, sum)
-	case t.Scale > 0:
-		sum = "replace(CAST(" + sum + " AS VARCHAR), '.', '')"
 	}
-	return fmt.Sprintf("finalize(to_aggregate_state({'count': CAST(greatest(%s, 0) AS UBIGINT), 'value': CAST(%s AS HUGEINT)}, 'avg', [%s]))",
-		count, sum, duck.Literal(t.SQL()))
+	return fmt.Sprintf("CASE WHEN %s > 0 THEN CAST(%s AS DOUBLE) / %[1]s END", count, sum)
 }

@@ -315,7 +315,7 @@ func (o overing) runningTotals(input part, defs []algebra.Def) (_ part, items, r
 		case isCall(d, "min", "max"):
 			value = total(strings.ToLower(d.Tree.Text("function_name")), value)
 		default:
-			value = fromSums(d, t, total("sum", "CAST("+value+" AS "+sumType(t)+")"), count())
+			value = fromSums(d, total("sum", "CAST("+value+" AS "+sumType(t)+")"), count())
 		}
 		items += ", " + value + " AS " + d.Out.Name()
 	}

@@ -12,42 +12,22 @@ import (
 	"serac/internal/stream/planner"
 )
 
-func TestQueriesThatCouldNeverFinishAreRefusedAtTheirPlace(t *testing.T) {
+func TestQueriesThatCannotBeKeptAreRefusedAtTheirPlace(t *testing.T) {
 	r := enginetest.Filled(t)
 	// ^ marks the place.
 	for _, c := range [][2]string{
-		{"has no window", "SELECT k, count(*) FROM s GROUP BY ^k"},
-		{"has no window", "SELECT ^geomean(d) FROM s"},
-		{"has no window", "SELECT DISTINCT ^k FROM s"},
-		{"has no window", "SELECT ^lag(v) OVER (PARTITION BY k ORDER BY ts) FROM s"},
-		{"spans all windows", "SELECT k, count(*) FROM $TUMBLE GROUP BY ^k"},
-		{"spans all windows", "SELECT window_start, count(*) FROM $CUMULATE GROUP BY ^window_start"},
-		{"spans all windows", "SELECT window_start, k, count(*) FROM $SESSION GROUP BY ^1, 2"},
-		{"spans all windows", "SELECT count(*) FROM $TUMBLE GROUP BY ROLLUP (^$W)"},
-		{"spans all windows", "SELECT window_end, count(*) FROM (SELECT window_end::DATE AS window_end FROM $TUMBLE) GROUP BY ^window_end"},
-		{"spans all windows", "SELECT window_end, count(*) FROM (SELECT * REPLACE (now() AS window_end) FROM $TUMBLE) GROUP BY ^window_end"},
-		{"spans all windows", "SELECT ^sum(count(*)) OVER (ORDER BY window_end) FROM $TUMBLE GROUP BY window_end"},
-		{"spans all windows", "SELECT count(*) FROM $TUMBLE a LEFT JOIN $TUMBLE b ON a.window_end = b.window_end AND a.v = b.d GROUP BY ^b.window_end"},
-		{"spans all windows", "SELECT ^k FROM $TUMBLE EXCEPT SELECT k FROM $HOP"},
-		{"top N of each window", "SELECT * FROM $TUMBLE ORDER BY v LIMIT ^3"},
-		{"only within a window", "SELECT 1 FROM ^s a JOIN s b USING (id)"},
-		{"different windows", "SELECT 1 FROM ^$TUMBLE a JOIN $HOP b USING (window_start)"},
-		{"different windows", "SELECT 1 FROM ^$TUMBLE a JOIN $TUMBLE b ON a.window_end = b.window_end OR a.id = b.id"},
-		{"different windows", "SELECT 1 FROM ^$TUMBLE a JOIN $SESSION b USING (window_end)"},
-		{"put the stream first", "SELECT 1 FROM ^dim LEFT JOIN s USING (k)"},
-		{"put the stream first", "SELECT 1 FROM ^s FULL JOIN dim USING (k)"},
-		{"whole stream", "SELECT 1 FROM $TUMBLE WHERE v > ^(SELECT avg(v) FROM $TUMBLE WHERE window_end = window_end GROUP BY window_end)"},
-		{"whole stream", "SELECT 1 FROM dim WHERE ^EXISTS (SELECT 1 FROM s)"},
-		{"both be streams", "SELECT k FROM s UNION ALL SELECT ^k FROM dim"},
 		{"event time, unchanged", "SELECT * FROM TUMBLE((SELECT ts - INTERVAL 1 HOUR AS ts FROM s), DESCRIPTOR(^ts), INTERVAL '1' SECOND)"},
 		{"any time", "SELECT * FROM TUMBLE((SELECT * FROM $SESSION), DESCRIPTOR(^window_start), INTERVAL '1' HOUR)"},
-		{"spans all windows", "SELECT count(*) FROM TUMBLE((SELECT window_end AS e FROM $HOP), DESCRIPTOR(e), INTERVAL '1' HOUR) GROUP BY ^e"},
 		{"must name their window_time", "SELECT * FROM TUMBLE((SELECT * FROM $TUMBLE), DESCRIPTOR(^ts), INTERVAL '1' HOUR)"},
-		{"has no window", "SELECT ^(SELECT sum(v)) FROM s"},
-		{"spans all windows", "SELECT ^(SELECT count(k)) FROM $TUMBLE"},
-		{"spans all windows", "SELECT window_end AS e, ^count(*) OVER (PARTITION BY e) FROM $TUMBLE, (SELECT 1 AS e)"},
-		{"different windows", "SELECT 1 FROM ^$TUMBLE a ASOF JOIN $TUMBLE b USING (k, window_end)"},
 		{"recursive query", "WITH RECURSIVE r(n) AS (SELECT ^count(*) FROM s UNION ALL SELECT n FROM r WHERE false) SELECT v, n FROM s, r"},
+		{"add ORDER BY", "SELECT * FROM (SELECT k FROM s LIMIT ^3) JOIN dim USING (k)"},
+		{"another value each time", "SELECT k, count(*) FROM s WHERE ts > ^now() - INTERVAL 1 HOUR GROUP BY k"},
+		{"another value each time", "SELECT a.id, ^random() FROM s a JOIN s b USING (k)"},
+		{"cannot be sampled", "SELECT ^count(*) FROM s USING SAMPLE 3"},
+		{"there is no such row", "SELECT ^PROCTIME() FROM $TUMBLE"},
+		{"JOIN or a LEFT JOIN", "SELECT 1 FROM s a FULL JOIN s FOR SYSTEM_TIME AS OF ^a.ts b ON a.k = b.k"},
+		{"only an Iceberg table has snapshots", "SELECT 1 FROM s JOIN dim FOR SYSTEM_TIME AS OF ^s.ts d ON s.k = d.k"},
+		{"belongs in a join", "SELECT 1 FROM s JOIN ^dim FOR SYSTEM_TIME AS OF s.ts USING (k)"},
 		{"reads no source", "SELECT ^* FROM dim"},
 		{"nope", "SELECT $W, sum(^nope) FROM $TUMBLE GROUP BY ALL"},
 	} {
@@ -57,6 +37,44 @@ func TestQueriesThatCouldNeverFinishAreRefusedAtTheirPlace(t *testing.T) {
 		require.ErrorAs(t, err, &refusal, marked)
 		require.Contains(t, refusal.Message, c[0], marked)
 		require.Equal(t, strings.Index(marked, "^"), refusal.Pos.Offset, "%s\n%v", marked, err)
+	}
+}
+
+// Each of these only seems to keep windows or batches apart, so it must not be kept as if it did.
+func TestQueriesThatMixWindowsAreSplit(t *testing.T) {
+	r := enginetest.Filled(t)
+	for _, sql := range []string{
+		"SELECT k, count(*) FROM s GROUP BY k",
+		"SELECT geomean(d) FROM s",
+		"SELECT DISTINCT k FROM s",
+		"SELECT lag(v) OVER (PARTITION BY k ORDER BY ts) FROM s",
+		"SELECT k, count(*) FROM $TUMBLE GROUP BY k",
+		"SELECT window_start, count(*) FROM $CUMULATE GROUP BY window_start",
+		"SELECT window_start, k, count(*) FROM $SESSION GROUP BY 1, 2",
+		"SELECT count(*) FROM $TUMBLE GROUP BY ROLLUP ($W)",
+		"SELECT window_end, count(*) FROM (SELECT window_end::DATE AS window_end FROM $TUMBLE) GROUP BY window_end",
+		"SELECT sum(count(*)) OVER (ORDER BY window_end) FROM $TUMBLE GROUP BY window_end",
+		"SELECT count(*) FROM $TUMBLE a LEFT JOIN $TUMBLE b ON a.window_end = b.window_end AND a.v = b.d GROUP BY b.window_end",
+		"SELECT k FROM $TUMBLE EXCEPT SELECT k FROM $HOP",
+		"SELECT * FROM $TUMBLE ORDER BY v LIMIT 3",
+		"SELECT 1 FROM s a JOIN s b USING (id)",
+		"SELECT 1 FROM $TUMBLE a JOIN $HOP b USING (window_start)",
+		"SELECT 1 FROM $TUMBLE a JOIN $TUMBLE b ON a.window_end = b.window_end OR a.id = b.id",
+		"SELECT 1 FROM $TUMBLE a JOIN $SESSION b USING (window_end)",
+		"SELECT 1 FROM dim LEFT JOIN s USING (k)",
+		"SELECT 1 FROM s FULL JOIN dim USING (k)",
+		"SELECT 1 FROM $TUMBLE WHERE v > (SELECT avg(v) FROM $TUMBLE WHERE window_end = window_end GROUP BY window_end)",
+		"SELECT 1 FROM dim WHERE EXISTS (SELECT 1 FROM s)",
+		"SELECT k FROM s UNION ALL SELECT k FROM dim",
+		"SELECT count(*) FROM TUMBLE((SELECT window_end AS e FROM $HOP), DESCRIPTOR(e), INTERVAL '1' HOUR) GROUP BY e",
+		"SELECT (SELECT sum(v)) FROM s",
+		"SELECT (SELECT count(k)) FROM $TUMBLE",
+		"SELECT window_end AS e, count(*) OVER (PARTITION BY e) FROM $TUMBLE, (SELECT 1 AS e)",
+		"SELECT 1 FROM $TUMBLE a ASOF JOIN $TUMBLE b USING (k, window_end)",
+	} {
+		j, err := r.Plan(sql)
+		require.NoError(t, err, sql)
+		require.True(t, j.Queries[0].Refills(), sql)
 	}
 }
 
@@ -142,10 +160,11 @@ func TestEachMergeableAggregateAgreesOnBothRoutes(t *testing.T) {
 
 func TestATableIsFollowedOnlyOnceAllOfItsWritersAreKnown(t *testing.T) {
 	r := enginetest.Filled(t)
-	_, err := r.Plan("SELECT k, count(*) FROM $TUMBLE GROUP BY $W, k", "FROM t0 WHERE k = 'k1'")
-	require.ErrorContains(t, err, "t0 does not show which window each of its rows is of; add window_end")
+	j, err := r.Plan("SELECT k, count(*) FROM $TUMBLE GROUP BY $W, k", "FROM t0 WHERE k = 'k1'")
+	require.NoError(t, err)
+	require.True(t, j.Queries[1].Refills(), "its rows do not show their windows")
 
-	j, err := r.Plan("SELECT k FROM s", "SELECT s.v FROM s JOIN t0 USING (k)", "FROM t0")
+	j, err = r.Plan("SELECT k FROM s", "SELECT s.v FROM s JOIN t0 USING (k)", "FROM t0")
 	require.NoError(t, err)
 	joined, follower := j.Queries[1].Result(), j.Queries[2].Result()
 	require.Equal(t, []*plan.Node{j.Source}, joined.Inputs)

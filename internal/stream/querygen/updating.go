@@ -190,7 +190,7 @@ func (g *generator) timedStep(depth int) string {
 		return value("second(b.ts)") + g.pick(" ASOF", " ASOF LEFT") + " JOIN " + g.timedRows(0) + " b ON " +
 			g.pick("w.ts >= b.ts", "w.ts > b.ts") + g.pick("", " AND w.k = b.k")
 	case 4:
-		return value(g.pick("sum(w.v)", "count(*)", "min(w.v)", "avg(w.v) * 8", "count(w.k) FILTER (WHERE w.v > 1)", "median(w.v) * 2", "rank()") +
+		return value(g.pick("sum(w.v)", "count(*)", "min(w.v)", "8 * avg(w.v)", "count(w.k) FILTER (WHERE w.v > 1)", "2 * median(w.v)", "rank()") +
 			window + g.pick("", "", " RANGE INTERVAL 3 SECOND PRECEDING") + ")")
 	case 5:
 		return value(g.pick("lag(w.v)", "lag(w.v, 3, 0)", "row_number()") + window + ", " + everything + ") + " +
