@@ -32,6 +32,12 @@ func TestPatternsMatchAsInFlink(t *testing.T) {
 	u.run("sql", "CREATE TABLE db.t AS FROM read_csv('t.csv', nullstr = 'NULL', columns = {k: 'INT', ts: 'TIMESTAMP', id: 'INT', v: 'INT'})")
 	source := `CREATE TABLE t (k INT, ts TIMESTAMP(3), id INT, v INT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND) WITH (
 		'connector' = 'filesystem', 'format' = 'csv', 'csv.null-literal' = 'NULL', 'path' = '` + filepath.Join(u.dir, "t.csv") + "')"
+	for refused, reason := range map[string]string{
+		"(A B+) DEFINE A AS true": "Greedy quantifiers are not allowed", "(A B) DEFINE B AS v > PREV(v)": "physical offsets",
+	} {
+		_, err := flink(t).SQL(source, "SELECT * FROM t MATCH_RECOGNIZE (ORDER BY ts MEASURES A.id AS id PATTERN "+refused+")")
+		assert.ErrorContains(t, err, reason)
+	}
 	for range 5 {
 		var queries []string
 		for i := range perJob {

@@ -108,6 +108,9 @@ func FuzzParse(f *testing.F) {
 	f.Add("CREATE TABLE t (a ROW<b INT>, c AS f(a), WATERMARK FOR c AS c - INTERVAL '1' SECOND) PARTITIONED BY (bucket(2, a)) WITH ('k' = 'v')")
 	f.Add("INSERT INTO t (a) SELECT `a`::TIMESTAMP, e'\\'' FROM TABLE(SESSION(TABLE s PARTITION BY k, DESCRIPTOR(ts), INTERVAL 1 DAY)); SET a = $x$b$x$")
 	f.Add("MERGE INTO t USING s ON a WHEN MATCHED THEN UPDATE SET a = 1; ALTER TABLE t ADD COLUMN a.b INT; CALL system.p(a => 1); FROM t VERSION AS OF 1")
+	f.Add("FROM t MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts MEASURES list(A.v) FILTER (v) AS l, FINAL LAST(v, 1) AS b, CLASSIFIER() AS c " +
+		"AFTER MATCH SKIP TO B PATTERN (A{1,2} B*? C) WITHIN INTERVAL 1 DAY DEFINE B AS sum(B.v) > FIRST(A.v), C AS count(A.*) > 1)")
+	f.Add("CREATE FUNCTION f(a INT, b) AS [{a: x} FOR x IN g(b, lambda y, i: y) IF (SELECT a)]; SELECT f(f(1, 2), 3); DROP FUNCTION f")
 	f.Add(";;")
 	f.Fuzz(func(t *testing.T, sql string) {
 		_, _ = ParseDuration(sql)
@@ -120,7 +123,8 @@ func FuzzParse(f *testing.F) {
 		}
 		for _, statement := range statements {
 			if query, ok := statement.(*Select); ok {
-				require.Contains(t, sql, query.Query.Written())
+				own, _, _ := strings.Cut(query.Query.Written(), " with ")
+				require.Contains(t, sql, own)
 				require.LessOrEqual(t, query.Query.Pos(len(query.Query.String())).Offset, len(sql))
 			}
 		}

@@ -5,6 +5,7 @@ package patterntest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -91,8 +92,8 @@ var quantifiers = []variable{
 	{quantifier: "{0,2}", most: 2, greedy: true}, {quantifier: "?", most: 1}, {quantifier: "*?", most: many, reluctant: true},
 }
 
-// Draw makes a clause. If plain, Flink accepts it and has one answer: a variable that may take a row or leave it is
-// followed only by fixed counts and simple conditions. Otherwise Flink picks among a start's matches by the order of a heap.
+// Draw makes a clause. If plain, Flink accepts it and has one answer: a reluctant variable has only fixed counts around it,
+// and only simple conditions after it. Otherwise Flink picks among a start's matches by the order of a heap.
 func Draw(r *rand.Rand, plain bool) Clause {
 	c := Clause{skip: []string{"", "TO NEXT ROW", "PAST LAST ROW", "PAST LAST ROW", "TO FIRST", "TO LAST"}[r.IntN(6)]}
 	n, conditions, forked := 2+r.IntN(3), []int{8, 13}[r.IntN(2)], false
@@ -103,7 +104,8 @@ func Draw(r *rand.Rand, plain bool) Clause {
 		}
 		forks := v.least != v.most && !v.greedy && i < n-1
 		optional := v.least == 0 && v.most != 2
-		if plain && (forked && v.least != v.most || optional && i > 0 && c.variables[i-1].greedy) {
+		loose := slices.ContainsFunc(c.variables, func(v variable) bool { return v.least != v.most })
+		if plain && (forked && v.least != v.most || loose && v.reluctant || optional && i > 0 && c.variables[i-1].greedy) {
 			continue
 		}
 		v.name = string(rune('A' + i))
