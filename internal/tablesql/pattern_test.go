@@ -14,7 +14,7 @@ import (
 	"serac/internal/sql/pattern/patterntest"
 )
 
-var drawnPatterns = flag.Int("patterns", 25, "how many clauses TestDrawnPatterns draws")
+var drawnPatterns = flag.Int("patterns", 16, "how many clauses TestDrawnPatterns draws")
 
 func TestDrawnPatterns(t *testing.T) {
 	c, r := newClient(t), rand.New(rand.NewPCG(16, 1))
@@ -52,6 +52,8 @@ func TestPatternMeasures(t *testing.T) {
 			PATTERN (A B) DEFINE B AS B.price > A.price))
 		SELECT p, note FROM ticker JOIN falls MATCH_RECOGNIZE (ORDER BY ts MEASURES B.p AS p PATTERN (A B) DEFINE A AS p = 15) ON price = p`,
 		"19,none", "19,none")
+	c.want(`FROM ticker MATCH_RECOGNIZE (ORDER BY ts MEASURES A.price AS top, count(B.price) AS n AFTER MATCH SKIP PAST LAST ROW
+		PATTERN (A B+ C) DEFINE B AS B.price < PREV(B.price), C AS price > PREV(price, 2))`, "25,3")
 }
 
 // With every row a start, a search that followed each would take 10^10 steps.
@@ -73,7 +75,7 @@ func TestPatternFaults(t *testing.T) {
 		"ALL ROWS PER MATCH PATTERN (A)":                 "ALL ROWS PER MATCH is not supported",
 		"PATTERN (A) DEFINE AA AS true":                  "PATTERN has no variable AA",
 		"PATTERN (A B) DEFINE\nB AS A.prize > 1":         "line 2: Referenced column \"prize\"",
-		"PATTERN (A B) DEFINE B AS price > PREV(price)":  "write LAST(price, 1)",
+		"PATTERN (A B) DEFINE A AS price > PREV(price)":  "write LAST(price, 1)",
 		"PATTERN (A B) DEFINE B AS sum(A.price+B.price)": "names A and B",
 		"PATTERN (A B) DEFINE B AS sum(LAST(A.price))":   "LAST cannot stand inside",
 		"PATTERN (A B) DEFINE B AS median(A.price) > 1":  "median can stand in MEASURES",

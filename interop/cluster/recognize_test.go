@@ -33,7 +33,7 @@ func TestPatternsMatchAsInFlink(t *testing.T) {
 	source := `CREATE TABLE t (k INT, ts TIMESTAMP(3), id INT, v INT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND) WITH (
 		'connector' = 'filesystem', 'format' = 'csv', 'csv.null-literal' = 'NULL', 'path' = '` + filepath.Join(u.dir, "t.csv") + "')"
 	for refused, reason := range map[string]string{
-		"(A B+) DEFINE A AS true": "Greedy quantifiers are not allowed", "(A B) DEFINE B AS v > PREV(v)": "physical offsets",
+		"(A B+) DEFINE A AS true": "Greedy quantifiers are not allowed", "(A B) DEFINE A AS A.v > PREV(A.v)": "physical offsets",
 	} {
 		_, err := flink(t).SQL(source, "SELECT * FROM t MATCH_RECOGNIZE (ORDER BY ts MEASURES A.id AS id PATTERN "+refused+")")
 		assert.ErrorContains(t, err, reason)

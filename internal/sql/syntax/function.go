@@ -52,9 +52,9 @@ func (p *parser) createFunction(start Start, orReplace bool) *CreateFunction {
 	}
 	switch key := f.Key(); {
 	case len(f.Name.Parts) > 1:
-		p.fail(f.Name.Pos, "a function is in no namespace, and lasts until the command ends; name it %s", f.Name.Parts[len(f.Name.Parts)-1])
-	case slices.Contains(bracketed, key) || slices.Contains(notNames, key) || windowForms[key] != "" || typeNames[strings.ToUpper(key)] != "" ||
-		strings.HasPrefix(key, "serac_"):
+		p.fail(f.Name.Pos, "a function is in no namespace; name it %s", f.Name.Parts[len(f.Name.Parts)-1])
+	case slices.Contains(bracketed, key) || slices.Contains(notNames, key) || windowForms[key] != "" ||
+		typeNames[strings.ToUpper(key)] != "" || strings.HasPrefix(key, "serac_"):
 		p.fail(f.Name.Pos, "%s has a meaning of its own in SQL; choose another name", f.Name)
 	case p.functions[key] != nil && !orReplace && !ifNotExists:
 		p.fail(f.Name.Pos, "function %s already exists; write CREATE OR REPLACE FUNCTION", f.Name)

@@ -162,13 +162,34 @@ func (r termReader) navigate(i int) *pattern.Read {
 		}
 		read.Offset = n
 	}
-	if read.Offset > 0 && (name == "PREV" || name == "NEXT") {
-		r.fail(r.place(i), "%s is not supported, as a match sees only its own rows so far; write LAST(price, 1) for its row before this one, "+
-			"or LAST(A.price, 1) for that of A", name)
-	}
 	argument, variable := r.onOneRow(arguments[0][0], arguments[0][1])
 	read.Argument, read.Variable = r.mark(argument), variable
+	switch {
+	case read.Offset > 0 && name == "NEXT":
+		r.fail(r.place(i), "NEXT is not supported, as a match sees only its rows so far; test that row in the next variable's condition")
+	case read.Offset > 0 && name == "PREV":
+		r.previous(read, r.place(i))
+	}
 	return read
+}
+
+// previous makes a LAST of a PREV whose row is surely in the match. For any other, Flink and the standard disagree.
+func (r termReader) previous(read *pattern.Read, at Pos) {
+	before := 0
+	switch {
+	case r.in == inMeasures:
+	case read.Variable == r.in || read.Variable == pattern.Any:
+		read.Variable = pattern.Any
+		for _, v := range r.Variables[:r.in] {
+			before += v.Min
+		}
+	case read.Variable < r.in:
+		before = r.Variables[read.Variable].Min - 1
+	}
+	if read.Offset > before {
+		r.fail(at, "PREV can stand only in a condition, and only for a row that the match surely has; start the pattern with a variable "+
+			"for that row, or write LAST(price, 1), which is NULL if there is none")
+	}
 }
 
 // running reads an aggregate in a condition.

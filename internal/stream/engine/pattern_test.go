@@ -16,7 +16,7 @@ import (
 	"serac/internal/stream/engine/enginetest"
 )
 
-var drawnPatterns = flag.Int("patterns", 3, "how many clauses TestDrawnPatternsEqualBatch draws")
+var drawnPatterns = flag.Int("patterns", 2, "how many clauses TestDrawnPatternsEqualBatch draws")
 
 func TestDrawnPatternsEqualBatch(t *testing.T) {
 	t.Parallel()

@@ -46,8 +46,8 @@ func (s *staging) refuseUnsteady(tree sqltree.Node) error {
 	if value == nil {
 		return nil
 	}
-	return s.refusal(value, "this query updates and deletes rows, and this has another value each time, so the table could not equal its query; "+
-		"compute it where the table is read, or use PROCTIME() or a hash() of the row")
+	return s.refusal(value, "this query updates and deletes rows, and this has another value each time, "+
+		"so the table could not equal its query; compute it where the table is read, or use PROCTIME() or a hash() of the row")
 }
 
 // unsteady finds such a value in a part of a query, or gives nil.

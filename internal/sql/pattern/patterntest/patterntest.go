@@ -112,7 +112,7 @@ func Draw(r *rand.Rand, plain bool) Clause {
 		if plain && forked {
 			conditions = 3
 		}
-		v.define(r, i, r.IntN(conditions))
+		v.define(r, i, r.IntN(conditions), i > 0 && c.variables[0].least > 0)
 		if v.greedy && v.condition == "" {
 			continue
 		}
@@ -130,7 +130,8 @@ func Draw(r *rand.Rand, plain bool) Clause {
 	return c
 }
 
-func (v *variable) define(r *rand.Rand, i, kind int) {
+// define draws a condition. previous says that the match surely has an earlier row.
+func (v *variable) define(r *rand.Rand, i, kind int, previous bool) {
 	n, other := 3+r.IntN(5), r.IntN(i+1)
 	this := func(t taken) int { return value(t[i], -1) }
 	set := func(sql string, holds func(taken) bool) {
@@ -146,7 +147,11 @@ func (v *variable) define(r *rand.Rand, i, kind int) {
 	case 3:
 		set("LAST(@.v, 1) IS NULL OR @.v > LAST(@.v, 1)", func(t taken) bool { return value(t[i], -2) < 0 || less(value(t[i], -2), this(t)) })
 	case 4:
-		set("v < LAST(v, 1) OR v = #", func(t taken) bool { return less(this(t), value(t.all(), -2)) || this(t) == n })
+		before := "LAST(v, 1)"
+		if previous {
+			before = "PREV(v)"
+		}
+		set("v < "+before+" OR v = #", func(t taken) bool { return less(this(t), value(t.all(), -2)) || this(t) == n })
 	case 5:
 		set("v > # OR LAST(@.v, 2) < v", func(t taken) bool { return less(n, this(t)) || less(value(t[i], -3), this(t)) })
 	case 6:
