@@ -17,7 +17,7 @@ import (
 
 // An online auction, after the description of the Nexmark benchmark. Of 50 events, one is a new
 // person, three are auctions and 46 are bids. Half of the bids go to a hot auction, and three
-// in four come from a hot bidder; which ones are hot moves on every hundred ids.
+// in four come from a hot bidder, who is not the hot seller; which ones are hot moves on every hundred ids.
 var auctions = dataset{name: "nexmark.jsonl", write: writeAuctions}
 
 const (
@@ -57,7 +57,7 @@ func writeAuctions(w io.Writer, rows int) error {
 				channel, url = fmt.Sprint("channel-", n), fmt.Sprint(url, "&channel_id=", n)
 			}
 			event = fmt.Sprintf(`2,"bid":{"auction":%d,"bidder":%d,"price":%d,"channel":"%s","url":"%s","extra":"%s"`,
-				pick(items, 100, 0.5), pick(people, 1000, 0.75), price(), channel, url, text(64))
+				pick(items, 100, 0.5), pick(people, 1000, 0.75)+1, price(), channel, url, text(64))
 		}
 		if _, err := fmt.Fprintf(w, `{"event_type":%s,"dateTime":"%s"}}`+"\n", event, at.Format(layout)); err != nil {
 			return err

@@ -105,7 +105,7 @@ func (s *selection) modify(m modifiers, fields []Field) {
 	for _, t := range m.orders {
 		if m.picks() || t.item >= 0 {
 			order = append(order, s.orderBy(t.order, columnOf(t)))
-		} else if c := s.Builder.columns[strings.Join(t.tree.Texts("column_names"), ".")]; c != nil && slices.Contains(s.rel.Columns(), c) {
+		} else if c := s.columns[strings.Join(t.tree.Texts("column_names"), ".")]; c != nil && slices.Contains(s.rel.Columns(), c) {
 			order = append(order, s.orderBy(t.order, c))
 		}
 	}
