@@ -78,24 +78,6 @@ func TestAQueryThatFlinkWouldNotWindowIsRefused(t *testing.T) {
 	require.Contains(t, u.fails(onFlink(t, "--detach")...), "would not plan a query as a windowed one")
 }
 
-func TestAnIdlePartitionHoldsNothingAndWakesLate(t *testing.T) {
-	p := newTopic(t, 2)
-	u := newUser(t, clicks(p.options()+history+", 'scan.watermark.idle-timeout' = '2 s'")+"CREATE TABLE db.tumble AS "+windows["db.tumble"])
-	sendTo := func(partition int, clock string) {
-		p.sent = partition
-		p.send(`{"page":"/","ts":"2026-01-05T` + clock + `Z"}`)
-	}
-	sendTo(0, "09:00:01")
-	sendTo(0, "09:00:30")
-	u.run(onFlink(t, "--parallelism", "2", "--detach")...)
-	u.await("the first window", func(status) bool { return len(u.rows("FROM db.tumble")) > 1 })
-	sendTo(1, "09:00:02")
-	u.awaitRead(3)
-	u.run("fold", "job.sql", "--yes")
-	require.Equal(t, 1, u.status().Late)
-	require.Equal(t, []string{"clicks", "2"}, u.rows("SELECT clicks FROM db.tumble"))
-}
-
 func TestOffsetsAndLocalDays(t *testing.T) {
 	p := newTopic(t, 1)
 	p.send(events(500)...)

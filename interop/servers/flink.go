@@ -64,6 +64,7 @@ taskmanager.memory.jvm-metaspace.size: 512m
 taskmanager.memory.jvm-overhead.min: 192m
 taskmanager.memory.jvm-overhead.max: 192m
 heartbeat.interval: 1s
+pekko.ask.timeout: 2min
 web.submit.enable: false
 web.refresh-interval: 200ms
 `

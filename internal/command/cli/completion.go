@@ -48,7 +48,8 @@ func addCompletions(root *cobra.Command) {
 		"set":        cobra.FixedCompletions(settings, cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
 		"log-format": words("text", "json"), "from": words("csv", "json", "parquet"), "decimal-separator": words(".", ","),
 		"sql format": words("table", "csv", "json"), "status format": words("table", "json"), "shadow format": words("table", "json"),
-		"sql engine": words("local", "spark"), "run engine": words("local", "flink"), "export to": words("flink", "spark"),
+		"sql engine": words("local", "spark"), "run engine": words("local", "flink"), "check engine": words("local", "flink"),
+		"export to": words("flink", "spark"),
 		"rewind to": cobra.NoFileCompletions,
 	}
 	for _, command := range append(root.Commands(), root) {

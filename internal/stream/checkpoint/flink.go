@@ -16,6 +16,8 @@ type Flink struct {
 	StateDir    string `json:"state_dir"`
 	// Script is a digest of the statements that Flink's state belongs to.
 	Script string `json:"script"`
+	// Edition is that of the translation which wrote those. The state of an older one must still resume.
+	Edition int `json:"edition,omitempty"`
 	// Windowed has the SQL of its windowed queries, by sink. Their open windows are in that state.
 	Windowed map[string][]string `json:"windowed,omitempty"`
 	// From is the savepoint or checkpoint from which JobID starts, if any.
@@ -33,11 +35,13 @@ type Flink struct {
 	Rows map[string]int64 `json:"rows,omitempty"`
 }
 
-// Replay names the records that Flink reads again, only to fill the windows that were open.
+// Replay names the records that Flink reads again, to fill the windows that were open and the tables that it computes anew.
 type Replay struct {
-	// OpenFrom is the earliest event time among them.
+	// OpenFrom is the earliest event time in those windows, or Forever.
 	OpenFrom int64 `json:"open_from"`
-	// From is the first offset in each partition that has any, and Skip the offsets that are in no window.
+	// From is the first offset in each partition that has any, and Skip the offsets that count for no query.
 	From map[int]int64             `json:"from"`
 	Skip map[int][]eventtime.Range `json:"skip,omitempty"`
+	// Late has the offsets that count only for updating queries.
+	Late map[int][]eventtime.Range `json:"late,omitempty"`
 }

@@ -17,6 +17,11 @@ func Refill(ctx context.Context, j *job.Job) error {
 	return j.Refill(ctx, wholePast{Job: j})
 }
 
+// Whole refuses a source whose history lacks a row that was read.
+func Whole(ctx context.Context, j *job.Job, s *job.Stream) error {
+	return wholePast{Job: j}.Whole(ctx, s)
+}
+
 // wholePast implements job.Past. Its history tables must hold every row that has been read.
 type wholePast struct {
 	*job.Job

@@ -2,6 +2,7 @@ package flink
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"serac/internal/sql/duck"
@@ -11,12 +12,24 @@ import (
 // aggregation is a call of an aggregate.
 type aggregation struct {
 	call
-	distinct, filter string
+	// filter is a condition, and over a clause.
+	distinct, filter, over string
+	// inMatch says that it is of a match's rows.
+	inMatch bool
 }
 
 // of spells one of Flink's aggregates with the call's DISTINCT and FILTER.
 func (a *aggregation) of(function, argument string) string {
-	return function + "(" + a.distinct + argument + ")" + a.filter
+	switch {
+	case a.filter == "":
+	case a.over == "" && !a.inMatch:
+		return function + "(" + a.distinct + argument + ") FILTER (WHERE " + a.filter + ")"
+	case argument == "*": // there Flink takes no FILTER
+		argument = "CASE WHEN " + a.filter + " THEN 1 END"
+	default:
+		argument = "CASE WHEN " + a.filter + " THEN " + argument + " END"
+	}
+	return function + "(" + a.distinct + argument + ")" + a.over
 }
 
 var aggregates = map[string]func(*aggregation) value{
@@ -31,13 +44,23 @@ func (s *scope) aggregate(name string, n sqltree.Node) value {
 	outputsFirst := s.outputsFirst
 	s.outputsFirst = false
 	defer func() { s.outputsFirst = outputsFirst }()
-	a := &aggregation{call: call{translator: s.translator, name: name, args: s.all(n.Arguments())}}
+	a := &aggregation{call: call{translator: s.translator, name: name, args: s.all(n.Arguments())}, over: s.over}
 	a.takes(0, 1).result = s.typeOf(duck.Ident(name), a.args...)
 	if n.Flag("distinct") {
 		a.distinct, a.args[0] = "DISTINCT ", asKey(a.takes(1, 1).args[0])
 	}
-	if filter := n.Child("filter"); filter != nil {
-		a.filter = " FILTER (WHERE " + s.condition(filter).sql + ")"
+	for _, key := range []string{"filter", "filter_expr"} {
+		if filter := n.Child(key); filter != nil {
+			a.filter = s.condition(filter).sql
+		}
+	}
+	a.filter, a.inMatch = and(s.among, a.filter), s.among != ""
+	if s.padded {
+		a.filter = and("serac_counts", a.filter)
+	}
+	if s.from.retracts && slices.Contains([]string{"sum", "avg", "mean"}, name) && isFloat(a.args[0].typ) {
+		s.refuse(name+"() of floating-point numbers that also leave it",
+			"Flink would subtract them, and keep their rounding; cast them to DECIMAL")
 	}
 	if len(a.args) == 1 && len(a.args[0].typ.Children) > 0 && (name != "count" || a.distinct != "") || spell(a.result, false) == "" {
 		a.unsupported()

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"serac/internal/session"
 	"serac/internal/sql/duck"
 )
 
@@ -61,22 +60,12 @@ func (t *translator) copy(s *Source) (inserts []string) {
 	t.changes(s, format)
 
 	table := s.Copy.Target.Table
-	var columns []string
-	for _, field := range table.Fields {
-		columns = append(columns, ident(field.Name))
-	}
 	place := "ROW_NUMBER() OVER (PARTITION BY " + idents(table.Key) + " ORDER BY serac_arrival DESC) AS serac_place"
 	last := bracket(selectFrom([]string{"*"}, bracket(selectFrom([]string{"*", place}, s.stage("changes"), "")), "serac_place = 1"))
 	return []string{
-		"INSERT INTO " + table.sql() + " /*+ OPTIONS('upsert-enabled' = 'true') */\n" +
-			selectFrom(columns, last, fmt.Sprint("serac_step <> ", stepGone)),
-		insertInto(s.Copy.Offsets, selectFrom([]string{"serac_partition", "serac_offset", "serac_op <> 'm'"}, s.stage("messages"), "")),
+		t.insertInto(table, selectFrom(table.names(), last, fmt.Sprint("serac_step <> ", stepGone)), upsert),
+		t.insertInto(s.Copy.Offsets, selectFrom([]string{"serac_partition", "serac_offset", "serac_op <> 'm'"}, s.stage("messages"), "")),
 	}
-}
-
-// copySettings are those without which a delete would be lost, or an offset be stored ahead of its change.
-var copySettings = []session.Property{
-	session.Plain("table.exec.sink.upsert-materialize", "FORCE"), session.Plain("execution.checkpointing.unaligned.enabled", "false"),
 }
 
 // messages declares the view that has each record's envelope. One with nothing in it has the op m, as Debezium's own messages do.
@@ -88,7 +77,7 @@ func (t *translator) messages(s *Source) {
 	op := fmt.Sprintf("CASE WHEN %s IS NULL OR REGEXP(%[1]s, %s) THEN 'm'\n"+
 		"  WHEN %s THEN COALESCE(JSON_VALUE(%s, 'lax $.op'), '') ELSE '' END", rawColumn, empty, isJSON(rawColumn), envelope)
 	t.script.comment("RAND() only keeps Flink from working a column out at each mention.")
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("messages") + " AS\n" + selectFrom([]string{
+	t.view(s.stage("messages"), selectFrom([]string{
 		rawColumn, "serac_partition", "serac_offset", "serac_arrival", asRandom(op) + " AS serac_op",
 		asRandom("JSON_QUERY("+envelope+", 'lax $.before')") + " AS serac_before",
 		asRandom("JSON_QUERY("+envelope+", 'lax $.after')") + " AS serac_after",
@@ -115,7 +104,7 @@ func (t *translator) steps(s *Source) {
 		return "JSON_QUERY(serac_schema, " + literal("lax $.fields[?(@.field=='"+image+"')].fields[*]") + ")"
 	}
 	t.script.comment("Flink deletes only a row that it has seen. So a key that goes has two steps: a stand-in for its row, and its end.")
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("steps") + " AS\n" + selectFrom([]string{
+	t.view(s.stage("steps"), selectFrom([]string{
 		rawColumn, "serac_partition", "serac_offset", "serac_arrival", "serac_op", "serac_step", "serac_schema IS NOT NULL AS serac_typed",
 		either(func(image string) string { return "serac_" + image }) + " AS serac_row", either(fields) + " AS serac_fields",
 	}, from+"\nCROSS JOIN UNNEST(serac_steps) AS steps(serac_step)", ""))
@@ -153,7 +142,7 @@ func (t *translator) changes(s *Source, format map[string]string) {
 	}
 	where := "CONCAT(" + fault + ", ', at offset ', CAST(serac_offset AS STRING), ' of partition ', CAST(serac_partition AS STRING))"
 	t.at = target.Pos
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("changes") + " AS\n" +
+	t.view(s.stage("changes"),
 		selectFrom(append(t.arrange(target, values), "serac_step", "serac_arrival"), from,
 			orFail(fault+" IS NULL", where, "; run serac stop, and then the job with --engine local")))
 }

@@ -12,7 +12,20 @@ import (
 // column is one that an expression can name.
 type column struct {
 	table, name string
+	// merged says that only its table's name reaches it, as after JOIN … USING.
+	merged bool
 	value
+}
+
+// find looks for a column by its name, and by its table's unless that is "".
+func find(columns []column, table, name string) (value, bool) {
+	i := slices.IndexFunc(columns, func(c column) bool {
+		return strings.EqualFold(c.name, name) && (table == "" && !c.merged || table != "" && strings.EqualFold(c.table, table))
+	})
+	if i < 0 {
+		return value{}, false
+	}
+	return columns[i].value, true
 }
 
 // scope translates the expressions of one SELECT, or a source's computed columns.
@@ -31,6 +44,15 @@ type scope struct {
 	rankedAt sqltree.Node
 	// aggregates says that the SELECT has one.
 	aggregates bool
+	// updates says that its rows change as more come, and padded that its input has a row from pad.
+	updates, padded bool
+	// grouped says that it groups its rows.
+	grouped bool
+	// over is the clause of the aggregates in hand, if they have one. computed has the calls with one that are columns already, by their SQL.
+	over string
+	// among is a condition on the rows of the aggregates in hand, if they are of a match.
+	among    string
+	computed map[string]value
 }
 
 var comparisons = map[string]string{
@@ -65,6 +87,11 @@ func (s *scope) expression(n sqltree.Node) value {
 }
 
 func (s *scope) translate(n sqltree.Node) value {
+	if n.Class() == "WINDOW" && s.computed != nil {
+		if v, ok := s.computed[s.spelled(n)]; ok {
+			return v
+		}
+	}
 	children := n.List("children")
 	switch kind := n.Type(); kind {
 	case "COLUMN_REF":
@@ -121,7 +148,8 @@ func (s *scope) translate(n sqltree.Node) value {
 	}
 	switch n.Class() {
 	case "WINDOW":
-		s.refuse(n.Text("function_name")+"() OVER (…)", "only row_number() can")
+		s.refuse(n.Text("function_name")+"() OVER (…)",
+			"only row_number() can, unless each OVER of the SELECT is ordered by the event time of rows that do not change")
 	case "LAMBDA":
 		// DuckDB parses a->b->>c as a->(b->>c), and turns that round later.
 		if last := n.Child("expr").Clone(); last.Text("function_name") == "->>" {
@@ -131,7 +159,7 @@ func (s *scope) translate(n sqltree.Node) value {
 		}
 		s.refuse("a JSON value from ->", "end the path with ->>, which gives text")
 	case "SUBQUERY":
-		s.refuse("a subquery in an expression", "")
+		s.refuse("a subquery here", "join it, or test it with IN or EXISTS between the ANDs of a WHERE")
 	}
 	s.refuse("this expression ("+strings.ToLower(strings.ReplaceAll(n.Type(), "_", " "))+")", "")
 	return value{}
@@ -162,15 +190,6 @@ func spellings(values []value) []string {
 
 // reference resolves a dotted name as DuckDB does: table and column, else column, and then fields.
 func (s *scope) reference(names []string) value {
-	find := func(columns []column, table, name string) (value, bool) {
-		i := slices.IndexFunc(columns, func(c column) bool {
-			return strings.EqualFold(c.name, name) && (table == "" || strings.EqualFold(c.table, table))
-		})
-		if i < 0 {
-			return value{}, false
-		}
-		return columns[i].value, true
-	}
 	v, found, fields := value{}, false, names[1:]
 	if len(names) > 1 {
 		v, found = find(s.from.columns, names[0], names[1])
@@ -295,41 +314,4 @@ func (t *translator) coalesce(values []value) value {
 		conditions = append(conditions, truth("%s IS NOT NULL", v.sql))
 	}
 	return t.choose(conditions, values)
-}
-
-func (s *scope) rowNumber(n sqltree.Node) value {
-	if s.from.window.Kind == "" {
-		s.refuse("row_number() outside a window", "")
-	}
-	partitions, bounds := []string{startColumn, endColumn}, map[string]bool{}
-	for _, key := range s.all(n.List("partitions")) {
-		bounds[key.bound] = true
-		if key.bound == "" && !key.constant() {
-			partitions = append(partitions, asKey(s.usable(key)).sql)
-		}
-	}
-	s.needBounds(bounds, "PARTITION BY")
-	var order []string
-	for _, item := range n.List("orders") {
-		v := s.usable(s.expression(item.Child("expression")))
-		if v.constant() || v.bound != "" {
-			continue
-		}
-		// NULLs are placed by a key of their own: the engines' defaults differ.
-		order = append(order, v.sql+" IS NULL"+map[bool]string{true: " DESC"}[item.Text("null_order") == "NULLS FIRST"])
-		direction := map[bool]string{true: " DESC"}[item.Text("type") == "DESCENDING"]
-		if isFloat(v.typ) {
-			order = append(order, "CAST("+v.sql+" AS STRING) = 'NaN'"+direction)
-		}
-		order = append(order, v.sql+direction)
-	}
-	if order == nil {
-		s.refuse("row_number() with no ORDER BY", "say which row comes first")
-	}
-	sql := fmt.Sprintf("ROW_NUMBER() OVER (PARTITION BY %s ORDER BY %s)", strings.Join(partitions, ", "), strings.Join(order, ", "))
-	if s.ranking != "" && s.ranking != sql {
-		s.refuse("a second row_number() in one SELECT", "")
-	}
-	s.ranking, s.rankedAt = sql, n
-	return value{sql: sql, typ: bigint, rank: true}
 }

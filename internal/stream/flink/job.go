@@ -38,6 +38,8 @@ type Catalog struct {
 
 // Table is an Iceberg table.
 type Table struct {
+	// ID is the job's own name for it.
+	ID                       string
 	Catalog, Namespace, Name string
 	Fields                   []arrow.Field
 	Key                      []string
@@ -69,6 +71,8 @@ type Source struct {
 
 	EventTime             int // among Columns, or -1
 	Delay, MaxAhead, Idle time.Duration
+	// Anew says that a query which is computed anew reads it, and Awaited that one waits for its watermark.
+	Anew, Awaited bool
 
 	History, Late, Rejected *Target
 	// Copy is set for a source of changes, which is then the job's only one, and has no query.
@@ -84,7 +88,7 @@ type Source struct {
 // Partition is the offset of a Kafka partition's next record, and its watermark or Never.
 type Partition struct{ Offset, Watermark int64 }
 
-// Query is one INSERT.
+// Query is one INSERT. If it Refills, its table starts empty, and is computed anew from all records since the job began.
 type Query struct {
 	*plan.Query
 	Target Target
@@ -92,8 +96,13 @@ type Query struct {
 	Closed, After int64
 }
 
+// Edition counts the changes to the script of a job that an earlier release could run. A savepoint fits only its own script.
+// The first added the ticks.
+const Edition = 1
+
 // Options shape one submission.
 type Options struct {
+	Edition     int
 	Parallelism int
 	// StateDir is where Flink keeps checkpoints and savepoints.
 	StateDir string

@@ -14,46 +14,23 @@ import (
 	"serac/internal/table/tableio"
 )
 
-// Flink knows a query for a windowed one only while its event time, and then its
-// window's bounds, pass through every step untouched. So each relation carries them
-// under these names, whatever the user selects, and the user's are computed from them.
-const (
-	timeColumn  = "serac_time"
-	startColumn = "window_start"
-	endColumn   = "window_end"
-	// rowsColumn is a count by which a condition is kept above its grouping. Below, it would cost Flink its panes.
-	rowsColumn = "serac_rows"
-)
-
-// relation is a translated item of a FROM clause.
-type relation struct {
-	sql     string
-	columns []column
-	// window has no Kind before there is one.
-	window eventtime.Window
-	// sessionKeys are a session's PARTITION BY. grouped and ranked tell what has been done to the window's rows.
-	sessionKeys     []string
-	grouped, ranked bool
-	// sifted is a condition that keeps only some of a session's rows.
-	sifted sqltree.Node
-	// unlimited is the row_number() of the rows, until a condition has bounded it.
-	unlimited sqltree.Node
-}
-
-// reading is what a part of a query can see: the WITH entries, and whether it feeds a window.
+// reading is what a part of a query can see: the WITH entries, and whether it feeds a step that waits for the watermark.
 type reading struct {
 	entries map[string]sqltree.Node
 	onTime  bool
 }
 
-// insert translates a query into the SELECT that gives its table's columns.
+// insert translates a query into the statement that writes its table.
 func (t *translator) insert(q Query, tree sqltree.Node) string {
 	columns := q.Result().Columns
 	var branches []string
-	t.counting = q.Closed != eventtime.Never || q.After != eventtime.Never
+	var guarded []string // the same, for a query that only adds rows
+	retracts := false
+	t.readings = map[sourceReading]int{}
+	t.tree, t.anew, t.counting = tree, q.Refills(), q.Closed != eventtime.Never || q.After != eventtime.Never
 	var add func(n sqltree.Node, r reading)
 	add = func(n sqltree.Node, r reading) {
-		if n.Type() == "SET_OPERATION_NODE" && n.Text("setop_type") == "UNION" && n.Flag("setop_all") {
+		if isUnionAll(n) && limitOf(n) == nil {
 			for _, child := range n.List("children") {
 				add(child, r.with(n))
 			}
@@ -67,18 +44,26 @@ func (t *translator) insert(q Query, tree sqltree.Node) string {
 			values[i] = t.convert(c.value, columns[i].Type)
 		}
 		items := t.arrange(&q.Target, values)
-		if result.grouped || result.ranked {
+		branches, retracts = append(branches, selectFrom(items, result.sql, "")), retracts || result.retracts
+		if result.combined {
 			items[0] = guard(items[0], ident(q.Target.Table.Fields[0].Name))
 		}
-		branches = append(branches, selectFrom(items, result.sql, t.unwritten(q, result)))
+		guarded = append(guarded, selectFrom(items, result.sql, t.unwritten(q, result)))
 	}
 	if add(tree, reading{}); len(branches) > 1 && q.After != eventtime.Never && len(t.windowsOf(tree)) > 0 {
 		t.refuse("a UNION ALL of windows that was added to a running job", "")
 	}
-	return strings.Join(branches, "\nUNION ALL\n")
+	if t.anew {
+		t.checkReadings(q, retracts)
+	}
+	shares := func(other Query) bool { return other.Query != q.Query && other.Target.Table == q.Target.Table }
+	if retracts || q.Result().Changing && slices.ContainsFunc(t.job.Queries, shares) { // the other may need a RowColumn
+		return t.update(q, strings.Join(branches, "\nUNION ALL\n"))
+	}
+	return t.insertInto(q.Target.Table, strings.Join(guarded, "\nUNION ALL\n"))
 }
 
-// guard has Flink refuse a query that it does not plan as a windowed one. It would otherwise
+// guard has Flink refuse a query that it does not plan as one that only adds rows. It would otherwise
 // update each result row by row, and Iceberg's sink would append every update. With
 // the strategy that the script sets, it allows no random value in rows that it updates.
 func guard(item, name string) string {
@@ -165,29 +150,63 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 	if w, input, ok := sqltree.WindowCall(n); ok {
 		return t.windowed(w, input, r)
 	}
-	if n.Type() != "SELECT_NODE" {
-		t.refuse("this kind of query", "only SELECT can, and UNION ALL as a query's last step")
+	if clause, input, ok := sqltree.PatternCall(n); ok {
+		return t.recognize(clause, input, r)
 	}
-	s, where, grouping := t.selectAndGroup(n, t.from(n.Child("from_table"), r.with(n)))
+	if n.Type() == "SET_OPERATION_NODE" {
+		return t.setOperation(n, r)
+	} else if n.Type() != "SELECT_NODE" {
+		t.refuse("this kind of query", "only SELECT and set operations can")
+	}
+	s := &scope{translator: t, grouped: groups(n) || modifier(n, "DISTINCT_MODIFIER") != nil}
+	n = s.input(n, r.with(n))
+	s, where, grouping := s.selectAndGroup(n)
 	s.outputsFirst = true
 	if n.Child("having") != nil {
 		grouping += "\nHAVING " + s.condition(n.Child("having")).sql
 	}
-	result, items := s.project(grouping != "")
+	s.outputsFirst = false
+	shown, keep, rankedAt := s.orderItems(n), value{}, s.rankedAt
 	if qualify := n.Child("qualify"); qualify != nil {
-		s.outputsFirst = false
-		keep := s.condition(qualify)
-		result.unlimited, result.ranked = s.rankedAt, true
-		if keep.limits {
-			result.unlimited = nil
-		}
-		t.checkLimited(result)
-		result.sql = bracket(selectFrom([]string{"*"},
-			bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
-		return result
+		keep = s.condition(qualify)
 	}
-	result.sql = bracket(selectFrom(items, s.from.sql, where) + grouping)
-	return result
+	result, items := s.project(s.keys != nil, rankedAt)
+	if keep.sql == "" {
+		result.sql = bracket(selectFrom(items, s.from.sql, where) + grouping)
+		return t.limited(n, result, shown)
+	}
+	result.unlimited = s.rankedAt
+	if keep.limits {
+		result.unlimited = nil
+	}
+	t.checkLimited(result)
+	result.sql = bracket(selectFrom([]string{"*"},
+		bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
+	return t.limited(n, result, shown)
+}
+
+// input gives the scope the rows that a SELECT's items see, and returns the SELECT with what is left of its WHERE.
+func (s *scope) input(n sqltree.Node, r reading) sqltree.Node {
+	var rest []sqltree.Node
+	if len(overs(n)) > 0 && s.anew {
+		s.trial(func() { s.from, _ = s.filtered(n, r) })
+	}
+	byTime := timed(n, s.from)
+	r.onTime = r.onTime || byTime
+	s.from, rest = s.filtered(n, r)
+	if n = withWhere(n, rest); !byTime && !groupsAll(n) {
+		return n
+	}
+	s.mustBeAnew("this grouping", "")
+	where := s.where(n)
+	if byTime {
+		s.from, _ = s.apart(s.from, where)
+		s.from, s.computed = s.overTime(n, s.from)
+	} else {
+		s.from, _ = s.apart(s.from.untimed(), where)
+		s.pad()
+	}
+	return withWhere(n, nil)
 }
 
 func (t *translator) checkLimited(r relation) {
@@ -198,7 +217,8 @@ func (t *translator) checkLimited(r relation) {
 	}
 }
 
-func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
+// from translates an item of a FROM clause. where is the conjuncts that filter its rows.
+func (t *translator) from(ref sqltree.Node, where []sqltree.Node, r reading) (result relation) {
 	defer t.enter(ref)()
 	name, aliases := ref.Text("table_name"), ref.Texts("column_name_alias")
 	source := slices.IndexFunc(t.job.Sources, func(s *Source) bool { return s.View == name })
@@ -206,7 +226,7 @@ func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
 	case ref.Type() == "SUBQUERY":
 		result = t.query(ref.Child("subquery", "node"), r)
 	case ref.Type() == "JOIN":
-		t.refuse("a join", "write the stream to a table, and join that with serac sql")
+		return t.joinOf(ref, where, r)
 	case ref.Type() == "BASE_TABLE" && with != nil:
 		r.entries, _ = with["outer"].(map[string]sqltree.Node)
 		result = t.query(with.Child("entry", "query_node"), r)
@@ -214,10 +234,13 @@ func (t *translator) from(ref sqltree.Node, r reading) (result relation) {
 			aliases = append(aliases, declared[len(aliases):]...)
 		}
 	case ref.Type() == "BASE_TABLE" && source >= 0:
-		result = t.job.Sources[source].relation(r.onTime)
+		result = t.job.Sources[source].relation(r.onTime, t.anew)
+		t.readings[sourceReading{name, r.onTime}]++
 	default:
-		t.refuse("reading anything but a source", "")
+		t.refuse("reading anything but a source", "Flink cannot look rows up in a table, a file or VALUES. "+
+			"Send those rows to Kafka and join that source, or read a view in place of a table that the job writes")
 	}
+	result.columns = slices.Clone(result.columns)
 	for i := range result.columns {
 		result.columns[i].table = cmp.Or(ref.Text("alias"), name)
 		if i < len(aliases) {

@@ -21,6 +21,8 @@ type Script struct {
 	Digest string
 	// Secrets are the options whose values must not be shown.
 	Secrets []session.Property
+	// Updated are the tables that need a RowColumn, after their others.
+	Updated []*Table
 
 	statements []statement
 	comments   []string // for the next statement
@@ -44,6 +46,10 @@ func (s *Script) comment(text string) {
 }
 
 func (s *Script) add(sql string) { s.addBoth(sql, sql) }
+
+func (t *translator) view(name, query string) {
+	t.script.add("CREATE TEMPORARY VIEW " + name + " AS\n" + query)
+}
 
 func (s *Script) addBoth(shown, sent string) {
 	s.statements, s.comments = append(s.statements, statement{comments: s.comments, shown: shown, sent: sent}), nil
@@ -101,7 +107,7 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 			err = failed.error
 		}
 	}()
-	t := &translator{ctx: ctx, conn: conn, job: job, script: &Script{}}
+	t := &translator{ctx: ctx, conn: conn, job: job, script: &Script{}, options: opts, writers: map[*Table]int{}}
 	t.loadFunctions()
 	trees := make([]sqltree.Node, len(job.Queries))
 	var alignments []alignment
@@ -111,8 +117,9 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 		alignments = append(alignments, t.windowsOf(trees[i])...)
 	}
 	t.chooseShift(alignments)
+	t.findPeers(trees)
 	t.settings(opts)
-	t.tables()
+	t.catalogs()
 	first := len(t.script.statements)
 	var inserts []string
 	for _, s := range job.Sources {
@@ -124,19 +131,23 @@ func Translate(ctx context.Context, conn *duck.Conn, job *Job, opts Options) (_ 
 	}
 	for i, q := range job.Queries {
 		t.text, t.at = q.Text, q.Target.Pos
-		inserts = append(inserts, insertInto(q.Target.Table, t.insert(q, trees[i])))
+		inserts = append(inserts, t.insert(q, trees[i]))
 	}
+	t.missingTables()
 	if t.shift != 0 {
 		t.script.comment(fmt.Sprintf("%s is the event time less %v, which stands in for the windows' offset.", timeColumn, t.shift))
 	}
 	if len(job.Queries) > 0 {
-		t.script.comment("RAND() here has Flink refuse a query that it would not plan as a windowed one, whose rows it would write many times.")
+		t.script.comment("RAND() here has Flink refuse a query that it would plan as an updating one, whose rows it would write many times.")
 	}
 	t.script.add("EXECUTE STATEMENT SET BEGIN\n\n" + strings.Join(inserts, ";\n\n") + ";\n\nEND")
 	// Flink names operators by how they are chained, which differs when each has one instance.
 	digest := sha256.New()
 	digest.Write(fmt.Append(nil, opts.Parallelism == 1))
 	for _, st := range t.script.statements[first:] {
+		if st.creates {
+			continue
+		}
 		definition, _, _ := strings.Cut(st.shown, " WITH (\n") // options, such as the brokers' address, may change
 		digest.Write([]byte(definition))
 	}
@@ -177,9 +188,7 @@ func (t *translator) settings(opts Options) {
 		plain("table.exec.iceberg.use-v2-sink", "true"),
 		plain("restart-strategy.type", "exponential-delay"), plain("restart-strategy.exponential-delay.attempts-before-reset-backoff", restarts),
 	}
-	if t.job.Sources[0].Copy != nil {
-		settings = append(settings, copySettings...)
-	}
+	settings = append(settings, t.updateSettings()...)
 	folder := func(key, value string) session.Property { // it may be in a warehouse that a variable names
 		shown := value
 		for _, catalog := range t.job.Catalogs {
@@ -205,13 +214,29 @@ func (t *Table) sql() string {
 	return ident(t.Catalog) + "." + ident(t.Namespace) + "." + ident(t.Name)
 }
 
-func insertInto(table *Table, query string) string {
-	return "INSERT INTO " + table.sql() + "\n" + query
+func (t *Table) names() (names []string) {
+	for _, field := range t.Fields {
+		names = append(names, ident(field.Name))
+	}
+	return names
+}
+
+// insertInto takes options of Iceberg's sink. That names its operators after the table, so a second one needs a suffix.
+func (t *translator) insertInto(table *Table, query string, options ...string) string {
+	t.writers[table]++
+	if t.writers[table] > 1 {
+		options = append(options, fmt.Sprintf("'uid-suffix' = 'table %d writer %d'", slices.Index(t.job.Tables, table), t.writers[table]))
+	}
+	hint := ""
+	if options != nil {
+		hint = " /*+ OPTIONS(" + strings.Join(options, ", ") + ") */"
+	}
+	return "INSERT INTO " + table.sql() + hint + "\n" + query
 }
 
 var catalogClasses = map[string]string{"jdbc": "org.apache.iceberg.jdbc.JdbcCatalog", "glue": "org.apache.iceberg.aws.glue.GlueCatalog"}
 
-func (t *translator) tables() {
+func (t *translator) catalogs() {
 	for _, catalog := range t.job.Catalogs {
 		options := []session.Property{session.Plain("type", "iceberg")}
 		for _, p := range catalog.Properties {
@@ -224,6 +249,10 @@ func (t *translator) tables() {
 		}
 		t.script.addWith("CREATE CATALOG "+ident(catalog.Name), options)
 	}
+}
+
+// missingTables creates those that do not exist. The queries have been translated, and so have told which need a RowColumn.
+func (t *translator) missingTables() {
 	first := len(t.script.statements)
 	var namespaces []string
 	for _, table := range t.job.Tables {
@@ -242,7 +271,9 @@ func (t *translator) tables() {
 			typ, _ := duck.TypeOf(field.Type) // arrange refuses one that Flink lacks
 			columns = append(columns, ident(field.Name)+" "+spell(typ, true)+map[bool]string{false: " NOT NULL"}[field.Nullable])
 		}
-		if len(table.Key) > 0 {
+		if slices.Contains(t.script.Updated, table) {
+			columns = append(columns, RowColumn+" STRING NOT NULL", "PRIMARY KEY ("+RowColumn+") NOT ENFORCED")
+		} else if len(table.Key) > 0 {
 			columns = append(columns, "PRIMARY KEY ("+idents(table.Key)+") NOT ENFORCED")
 		}
 		t.script.add("CREATE TABLE IF NOT EXISTS " + table.sql() + " " + bracket(strings.Join(columns, ",\n")))

@@ -3,7 +3,6 @@ package flink
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"serac/internal/base/eventtime"
@@ -31,13 +30,14 @@ func (s *scope) keyed(v value) value {
 
 // selectAndGroup translates a SELECT up to its GROUP BY. The items must spell each
 // key as that does, so they are translated again once a floating-point key is found.
-func (t *translator) selectAndGroup(n sqltree.Node, from relation) (s *scope, where, grouping string) {
-	for floatKeys := []string(nil); ; floatKeys = s.floatKeys {
-		s = &scope{translator: t, from: from, floatKeys: floatKeys}
-		where = s.selectList(n)
-		grouping = s.grouping(n, s.modifiers(n))
-		if len(s.floatKeys) == len(floatKeys) {
-			return s, where, grouping
+func (s *scope) selectAndGroup(n sqltree.Node) (done *scope, where, grouping string) {
+	for floatKeys := []string(nil); ; floatKeys = done.floatKeys {
+		done = new(*s)
+		done.floatKeys = floatKeys
+		where = done.selectList(n)
+		grouping = done.grouping(n, done.modifiers(n))
+		if len(done.floatKeys) == len(floatKeys) {
+			return done, where, grouping
 		}
 	}
 }
@@ -47,7 +47,7 @@ func (s *scope) selectList(n sqltree.Node) (where string) {
 	for _, item := range n.List("select_list") {
 		if item.Class() == "STAR" {
 			for _, c := range s.star(item) {
-				c.value = s.keyed(c.value)
+				c.value, c.merged = s.keyed(c.value), false
 				s.outputs = append(s.outputs, c)
 			}
 			continue
@@ -60,6 +60,10 @@ func (s *scope) selectList(n sqltree.Node) (where string) {
 		}
 		s.outputs = append(s.outputs, column{name: name, value: s.expression(item)})
 	}
+	return s.where(n)
+}
+
+func (s *scope) where(n sqltree.Node) (where string) {
 	if clause := n.Child("where_clause"); clause != nil {
 		condition := s.condition(clause)
 		where = condition.sql
@@ -91,7 +95,7 @@ func (s *scope) star(n sqltree.Node) []column {
 	defer s.enter(n)()
 	table := n.Text("relation_name")
 	columns := slices.DeleteFunc(slices.Clone(s.from.columns), func(c column) bool {
-		return table != "" && !strings.EqualFold(c.table, table) ||
+		return table != "" && !strings.EqualFold(c.table, table) || table == "" && c.merged ||
 			slices.ContainsFunc(n.Texts("exclude_list"), func(name string) bool { return strings.EqualFold(name, c.name) })
 	})
 	if len(columns) == 0 || n.Flag("columns") || n.Child("expr") != nil ||
@@ -101,7 +105,7 @@ func (s *scope) star(n sqltree.Node) []column {
 	return columns
 }
 
-// modifiers tells whether the SELECT is DISTINCT. Its order changes nothing, and a job has no LIMIT.
+// modifiers tells whether the SELECT is DISTINCT.
 func (s *scope) modifiers(n sqltree.Node) (distinct bool) {
 	for _, modifier := range n.List("modifiers") {
 		if modifier.Type() == "DISTINCT_MODIFIER" {
@@ -115,71 +119,16 @@ func (s *scope) modifiers(n sqltree.Node) (distinct bool) {
 	return distinct
 }
 
-// grouping spells the GROUP BY clause, if there is one.
-func (s *scope) grouping(n sqltree.Node, distinct bool) string {
-	var keys []value
-	if distinct || n.Text("aggregate_handling") == "FORCE_AGGREGATES" {
-		for _, c := range s.outputs {
-			if !c.aggregate && !c.rank {
-				keys = append(keys, c.value)
-			}
-		}
+// project names the outputs for the query around this one, and returns the items that compute them. rankedAt is their row_number(), if any.
+func (s *scope) project(groups bool, rankedAt sqltree.Node) (result relation, items []string) {
+	result = s.from
+	if s.updates {
+		result, s.outputs = result.untimed(), untimed(s.outputs)
 	}
-	for _, key := range n.List("group_expressions") {
-		if len(n.Indexes("group_sets")) > 1 {
-			defer s.enter(key)()
-			s.refuse("GROUPING SETS, ROLLUP or CUBE", "write a query for each grouping")
-		}
-		if i, err := strconv.Atoi(key.Child("literal").Text("text")); err == nil && key.Child("literal").Text("kind") == "INTEGER" {
-			keys = append(keys, s.outputs[i-1].value)
-		} else {
-			keys = append(keys, s.expression(key))
-		}
-	}
-	if keys == nil {
-		return ""
-	}
-	bounds := map[string]bool{}
-	s.keys = []string{startColumn, endColumn}
-	for _, key := range keys {
-		bounds[key.bound] = true
-		if key.bound == "" && !key.constant() && !slices.Contains(s.keys, key.sql) {
-			s.keys = append(s.keys, s.usable(key).sql)
-			if isFloat(key.typ) && !key.canonical {
-				s.floatKeys = append(s.floatKeys, key.sql)
-			}
-		}
-	}
-	s.needBounds(bounds, "GROUP BY")
-	if from := s.from; from.window.Kind == eventtime.Session && (from.grouped || from.ranked ||
-		!slices.Equal(sorted(s.keys[2:]), sorted(from.sessionKeys))) {
-		s.refuse("a grouping of sessions by other keys than their PARTITION BY, or a second one,",
-			"group by window_start, window_end and just those keys")
-	}
-	if s.from.sifted != nil { // Flink would apply it first, and so find other sessions
-		defer s.enter(s.from.sifted)()
-		s.refuse("a WHERE on other columns than a grouped SESSION's keys", "write it as FILTER (WHERE …) on each aggregate, with a HAVING")
-	}
-	return "\nGROUP BY " + strings.Join(s.keys, ", ")
-}
-
-func sorted(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
-
-// needBounds makes sure that adding the bound that a clause lacks changes nothing. The job's own check leaves only this case.
-func (s *scope) needBounds(named map[string]bool, clause string) {
-	if !named[startColumn] && !named[endColumn] || s.from.window.Kind == eventtime.Session && (!named[startColumn] || !named[endColumn]) {
-		s.refuse("this "+clause, "name both window_start and window_end in it, unchanged")
-	}
-}
-
-// project names the outputs for the query around this one, and returns the items that compute them.
-func (s *scope) project(groups bool) (result relation, items []string) {
-	result, items = s.from, []string{timeColumn}
-	result.columns, result.sessionKeys, result.unlimited = nil, slices.Clone(s.from.sessionKeys), s.rankedAt
+	result.columns, result.sessionKeys, result.unlimited = nil, slices.Clone(result.sessionKeys), rankedAt
 	result.grouped, result.ranked = result.grouped || groups, result.ranked || s.ranking != ""
-	if result.window.Kind != "" {
-		items = []string{startColumn, endColumn}
-	}
+	result.combined, result.retracts = result.combined || result.grouped || result.ranked, result.retracts || s.updates
+	items = result.carried()
 	if s.counting && groups {
 		items = append(items, "COUNT(*) AS "+rowsColumn)
 	} else if s.counting && result.grouped {
@@ -188,18 +137,17 @@ func (s *scope) project(groups bool) (result relation, items []string) {
 	var taken []string
 	for _, c := range s.outputs {
 		switch {
-		case c.bound != "":
-		case c.null && spell(c.typ, false) == "": // it gets its type from where it goes
+		case c.bound != "" || c.typeless():
 		default:
 			name := safeName(c.name)
 			for slices.Contains(taken, name) {
 				name += "_"
 			}
 			taken, items = append(taken, name), append(items, named(s.usable(c.value).sql, ident(name)))
-			if i := slices.Index(s.from.sessionKeys, c.sql); i >= 0 {
+			if i := slices.Index(s.from.sessionKeys, c.sql); i >= 0 && !s.updates {
 				result.sessionKeys[i] = ident(name)
 			}
-			c.value = value{sql: ident(name), typ: c.typ, rank: c.rank && s.rankedAt != nil}
+			c.value = value{sql: ident(name), typ: c.typ, rank: c.rank && rankedAt != nil, clock: c.clock, ahead: c.ahead}
 		}
 		result.columns = append(result.columns, c)
 	}

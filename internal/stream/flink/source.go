@@ -8,15 +8,8 @@ import (
 	"time"
 
 	"serac/internal/base/eventtime"
-	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 )
-
-// Flink judges lateness by window, against one watermark that is lost at a restart.
-// Serac judges each row against its own partition's. So the script keeps each
-// partition's highest event time as state of its own, and windows only the rows that
-// pass. Flink's watermark just closes windows, and trails ours so as to drop no row.
-const trail = 2 * time.Millisecond
 
 // never is before every event time.
 const never = "TIMESTAMP '0001-01-02 00:00:00'"
@@ -24,14 +17,18 @@ const never = "TIMESTAMP '0001-01-02 00:00:00'"
 // stage names the table or one of the views that a source becomes.
 func (s *Source) stage(name string) string { return ident(s.Name + " " + name) }
 
-// relation is a source as queries read it.
-func (s *Source) relation(onTime bool) relation {
-	r := relation{sql: s.stage("rows")}
-	if onTime {
-		r.sql = s.stage("on time")
+// relation is a source as queries read it. One that is computed anew gets every record since the job began.
+func (s *Source) relation(onTime, anew bool) relation {
+	r, name := relation{clocks: []string{timeColumn}}, map[bool]string{false: "rows", true: "on time"}[onTime]
+	if anew {
+		name, r.places = "all "+name, []string{"serac_partition", "serac_offset"}
 	}
+	r.sql = s.stage(name)
 	for _, c := range s.Columns {
 		r.columns = append(r.columns, column{name: c.Name, value: value{sql: ident(safeName(c.Name)), typ: c.Type}})
+	}
+	if s.EventTime >= 0 {
+		r.columns[s.EventTime].clock = timeColumn
 	}
 	return r
 }
@@ -77,8 +74,8 @@ func (t *translator) columns(s *Source, d *decoder) (values []value) {
 	return values
 }
 
-// source declares a source's table and views, and returns the inserts into its own tables.
-func (t *translator) source(s *Source) (inserts []string) {
+// read declares a source's table, and the view of its columns.
+func (t *translator) read(s *Source) {
 	t.at = s.Statement.Name.Pos
 	if s.Delay%time.Millisecond != 0 {
 		t.at = s.Statement.Watermark.Pos
@@ -86,31 +83,58 @@ func (t *translator) source(s *Source) (inserts []string) {
 	}
 	t.records(s)
 	t.decoded(s)
-	own, fresh := s.relation(false).columns, s.fresh()
+}
+
+// source declares a source's table and views, and returns the inserts into its own tables.
+func (t *translator) source(s *Source) (inserts []string) {
+	if !t.ticked(s) {
+		t.read(s)
+	} else if peers := t.peers[s]; peers[0] == s {
+		for _, peer := range peers {
+			t.read(peer)
+			t.view(peer.stage("highest"), selectFrom(append(peer.withHighest(), "LOCALTIMESTAMP AS serac_seen"), peer.stage("decoded"), ""))
+		}
+		t.ticks(peers)
+	}
+	own, fresh := s.relation(false, false).columns, s.fresh()
 	values, names := make([]value, len(own)), []string{timeColumn}
 	for i, c := range own {
 		values[i], names = c.value, append(names, c.sql)
 	}
 	judged := t.judged(s)
 	t.script.comment("Queries with no window see every decoded row.")
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("rows") + " AS\n" + selectFrom([]string{"*"}, judged, and("serac_fault IS NULL", fresh)))
+	t.view(s.stage("rows"), selectFrom([]string{"*"}, judged, and("serac_fault IS NULL", fresh)))
+	if s.Anew {
+		t.script.comment("Queries that are computed anew also see those that are read again.")
+		t.view(s.stage("all rows"), selectFrom([]string{"*"}, judged, "serac_fault IS NULL"))
+	}
 	place := []value{{sql: s.origin(), typ: varchar}, {sql: "serac_offset", typ: bigint}}
 	insert := func(target *Target, from, where string, values ...value) {
 		if target != nil {
 			t.at = target.Pos
-			inserts = append(inserts, insertInto(target.Table, selectFrom(t.arrange(target, append(slices.Clone(values), place...)), from, where)))
+			inserts = append(inserts, t.insertInto(target.Table, selectFrom(t.arrange(target, append(slices.Clone(values), place...)), from, where)))
 		}
 	}
 	isLate := truth("FALSE")
 	if s.EventTime >= 0 {
 		eventTime := values[s.EventTime]
 		isLate = truth("(%s < serac_watermark)", eventTime.sql)
-		onTime := eventTime.sql + " >= serac_watermark"
-		if fresh != "" {
-			onTime = fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s >= %s END", fresh, onTime, eventTime.sql, timestampLiteral(s.Replay.OpenFrom))
+		onTime := func(again string) string {
+			if fresh == "" {
+				return "serac_fault IS NULL AND " + eventTime.sql + " >= serac_watermark"
+			}
+			again = strings.Join(append([]string{again}, outside(s.Replay.Late)...), "\n  AND ")
+			return fmt.Sprintf("serac_fault IS NULL AND CASE WHEN %s THEN %s >= serac_watermark ELSE %s END", fresh, eventTime.sql, again)
+		}
+		open := "FALSE"
+		if s.Replay.OpenFrom != eventtime.Forever {
+			open = eventTime.sql + " >= " + timestampLiteral(s.Replay.OpenFrom)
 		}
 		t.script.comment("Windows see those that are on time.")
-		t.script.add("CREATE TEMPORARY VIEW " + s.stage("on time") + " AS\n" + selectFrom(names, judged, and("serac_fault IS NULL", onTime)))
+		t.view(s.stage("on time"), t.trailing(s, names, judged, onTime(open)))
+		if s.Anew {
+			t.view(s.stage("all on time"), t.trailing(s, append(names, "serac_partition", "serac_offset"), judged, onTime("TRUE")))
+		}
 		insert(s.Late, s.stage("rows"), isLate.sql, append(slices.Clone(values), value{sql: "serac_watermark", typ: eventTime.typ})...)
 	}
 	insert(s.History, s.stage("rows"), "", append(values, isLate)...)
@@ -142,6 +166,16 @@ func (s *Source) fresh() string {
 	}
 	return "serac_offset >= " + byPartition(s.Replay.From,
 		func(number int, _ int64) string { return fmt.Sprint(s.Partitions[number].Offset) }, "0")
+}
+
+// outside gives the conditions that a record has none of some offsets.
+func outside(offsets map[int][]eventtime.Range) (terms []string) {
+	for _, number := range slices.Sorted(maps.Keys(offsets)) {
+		for _, r := range offsets[number] {
+			terms = append(terms, fmt.Sprintf("NOT (serac_partition = %d AND serac_offset BETWEEN %d AND %d)", number, r.From, r.To-1))
+		}
+	}
+	return terms
 }
 
 // horizon is the latest event time that is believed, moved as the time that it is compared with.
@@ -178,10 +212,12 @@ func (t *translator) records(s *Source) {
 		// A record that is read again holds the watermark back, since late ones that were folded must get into their windows.
 		believed := and(s.fresh(), timeColumn+" <= "+t.horizon(s, t.shift))
 		lines = append(lines, fmt.Sprintf("%s AS CAST(COALESCE(%s, %s) AS TIMESTAMP(3))", timeColumn, plus(eventTime, -t.shift), never),
-			fmt.Sprintf("WATERMARK FOR %s AS CASE WHEN %s THEN %s ELSE %s END", timeColumn, believed, plus(timeColumn, -s.Delay-trail), never))
+			fmt.Sprintf("WATERMARK FOR %s AS CASE WHEN %s THEN %s ELSE %s END", timeColumn, believed, plus(timeColumn, -t.lag(s)), never))
 	}
 	t.script.comment("The source " + s.Name + ". Its records are read as text, so that one that cannot be decoded is kept with a reason.")
-	if len(s.Replay.From) > 0 {
+	if len(s.Replay.From) > 0 && s.Anew {
+		t.script.comment("It starts where the job began, for the queries that are computed anew.")
+	} else if len(s.Replay.From) > 0 {
 		t.script.comment("It starts early, to fill the windows that were open at the hand-over.")
 	}
 	t.script.addWith("CREATE TEMPORARY TABLE "+s.stage("records")+" "+bracket(strings.Join(lines, ",\n")), options)
@@ -198,7 +234,7 @@ func (t *translator) decoded(s *Source) {
 	d.faults = nil
 	d.reject(fault+" IS NOT NULL", fault)
 	items := []string{timeColumn, "serac_arrival", "serac_partition", "serac_offset"}
-	for i, c := range s.relation(false).columns {
+	for i, c := range s.relation(false, false).columns {
 		if !s.Statement.Columns[i].Computed.Empty() { // it must not fail on a record that is rejected anyway
 			values[i].sql = fmt.Sprintf("CASE WHEN %s IS NULL THEN %s END", fault, values[i].sql)
 		}
@@ -217,49 +253,11 @@ func (t *translator) decoded(s *Source) {
 	} else if strings.EqualFold(s.Options["scan.tombstones"], "skip") {
 		wanted = append(wanted, rawColumn+" IS NOT NULL")
 	}
-	for _, number := range slices.Sorted(maps.Keys(s.Replay.Skip)) {
-		for _, r := range s.Replay.Skip[number] {
-			wanted = append(wanted, fmt.Sprintf("NOT (serac_partition = %d AND serac_offset BETWEEN %d AND %d)", number, r.From, r.To-1))
-		}
-	}
+	wanted = append(wanted, outside(s.Replay.Skip)...)
 	t.script.comment("A value that does not fit its column rejects the record. " +
 		"RAND() only keeps Flink from working a column out at each mention.")
 	from := bracket(selectFrom(append([]string{"*"}, d.texts...), s.stage("records"), strings.Join(wanted, "\n  AND ")))
 	from = bracket(selectFrom(append([]string{"*"}, d.values...), from, ""))
 	from = bracket(selectFrom(append([]string{"*"}, checks...), from, ""))
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("decoded") + " AS\n" + selectFrom(items, from, ""))
-}
-
-// judged declares the view that has each row's watermark, and returns its name.
-func (t *translator) judged(s *Source) string {
-	items, from := []string{timeColumn, "serac_partition", "serac_offset"}, s.stage("decoded")
-	for _, c := range s.relation(false).columns {
-		items = append(items, c.sql)
-	}
-	items = append(items, "serac_fault", "CASE WHEN serac_fault IS NOT NULL THEN serac_bytes END AS serac_rejected")
-	if s.EventTime >= 0 {
-		highest := fmt.Sprintf("MAX(CASE WHEN serac_fault IS NULL THEN %s END)\nOVER (PARTITION BY serac_partition ORDER BY serac_arrival "+
-			"ROWS UNBOUNDED PRECEDING)", items[3+s.EventTime])
-		// CURRENT_WATERMARK must be read after the shuffle, where it is the job's. Flink would move it
-		// into each reader, which knows only its own, but never merges a step with a random column that is used twice.
-		from = bracket(selectFrom(append(slices.Clone(items), asRandom(highest)+" AS serac_highest"), from, ""))
-		own := plus("serac_highest", -s.Delay)
-		marks := []string{own, "COALESCE(" + plus("CURRENT_WATERMARK("+timeColumn+")", t.shift+trail) + ", " + own + ")"}
-		floor := func(_ int, p Partition) string {
-			if p.Watermark == eventtime.Never {
-				return never
-			}
-			return timestampLiteral(p.Watermark)
-		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(s.Partitions)), func(p Partition) bool { return p.Watermark != eventtime.Never }) {
-			marks = append(marks, byPartition(s.Partitions, floor, floor(0, Partition{Watermark: s.Floor})))
-		}
-		for i, mark := range marks {
-			marks[i] = cast(mark, duck.Type{Name: "TIMESTAMP"})
-		}
-		items = append(items[:len(items)-1], "serac_rejected", "GREATEST"+bracket(strings.Join(marks, ",\n"))+" AS serac_watermark")
-		t.script.comment("A row is late below its partition's watermark, or below the job's if its partition had been idle.")
-	}
-	t.script.add("CREATE TEMPORARY VIEW " + s.stage("judged") + " AS\n" + selectFrom(items, from, ""))
-	return s.stage("judged")
+	t.view(s.stage("decoded"), selectFrom(items, from, ""))
 }

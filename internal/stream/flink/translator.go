@@ -25,6 +25,9 @@ type value struct {
 
 	// bound is window_start or window_end, if the value is that unchanged.
 	bound string
+	// clock is the column that Flink knows for an event time, if the value is that but for its microseconds, and ahead of it by so much.
+	clock string
+	ahead time.Duration
 	// canonical says that equal values of it have the same bits; see asKey.
 	canonical bool
 	// aggregate says that it has one in it. rank says that it is a row_number(), and limits that it bounds one from above.
@@ -36,9 +39,10 @@ func (v value) constant() bool { return v.source != "" }
 // translator holds what all of a job's expressions share. Its methods refuse by
 // panicking with a failure, which Translate recovers.
 type translator struct {
-	ctx  context.Context
-	conn *duck.Conn
-	job  *Job
+	ctx     context.Context
+	conn    *duck.Conn
+	job     *Job
+	options Options
 	// text is the SQL in hand, and at the place of the expression in hand.
 	text syntax.Text
 	at   syntax.Pos
@@ -47,7 +51,16 @@ type translator struct {
 	// foldable names the functions whose result follows from their arguments.
 	foldable map[string]bool
 	script   *Script
-	views    int
+	// peers is from findPeers.
+	peers map[*Source][]*Source
+	// writers counts the INSERTs into each table.
+	writers map[*Table]int
+	// views and names count those that have been made.
+	views, names int
+	// tree is the query in hand, and anew says that it is computed so. readings counts where it names each source.
+	tree     sqltree.Node
+	anew     bool
+	readings map[sourceReading]int
 	// counting has each grouping of the query in hand add rowsColumn.
 	counting bool
 }

@@ -13,19 +13,18 @@ import (
 
 func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading) relation {
 	r.onTime = true
-	s := &scope{translator: t, from: t.from(input.Child("from_table"), r)}
+	s := &scope{translator: t, from: t.from(input.Child("from_table"), nil, r)}
 	items := input.List("select_list")
 	eventTime, table, keys := s.expression(items[1]), s.from.sql, spellings(s.all(items[2].Arguments()[1:]))
+	if eventTime.clock == "" || eventTime.ahead != 0 || s.from.window.Kind != "" {
+		t.refuse("a window of these rows", "only the event time of a source, or of an interval or temporal join, can be windowed")
+	}
 	where := ""
 	if w.Kind == eventtime.Session { // its bounds would be cut to milliseconds
-		where = orFail("DATE_FORMAT("+eventTime.sql+", 'SSSSSS') LIKE '%000'", cast(eventTime.sql, varchar),
-			" is finer than a millisecond, which a SESSION on Flink cannot be; compute the event time with date_trunc('millisecond', …)")
+		where = inMilliseconds(eventTime, "a SESSION")
 	}
 	if where != "" || strings.HasPrefix(table, "(") {
-		t.views++
-		name := ident(fmt.Sprint("window input ", t.views))
-		t.script.add("CREATE TEMPORARY VIEW " + name + " AS\n" + selectFrom([]string{"*"}, table, where))
-		table = name
+		table = t.newView("window input", selectFrom([]string{"*"}, table, where))
 	}
 	for _, key := range keys {
 		if i := slices.IndexFunc(s.from.columns, func(c column) bool { return c.sql == key }); i < 0 {
@@ -41,14 +40,20 @@ func (t *translator) windowed(w eventtime.Window, input sqltree.Node, r reading)
 	if w.Kind == eventtime.Hop || w.Kind == eventtime.Cumulate {
 		lengths = interval(time.Duration(w.Step)*time.Microsecond) + ", " + lengths
 	}
-	result := relation{window: w, sessionKeys: keys,
-		sql: fmt.Sprintf("TABLE(%s(TABLE %s, DESCRIPTOR(%s), %s))", strings.ToUpper(string(w.Kind)), table, timeColumn, lengths)}
-	result.columns = slices.DeleteFunc(s.from.columns, func(c column) bool {
+	result := relation{window: w, sessionKeys: keys, combined: s.from.combined,
+		sql: fmt.Sprintf("TABLE(%s(TABLE %s, DESCRIPTOR(%s), %s))", strings.ToUpper(string(w.Kind)), table, eventTime.clock, lengths)}
+	result.columns = slices.DeleteFunc(untimed(s.from.columns), func(c column) bool {
 		return strings.EqualFold(c.name, startColumn) || strings.EqualFold(c.name, endColumn)
 	})
 	for _, bound := range []string{startColumn, endColumn} {
-		result.columns = append(result.columns, column{name: bound,
-			value: value{sql: plus(cast(bound, wallClock), t.shift), typ: eventTime.typ, bound: bound}})
+		v := value{sql: plus(cast(bound, wallClock), t.shift), typ: eventTime.typ, bound: bound}
+		if t.anew && (bound == endColumn || w.FixedSize()) { // an interval join may follow
+			result.clocks, v.clock, v.ahead = []string{lastColumn}, lastColumn, time.Millisecond
+			if bound == startColumn {
+				v.ahead -= time.Duration(w.Size) * time.Microsecond
+			}
+		}
+		result.columns = append(result.columns, column{name: bound, value: v})
 	}
 	return result
 }
@@ -99,11 +104,13 @@ func (t *translator) windowsOf(tree sqltree.Node) (all []alignment) {
 
 // readsInstants tells whether a query's event times are instants. A job refuses one that has both kinds.
 func (t *translator) readsInstants(tree sqltree.Node) bool {
-	return slices.ContainsFunc(sqltree.Tables(tree), func(table sqltree.Table) bool {
-		return slices.ContainsFunc(t.job.Sources, func(s *Source) bool {
-			return s.View == table.Node.Text("table_name") && s.EventTime >= 0 && s.Columns[s.EventTime].Type.Name == "TIMESTAMPTZ"
-		})
+	return slices.ContainsFunc(t.job.Sources, func(s *Source) bool {
+		return reads(tree, s) && s.EventTime >= 0 && s.Columns[s.EventTime].Type.Name == "TIMESTAMPTZ"
 	})
+}
+
+func reads(tree sqltree.Node, s *Source) bool {
+	return slices.ContainsFunc(sqltree.Tables(tree), func(table sqltree.Table) bool { return s.View == table.Node.Text("table_name") })
 }
 
 // chooseShift finds by how much to move event times so that every window starts at

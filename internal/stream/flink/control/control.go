@@ -47,7 +47,7 @@ func HandedOver(ctx context.Context, j *job.Job) (bool, error) {
 
 // draft is the record of the next submission.
 func (j *Control) draft(opts ClusterOptions) *checkpoint.Flink {
-	next := checkpoint.Flink{Parallelism: 1}
+	next := checkpoint.Flink{Parallelism: 1, Edition: flink.Edition}
 	if j.State.Flink != nil {
 		next = *j.State.Flink
 	}
@@ -160,20 +160,29 @@ func (j *Control) prepare(ctx context.Context, opts ClusterOptions, address func
 	next.StateDir = cmp.Or(next.StateDir, j.besideTables())
 	address(next)
 	if !resume {
-		taking := j.State.Flink != nil && !j.State.Flink.TakenIn
+		taking := j.State.Flink != nil
 		if taking {
 			if err := j.restoreAndTakeIn(ctx); err != nil {
 				return nil, err
 			}
 		}
 		// The digest depends on what the hand-over settles, so until the next epoch there is none.
-		next.Script, next.From = "", ""
+		next.Script, next.From, next.Edition = "", "", flink.Edition
 		if err := j.handOver(ctx, next, taking); err != nil {
 			return nil, err
 		}
 	}
 	script, err := j.script(ctx, next, opts.Settings)
 	if err != nil {
+		return nil, err
+	}
+	if !resume {
+		for _, line := range j.rereads(script) {
+			j.Log(line)
+		}
+		err = j.addRowColumns(ctx, script)
+	}
+	if err = cmp.Or(err, j.checkRowColumns(script)); err != nil {
 		return nil, err
 	}
 	next.Script, next.Windowed, j.State.Flink = script.Digest, j.windowedSQL(), next
@@ -276,10 +285,15 @@ func (j *Control) mayTakeIn(report flink.Report) error {
 }
 
 func (j *Control) restoreAndTakeIn(ctx context.Context) error {
-	if err := j.Restore(ctx); err != nil || j.State.Flink.TakenIn {
+	if err := j.Restore(ctx); err != nil {
 		return err
 	}
-	return j.takeIn(ctx)
+	if !j.State.Flink.TakenIn {
+		if err := j.takeIn(ctx); err != nil {
+			return err
+		}
+	}
+	return j.loosenRowColumns(ctx)
 }
 
 // submit sends the script. If Flink refuses a job that it has never run, the job stays a local one.
@@ -303,8 +317,12 @@ func (j *Control) submit(
 		return cmp.Or(unseen, fmt.Errorf("the gateway has started the job, but the job manager at %s does not know it; "+
 			"give the gateway's own with --jobmanager", manager.Address()))
 	case flink.Refused(err) && unseen == nil && record.From == "":
+		refusal := fmt.Errorf("job %s was refused by Flink, and can still run locally: %w", j.Name, err)
+		if err := j.refillHere(ctx); err != nil {
+			return errors.Join(refusal, err)
+		}
 		j.State.Flink = nil
-		return errors.Join(fmt.Errorf("job %s was refused by Flink, and can still run locally: %w", j.Name, err), j.Recommit(ctx))
+		return errors.Join(refusal, j.Recommit(ctx))
 	}
 	return fmt.Errorf("job %s was not started on Flink: %w", j.Name, err)
 }

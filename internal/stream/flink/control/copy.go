@@ -10,6 +10,7 @@ import (
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/flink"
 	"serac/internal/stream/job"
+	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
 )
 
@@ -64,11 +65,15 @@ func (j *Control) copied() (*job.Stream, error) {
 // checkUpserts refuses a table in which Flink's deletes would miss rows: they go by its key, within one partition.
 func checkUpserts(ctx context.Context, source *job.Stream) error {
 	s := source.Copy().Sink
-	key := s.KeyColumns()
-	if len(key) == 0 {
+	if len(s.KeyColumns()) == 0 {
 		return syntax.Errorf(s.Pos, "%s has no key, by which Flink could replace its rows; "+
 			"run ALTER TABLE %[1]s SET IDENTIFIER FIELDS %s, or run the job locally", s, strings.Join(source.Config.Key, ", "))
 	}
+	return checkPartitions(ctx, s)
+}
+
+func checkPartitions(ctx context.Context, s *iceberg.Sink) error {
+	key := s.KeyColumns()
 	var partitions []lake.PartitionField
 	if s.Table == nil || s.Outdated() {
 		partitions = s.Definition.Partitions

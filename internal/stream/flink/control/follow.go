@@ -244,7 +244,10 @@ func (j *Control) seizeFromFlink(ctx context.Context, jobManager string) error {
 	if err != nil || !seized {
 		return err
 	}
-	return j.restoreAndTakeIn(ctx)
+	if err := j.restoreAndTakeIn(ctx); err != nil {
+		return err
+	}
+	return j.refillHere(ctx)
 }
 
 // Fold folds a job that has been handed over. It stops a running one, if confirm agrees.

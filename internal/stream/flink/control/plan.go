@@ -48,24 +48,28 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if s.Table != nil {
 			ident = s.Table.Ident() // Flink minds the letter case
 		}
-		if copied == nil && (s.MayHaveKey() || s.Table != nil && s.Table.HasIdentifier()) {
-			return nil, syntax.Errorf(s.Pos, "%s has identifier fields, and Flink would not keep the same row of a key; "+
-				"run the job locally, or remove the key with ALTER TABLE … DROP IDENTIFIER FIELDS", s)
+		if copied == nil && hasOwnKey(s) && !slices.ContainsFunc(j.QueriesInto(s), anew) {
+			return nil, errKeyed(s)
 		}
 		if len(ident.Namespace) != 1 {
 			return nil, syntax.Errorf(s.Pos, "%s is in a nested namespace, which Flink cannot name; use a namespace of one level", s)
 		}
 		table := &flink.Table{
 			Catalog: catalogs[s.Catalog], Namespace: ident.Namespace[0], Name: ident.Name, Fields: s.Schema().Fields(), Missing: s.Table == nil,
-			Key: s.KeyColumns(),
+			Key: s.KeyColumns(), ID: s.Key(),
 		}
 		translated.Tables = append(translated.Tables, table)
+		var own []*flink.Target
 		for _, w := range s.Writers {
 			places, _, err := w.Fit()
 			if err != nil {
 				return nil, err
 			}
 			targets[w] = &flink.Target{Table: table, Places: places, Pos: w.Pos}
+			own = append(own, targets[w])
+		}
+		if hasRowColumn(s) {
+			hideRowColumn(table, own)
 		}
 	}
 	for _, s := range j.Streams {
@@ -74,7 +78,9 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 			return nil, err
 		}
 		source.History, source.Late, source.Rejected = targets[s.History], targets[s.Late], targets[s.Rejected]
+		source.Anew = slices.ContainsFunc(j.Readers(s), anew)
 		source.Replay = record.Replays[s.Key()]
+		source.Awaited = slices.ContainsFunc(j.Readers(s), (*job.Query).Waits)
 		translated.Sources = append(translated.Sources, source)
 		if s == copied {
 			if source.Copy, err = j.flinkCopy(ctx, s, *targets[s.Copy()]); err != nil {
@@ -87,6 +93,14 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		if copied != nil {
 			continue
 		}
+		if anew(q) {
+			if err := j.checkAnew(ctx, q); err != nil {
+				return nil, err
+			}
+			query := flink.Query{Query: q.Query, Target: *targets[q.Into], Closed: eventtime.Never, After: eventtime.Never}
+			translated.Queries = append(translated.Queries, query)
+			continue
+		}
 		if slices.ContainsFunc(q.Result().Inputs, func(input *plan.Node) bool { return input.Kind != plan.Source }) {
 			return nil, syntax.Errorf(q.Pos, "a query over another's windows or table cannot run on Flink; "+
 				"take its window of the source itself, or run the job locally")
@@ -96,7 +110,7 @@ func (j *Control) script(ctx context.Context, record *checkpoint.Flink, settings
 		translated.Queries = append(translated.Queries, query)
 	}
 	return flink.Translate(ctx, j.Conn, translated, flink.Options{
-		Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings,
+		Edition: record.Edition, Parallelism: record.Parallelism, StateDir: record.StateDir, From: record.From, Settings: settings,
 	})
 }
 
@@ -115,7 +129,7 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 		Partitions: map[int]flink.Partition{}, Floor: eventtime.Never,
 	}
 	for i, q := range j.Queries {
-		if slices.Contains(q.Sources, s) {
+		if slices.Contains(q.Sources, s) && q.Windowed() {
 			source.Floor = max(source.Floor, j.State.Queries[i].Result().Closed)
 		}
 	}

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -96,6 +97,12 @@ func (j *Control) obstacle() string {
 		}
 	}
 	for _, q := range j.Queries {
+		pruned := func(s *job.Stream) bool {
+			return s.History != nil && s.History.Sink.Table != nil && j.pruned(s.History.Sink)
+		}
+		if at := slices.IndexFunc(q.Sources, pruned); at >= 0 && anew(q) {
+			return fmt.Sprintf("rows were deleted from %s, and %s would be computed anew from that", q.Sources[at].History.Sink, q.Writer.Sink)
+		}
 		if !q.Windowed() {
 			continue
 		}
@@ -122,7 +129,7 @@ func (j *Control) takeIn(ctx context.Context) error {
 	if j.untouched() {
 		return j.Recommit(ctx)
 	}
-	if err := j.EnsureTables(ctx); err != nil {
+	if err := errors.Join(j.Forget(ctx, j.anewQueries()), j.EnsureTables(ctx)); err != nil {
 		return err
 	}
 	if err := correct.LoadHistories(ctx, j.Job); err != nil {
