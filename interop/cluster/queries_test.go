@@ -79,7 +79,10 @@ var updating = map[string]string{
 	"db.u_top": `SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY page ORDER BY total DESC, user_id) AS place
 		FROM (SELECT page, user_id, sum(amount) AS total FROM visits GROUP BY ALL)) WHERE place <= 3`,
 	"db.u_latest": `SELECT user_id, id, ts FROM visits
-		QUALIFY row_number() OVER (PARTITION BY user_id ORDER BY date_trunc('minute', ts) DESC) = 1`,
+		QUALIFY row_number() OVER (PARTITION BY user_id, page ORDER BY date_trunc('second', ts) DESC) = 1`,
+	"db.u_second": `SELECT page, count(*) AS n, min(price) AS least
+		FROM (SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY price DESC, offer) AS place FROM offers)
+		WHERE place = 2 AND offer > 3 GROUP BY page`,
 	"db.u_limit": `SELECT user_id, count(*) AS n FROM visits GROUP BY ALL ORDER BY sum(amount) DESC, 1 LIMIT 3 OFFSET 1`,
 	"db.u_sets": `(SELECT user_id, page FROM visits EXCEPT ALL SELECT user_id, page FROM offers)
 		UNION ALL (SELECT user_id, 'both' FROM visits INTERSECT SELECT user_id, 'both' FROM offers)

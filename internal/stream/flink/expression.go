@@ -176,7 +176,9 @@ func join(word string, terms ...value) value {
 		return terms[0]
 	}
 	v := truth("(%s)", strings.Join(spellings(terms), " "+word+" "))
-	v.limits = word == "AND" && slices.ContainsFunc(terms, func(term value) bool { return term.limits })
+	if i := slices.IndexFunc(terms, func(term value) bool { return term.limit != "" }); i >= 0 && word == "AND" {
+		v.limit = terms[i].limit
+	}
 	return v
 }
 
@@ -285,8 +287,11 @@ func (t *translator) compare(operator string, a, b value) value {
 			v = truth("CASE WHEN %s THEN %s %s %s ELSE %s END", either, isNaN(a), operator, isNaN(b), v.sql)
 		}
 	}
-	v.limits = a.rank && b.constant() && slices.Contains([]string{"<", "<=", "="}, operator) ||
-		b.rank && a.constant() && slices.Contains([]string{">", ">=", "="}, operator)
+	if a.rank && b.constant() && slices.Contains([]string{"<", "<=", "="}, operator) {
+		v.limit = b.text
+	} else if b.rank && a.constant() && slices.Contains([]string{">", ">=", "="}, operator) {
+		v.limit = a.text
+	}
 	return v
 }
 

@@ -176,12 +176,17 @@ func (t *translator) query(n sqltree.Node, r reading) relation {
 		return t.limited(n, result, shown)
 	}
 	result.unlimited = s.rankedAt
-	if keep.limits {
+	if keep.limit != "" {
 		result.unlimited = nil
 	}
 	t.checkLimited(result)
-	result.sql = bracket(selectFrom([]string{"*"},
-		bracket(selectFrom(append(items, keep.sql+" AS serac_kept"), s.from.sql, where)+grouping), "serac_kept"))
+	items = append(items, keep.sql+" AS serac_kept")
+	if s.ranking != "" && result.window.Kind == "" {
+		rows := bracket(selectFrom(append(items, s.ranking+" AS serac_place"), s.from.sql, where) + grouping)
+		result.sql = top(result.names(), rows, "serac_place", keep.limit)
+	} else {
+		result.sql = bracket(selectFrom([]string{"*"}, bracket(selectFrom(items, s.from.sql, where)+grouping), "serac_kept"))
+	}
 	return t.limited(n, result, shown)
 }
 

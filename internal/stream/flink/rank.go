@@ -80,6 +80,17 @@ func (s *scope) tieBreak(first sqltree.Node) (keys []sortKey) {
 	return keys
 }
 
+// top selects the ranked rows that have serac_kept, of which none has a place after last. Flink takes a Top 1 by several keys for
+// one that never changes, and loses track of one that starts after the first place. So it gets a Top 2 at least, and the
+// condition passes through an UNNEST, which keeps it from being made the rank's own.
+func top(names []string, ranked, place, last string) string {
+	if n, _ := strconv.ParseInt(last, 10, 64); n < 2 {
+		last = "2"
+	}
+	first := bracket(selectFrom([]string{"*", "ARRAY[serac_kept] AS serac_verdicts"}, ranked, place+" <= "+last))
+	return bracket(selectFrom(names, first+"\nCROSS JOIN UNNEST(serac_verdicts) AS verdicts(serac_verdict)", "serac_verdict"))
+}
+
 func modifier(n sqltree.Node, kind string) sqltree.Node {
 	for _, m := range n.List("modifiers") {
 		if m.Type() == kind {
@@ -135,7 +146,8 @@ func (t *translator) limited(n sqltree.Node, r relation, shown int) relation {
 	})
 	place := t.extend(&r, "place", s.numbering(nil, keys))[0]
 	r.columns, r.retracts = slices.Clip(r.columns[:shown]), true
-	r.sql = bracket(selectFrom(r.names(), r.sql,
-		fmt.Sprintf("%s > %d AND %[1]s <= %[3]d", place, skipped, skipped+t.integer(s.expression(limit.Child("limit")), "a LIMIT"))))
+	last := fmt.Sprint(skipped + t.integer(s.expression(limit.Child("limit")), "a LIMIT"))
+	kept := fmt.Sprintf("%s > %d AND %[1]s <= %[3]s AS serac_kept", place, skipped, last)
+	r.sql = top(r.names(), bracket(selectFrom([]string{"*", kept}, r.sql, "")), place, last)
 	return r
 }

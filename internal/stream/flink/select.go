@@ -67,7 +67,12 @@ func (s *scope) where(n sqltree.Node) (where string) {
 	if clause := n.Child("where_clause"); clause != nil {
 		condition := s.condition(clause)
 		where = condition.sql
-		if condition.limits {
+		if condition.limit != "" && s.from.unlimited != nil && s.from.window.Kind == "" {
+			place := s.from.columns[slices.IndexFunc(s.from.columns, func(c column) bool { return c.rank })].sql
+			rows := bracket(selectFrom([]string{"*", where + " AS serac_kept"}, s.from.sql, ""))
+			s.from.sql, where = top(s.from.names(), rows, place, condition.limit), ""
+		}
+		if condition.limit != "" {
 			s.from.unlimited = nil
 		}
 		if s.from.window.Kind == eventtime.Session && !s.from.grouped && !s.wholeSessions(clause) {

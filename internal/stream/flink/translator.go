@@ -30,8 +30,10 @@ type value struct {
 	ahead time.Duration
 	// canonical says that equal values of it have the same bits; see asKey.
 	canonical bool
-	// aggregate says that it has one in it. rank says that it is a row_number(), and limits that it bounds one from above.
-	aggregate, rank, limits bool
+	// aggregate says that it has one in it. rank says that it is a row_number().
+	aggregate, rank bool
+	// limit is the constant by which it bounds a row_number() from above, or "".
+	limit string
 }
 
 func (v value) constant() bool { return v.source != "" }
