@@ -202,12 +202,14 @@ type Reset struct {
 }
 
 // Rows names rows of a table in two ways. The files are quick to remove; the
-// ranges still find the rows after someone has rewritten the files.
+// ranges, or the values, still find the rows after someone has rewritten the files.
 type Rows struct {
 	Files []string `json:"files,omitempty"`
 	// Field is the id of a timestamp column, or 0 if only the files tell.
 	Field  int               `json:"field,omitempty"`
 	Ranges []eventtime.Range `json:"ranges,omitempty"`
+	// Values, where no ranges tell the rows, names them in layers with no files.
+	Values []Layer `json:"values,omitempty"`
 	// Optional rows may stay if they cannot be found.
 	Optional bool `json:"optional,omitempty"`
 }
@@ -240,8 +242,15 @@ func (c *Checkpoint) StateFiles() (names []string) {
 		names = append(names, files...)
 	}
 	for _, sink := range c.Sinks {
-		if sink.Pending != nil {
-			names = append(names, goneFiles(sink.Pending.Layers)...)
+		if sink.Provisional != nil {
+			names = append(names, goneFiles(sink.Provisional.Values)...)
+		}
+		if sink.Pending == nil {
+			continue
+		}
+		names = append(names, goneFiles(sink.Pending.Layers)...)
+		for _, rows := range sink.Pending.Remove {
+			names = append(names, goneFiles(rows.Values)...)
 		}
 	}
 	return names

@@ -60,7 +60,7 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 	if err != nil {
 		return nil, err
 	}
-	change, err := p.removal(ctx, c, table, sink.Pending.Remove)
+	change, layers, err := p.removal(ctx, c, table, sink.Pending.Remove)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (p Publisher) Publish(ctx context.Context, c *Checkpoint, sink *Sink, table
 		}
 		change.Add = append(change.Add, file)
 	}
-	if layers := sink.Pending.Layers; layers != nil {
+	if layers = append(layers, sink.Pending.Layers...); layers != nil {
 		if change, err = p.layered(ctx, table, change, len(change.Add)-len(add), layers); err != nil {
 			return nil, err
 		}
@@ -140,7 +140,7 @@ func erasedFiles(ctx context.Context, table *lake.Table, erasure *Erasure) (file
 }
 
 // Locate returns the files that hold exactly these rows, or nil if they must be
-// found by their ranges. It stops the job if neither way can find them.
+// found by their ranges or values. It stops the job if neither way can find them.
 func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile, error) {
 	if len(rows.Files) == 0 {
 		return nil, nil
@@ -157,37 +157,39 @@ func Locate(ctx context.Context, table *lake.Table, rows Rows) ([]lake.DataFile,
 	if len(files) == len(rows.Files) || rows.Optional {
 		return files, nil
 	}
-	if _, ok := table.Column(rows.Field); !ok {
+	if _, ok := table.Column(rows.Field); !ok && rows.Values == nil {
 		return nil, Broken(table.Ident().String(), "had rows that the job must replace rewritten by someone else, "+
 			"and they cannot be told from the rest (the table has other writers, or no window_end column)")
 	}
 	return nil, nil
 }
 
-// removal plans, against this version of a table, the change that removes rows.
-func (p Publisher) removal(ctx context.Context, c *Checkpoint, table *lake.Table, remove []Rows) (lake.Change, error) {
+// removal plans, against this version of a table, the change that removes rows, and the layers for those that only their values find.
+func (p Publisher) removal(ctx context.Context, c *Checkpoint, table *lake.Table, remove []Rows) (_ lake.Change, layers []Layer, _ error) {
 	var whole []lake.DataFile
 	var conditions []string
 	for _, rows := range remove {
 		files, err := Locate(ctx, table, rows)
 		if err != nil {
-			return lake.Change{}, err
+			return lake.Change{}, nil, err
 		}
-		whole = append(whole, files...)
+		if whole = append(whole, files...); files == nil {
+			layers = append(layers, rows.Values...)
+		}
 		if len(rows.Ranges) > 0 && (files == nil || len(remove) > 1) {
 			condition, err := Condition(table, rows)
 			if err != nil {
-				return lake.Change{}, err
+				return lake.Change{}, nil, err
 			}
 			conditions = append(conditions, condition)
 		}
 	}
 	if len(conditions) == 0 {
-		return lake.Change{Remove: whole}, nil
+		return lake.Change{Remove: whole}, layers, nil
 	}
 	change, _, err := tableio.PlanDelete(ctx, p.Conn, table, strings.Join(conditions, " OR "))
 	if err != nil {
-		return change, err
+		return change, nil, err
 	}
 	// The provisional rows all go, also those that the conditions left in a rewritten file.
 	change.Add = slices.DeleteFunc(change.Add, func(f lake.DataFile) bool {
@@ -198,7 +200,7 @@ func (p Publisher) removal(ctx context.Context, c *Checkpoint, table *lake.Table
 			change.Remove = append(change.Remove, file)
 		}
 	}
-	return change, nil
+	return change, layers, nil
 }
 
 // Condition spells the rows' ranges over a table's present columns.
@@ -219,5 +221,5 @@ func Lenient(table *lake.Table, rows Rows) Rows {
 	if field, ok := table.Column(rows.Field); ok && field.Type.ID() == arrow.TIMESTAMP {
 		return Rows{Field: rows.Field, Ranges: rows.Ranges}
 	}
-	return Rows{Files: rows.Files, Optional: true}
+	return Rows{Files: rows.Files, Values: rows.Values, Optional: rows.Values == nil}
 }

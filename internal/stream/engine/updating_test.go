@@ -152,3 +152,25 @@ func TestTimedQueriesEqualBatch(t *testing.T) {
 			"SELECT a.k, count(b.id) FROM s a LEFT JOIN s b ON " + near + " GROUP BY ALL"},
 	})
 }
+
+// These sizes have deltas adopted as runs, and only some keys netted.
+func TestALargeJoinEqualsBatch(t *testing.T) {
+	t.Parallel()
+	r := enginetest.Filled(t)
+	r.Exec(`CREATE TABLE changes AS SELECT range AS id, nullif(range % 100000, 5) AS k, range // 300000 AS step, 1 AS serac_weight FROM range(600000)
+		UNION ALL SELECT range, nullif(range % 100000, 5), 2, -1 FROM range(5, 600000, 8)
+		UNION ALL SELECT -range, range, 2, 1 FROM range(1, 70000)`)
+	const query = "SELECT count(*), sum(c.id), count(s.id) FROM c LEFT JOIN s ON s.id = c.k"
+	j := r.Start(query)
+	for step := range 3 {
+		j.Change(fmt.Sprint("step = ", step))
+		j.Feed(fmt.Sprint("id % 3 = ", step), false)
+		if j.Advance(0, false); step > 0 {
+			j = j.Restart()
+		}
+	}
+	r.Exec("CREATE VIEW c AS " + r.Standing("true"))
+	want, err := r.Batch("true", query)
+	require.NoError(t, err)
+	require.Equal(t, want, j.Final())
+}

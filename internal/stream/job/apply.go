@@ -135,6 +135,9 @@ func (r *replica) net(ctx context.Context, conn *duck.Conn, changes string, held
 	if rows.Count, err = conn.Int(ctx, "SELECT count(*) FROM "+last+" WHERE serac_adds"); err != nil {
 		return rows, err
 	}
+	if rows.Count == r.rows { // each is the only change of its key
+		rows.SQL = "SELECT " + all + " FROM (" + changes + ")"
+	}
 	rows.Gone, err = sink.IfAny(ctx, conn, "SELECT "+key+" FROM "+last+" WHERE NOT serac_adds")
 	return rows, err
 }
@@ -158,7 +161,10 @@ func (j *Job) replaced(ctx context.Context, r *replica, net sink.Rows, held *scr
 		return "", nil
 	}
 	table, err := j.findInCopy(ctx, r, net.By, values, net.Counted, held)
-	return "FROM " + table, err
+	if err != nil {
+		return "", err
+	}
+	return sink.IfAny(context.WithoutCancel(ctx), j.Conn, "FROM "+table)
 }
 
 func (j *Job) findInCopy(ctx context.Context, r *replica, by []int, values string, counted bool, held *scratch) (table string, err error) {

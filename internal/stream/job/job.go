@@ -83,6 +83,7 @@ type Job struct {
 	tablesByKey map[string]*iceberg.Sink
 	connected   map[string]sink.Sink // those with a 'connector', by lower-case name
 	selected    sink.Sink            // of the queries that name none
+	emptied     []sink.Sink          // by a refill in the epoch in hand, so that they lack their provisional rows
 	writers     []writer
 	namespaces  []namespace
 	hints       []syntax.Hint // that give a source options

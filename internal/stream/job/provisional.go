@@ -36,13 +36,15 @@ func (j *Job) Retract() {
 }
 
 func (j *Job) writeOpen(ctx context.Context, open OpenWindows) error {
+	emptied := j.emptied
+	j.emptied = nil
 	switch open {
 	case RenewOpen:
-		return j.renewProvisional(ctx)
+		return j.renewProvisional(ctx, j.Sinks)
 	case WriteOpen:
 		return j.writeProvisional(ctx)
 	}
-	return nil
+	return j.renewProvisional(ctx, emptied)
 }
 
 // writeProvisional writes the open windows, and last lines that may be half
@@ -66,8 +68,8 @@ func (j *Job) writeProvisional(ctx context.Context) error {
 }
 
 // renewProvisional writes the open windows again, if the sinks hold them. Unfinished lines stay as they are.
-func (j *Job) renewProvisional(ctx context.Context) error {
-	for _, s := range j.Sinks {
+func (j *Job) renewProvisional(ctx context.Context, sinks []sink.Sink) error {
+	for _, s := range sinks {
 		if !j.State.HasProvisional() || len(j.QueriesInto(s)) == 0 {
 			continue
 		}
@@ -103,7 +105,8 @@ func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventti
 	}
 	if table, ok := s.(*iceberg.Sink); ok && table.State != nil && table.State.Provisional != nil {
 		open := j.OpenRows(table)
-		open.Files, table.State.Provisional = table.State.Provisional.Files, open
+		open.Files, open.Values = table.State.Provisional.Files, table.State.Provisional.Values
+		table.State.Provisional = open
 	}
 	return rows, nil
 }

@@ -172,15 +172,10 @@ func (j *Job) refill(ctx context.Context, queries []*Query, past Past) error {
 	for _, q := range queries {
 		q.muted = false
 	}
-	if err == nil {
-		err = flush()
+	if j.emptied = append(slices.DeleteFunc(j.emptied, func(s sink.Sink) bool { return slices.Contains(sinks, s) }), sinks...); err != nil {
+		return err
 	}
-	for _, s := range sinks {
-		if err == nil && j.State.HasProvisional() {
-			_, err = j.RedoProvisional(ctx, s, nil)
-		}
-	}
-	return err
+	return flush()
 }
 
 func planned(queries []*Query) (all []*plan.Query) {

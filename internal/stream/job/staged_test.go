@@ -76,6 +76,7 @@ func TestStagedQueriesFollowEveryCorrection(t *testing.T) {
 	then, epoch := *s, w.status().Epoch
 	then.rows = append([]item{}, s.rows...)
 
+	w.rewrite("db.next") // its provisional rows are then among the others
 	w.append("changes.jsonl", `{"op":"t"}`)
 	s.rows = nil
 	s.grow(w, 30)
@@ -88,6 +89,14 @@ func TestStagedQueriesFollowEveryCorrection(t *testing.T) {
 	require.Len(t, w.fold(attempt{}), 2)
 	s.verify(w, "true", true)
 
+	// An edit has it computed again in the epoch that also takes new rows.
+	w.sql = strings.Replace(w.sql, "AND a.id < b.id", "AND b.id > a.id", 1)
+	s.grow(w, 2)
+	w.run(quietly(t, job.Options{}))
+	w.fold(attempt{})
+	s.verify(w, "true", true)
+
+	w.rewrite("db.next")
 	_, err := w.erase(attempt{}, "id < 9")
 	require.NoError(t, err)
 	s.verify(w, "id >= 9", true)

@@ -32,13 +32,13 @@ func (o *keyed) Push(ctx context.Context, input *plan.Node, batch change.Batch, 
 
 func (*keyed) Provisional(context.Context, plan.Rows) (string, error) { return "", nil }
 
-// Grown waits until as many changes wait as a good part of the state, since each step reads the keys of all of that.
+// Grown waits for many changes, since each step reads the keys of all of the state, and may give rows that the next takes back.
 func (o *keyed) Grown(least int64, saving bool) bool {
 	var waiting int64
 	for _, s := range o.sides {
 		waiting += s.waitingRows
 	}
-	return !saving && waiting >= max(least, o.Rows()/4)
+	return !saving && waiting >= max(4*least, o.Rows()/4)
 }
 
 // Trim has nothing to do, since Advance has applied what waited.

@@ -116,10 +116,25 @@ func (s *side) merged(rows string) string {
 	return rows
 }
 
+// manyRows is the number from which it pays to net only the keys that have lost a row.
+const manyRows = 1 << 16
+
+// mergedMany is merged for so many rows, which it may read more than once.
+func (s *side) mergedMany(rows string, count int64) string {
+	if !s.weighted || s.Once || len(s.Key) == 0 || count < manyRows {
+		return s.merged(rows)
+	}
+	lost := fmt.Sprintf("SELECT %s FROM (%s) WHERE %s < 0", s.keyItems(), rows, change.Weight)
+	those := func(kind string) string {
+		return fmt.Sprintf("SELECT s.* FROM (%s) s %s JOIN (%s) k ON %s", rows, kind, lost, s.sameKey(true))
+	}
+	return those("ANTI") + " UNION ALL " + s.merged(those("SEMI"))
+}
+
 // mergedAsStored gives each merged row the latest stamp of its key.
-func (s *side) mergedAsStored(stored string) string {
+func (s *side) mergedAsStored(stored string, count int64) string {
 	if !s.stamped {
-		return s.merged(stored)
+		return s.mergedMany(stored, count)
 	}
 	stamps := fmt.Sprintf("SELECT %s max(%s) AS %[2]s FROM (%s) GROUP BY ALL", s.keyItems(), touched, stored)
 	return fmt.Sprintf("SELECT s.*, k.%s FROM (%s) s JOIN (%s) k ON %s", touched, s.merged(s.own(stored)), stamps, s.sameKey(true))
@@ -234,7 +249,7 @@ func (s *side) take(ctx context.Context, work *scratch, numberedFrom int64) (d d
 	if d.rows == 0 || s.weighted && !takesBack || !s.weighted && s.store.Merge == nil && !s.Numbered {
 		return d, nil
 	}
-	if d.table, d.rows, err = work.fill(ctx, s.merged(s.numbered(numberedFrom))); err != nil {
+	if d.table, d.rows, err = work.fill(ctx, s.mergedMany(s.numbered(numberedFrom), d.rows)); err != nil {
 		return d, err
 	}
 	work.empty(s.waiting)

@@ -123,7 +123,7 @@ func (o *sided) Rewrite(ctx context.Context) error {
 	for _, s := range o.all() {
 		rows := s.store.All()
 		if s.store.Merge != nil {
-			rows = s.store.Merge(rows)
+			rows = s.store.Merge(rows, s.store.Rows())
 		}
 		if err := s.store.Replace(ctx, rows); err != nil {
 			return err

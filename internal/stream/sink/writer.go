@@ -32,6 +32,8 @@ type Writer struct {
 	// Forgets says that a row may come for a key whose last one was not taken back, and then replaces that.
 	Key     []int
 	Forgets bool
+	// Boundless says that no column tells its provisional rows from its final ones.
+	Boundless bool
 	// Collated says that its texts may have a collation.
 	Collated bool
 	// Picks is set if the writer retains batches, in place of staging rows.

@@ -27,37 +27,36 @@ type Run struct {
 	Database bool `json:"database,omitempty"`
 }
 
-// Save seals the rows that came since the last save into a new file in dir. It returns
-// that, and the earlier files that are still needed.
+// Save seals the rows that came since the last save into new files in dir. It returns
+// those, and the earlier files that are still needed.
 func (s *Store) Save(ctx context.Context, dir string) ([]Run, error) {
 	if s.headRows > 0 {
-		r, err := s.seal(ctx)
-		if err == nil {
-			err = s.write(ctx, r, filepath.Join(dir, r.Name))
-		}
-		if err != nil {
+		if err := s.seal(ctx); err != nil {
 			return nil, err
 		}
 	}
 	var saved []Run
 	for _, r := range s.runs {
+		if r.Name == "" {
+			if err := s.write(ctx, r, dir); err != nil {
+				return nil, err
+			}
+		}
 		saved = append(saved, r.Run)
 	}
 	return saved, nil
 }
 
-func (s *Store) write(ctx context.Context, r *run, path string) error {
-	if r.Rows == 0 { // the merge left nothing
-		s.runs = s.runs[:len(s.runs)-1]
-		return s.conn.Exec(ctx, dropping([]*run{r}))
-	}
+func (s *Store) write(ctx context.Context, r *run, dir string) error {
+	r.Name = "state-" + rand.Text()
+	path := filepath.Join(dir, r.Name)
 	items := make([]string, len(s.columns))
 	for i, column := range s.columns {
 		items[i] = asStored(duck.Ident(column.Name), column.Type) + " AS " + duck.Ident(column.Name)
 	}
-	// The file ends up inside zstd Parquet.
-	err := s.conn.Exec(ctx, fmt.Sprintf("COPY (SELECT %s FROM %s) TO %s (FORMAT parquet, COMPRESSION uncompressed, WRITE_BLOOM_FILTER false)",
-		strings.Join(items, ", "), r.table, duck.Literal(path)))
+	// The file ends up inside zstd Parquet. A large dictionary that is then given up would take half of the time.
+	err := s.conn.Exec(ctx, fmt.Sprintf("COPY (SELECT %s FROM %s) TO %s (FORMAT parquet, PARQUET_VERSION v2, COMPRESSION uncompressed, "+
+		"WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 1000)", strings.Join(items, ", "), r.table, duck.Literal(path)))
 	if err != nil {
 		return err
 	}
@@ -69,7 +68,7 @@ func (s *Store) write(ctx context.Context, r *run, path string) error {
 }
 
 // wholeRows is the size from which a run is put together with others only if that can drop rows.
-const wholeRows = 1 << 19
+const wholeRows = 1 << 18
 
 // absorbs tells whether a new run of so many rows takes in an earlier one.
 func (s *Store) absorbs(earlier *run, rows int64) bool {
@@ -78,8 +77,8 @@ func (s *Store) absorbs(earlier *run, rows int64) bool {
 
 // seal makes the head a run. That takes in the latest runs while they are not much larger,
 // which keeps the number of runs, and the times that a row is rewritten, logarithmic.
-func (s *Store) seal(ctx context.Context) (*run, error) {
-	r := &run{Run: Run{Name: "state-" + rand.Text(), From: eventtime.Never}, table: s.head, stored: s.headRows}
+func (s *Store) seal(ctx context.Context) error {
+	r := &run{Run: Run{From: eventtime.Never}, table: s.head, stored: s.headRows}
 	rows, kept := "SELECT * FROM "+s.head, len(s.runs)
 	for ; kept > 0 && s.absorbs(s.runs[kept-1], r.stored); kept-- {
 		rows, r.stored = s.live(s.runs[kept-1])+" UNION ALL "+rows, r.stored+s.runs[kept-1].Rows
@@ -88,17 +87,19 @@ func (s *Store) seal(ctx context.Context) (*run, error) {
 	sql := "CREATE TABLE " + s.head + " AS FROM " + r.table + " LIMIT 0; "
 	if kept < len(s.runs) {
 		if s.Merge != nil {
-			rows = s.Merge(rows)
+			rows = s.Merge(rows, r.stored)
 		}
 		sql += "CREATE OR REPLACE TABLE " + r.table + " AS " + rows + "; " + dropping(s.runs[kept:])
 	}
-	s.runs = append(s.runs[:kept], r)
+	s.runs = s.runs[:kept]
 	if err := s.conn.Exec(ctx, sql); err != nil {
-		return nil, err
+		return err
 	}
-	err := s.measure(ctx, r)
-	r.stored = r.Rows
-	return r, err
+	if err := s.measure(ctx, r); err != nil || r.Rows == 0 { // the merge has left nothing
+		return errors.Join(err, s.conn.Exec(ctx, dropping([]*run{r})))
+	}
+	s.runs, r.stored = append(s.runs, r), r.Rows
+	return nil
 }
 
 // exact are the types that come back from Parquet as they were. It would make a double of a HUGEINT.

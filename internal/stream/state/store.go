@@ -31,8 +31,8 @@ type Store struct {
 	Partials map[string]string
 	// Unordered says that the order of the rows means nothing.
 	Unordered bool
-	// Merge, if set, gives for some rows fewer that mean the same. It is applied when runs are put together.
-	Merge func(rows string) string
+	// Merge, if set, gives for so many rows fewer that mean the same. It is applied when runs are put together.
+	Merge func(rows string, count int64) string
 
 	conn     *duck.Conn
 	columns  []duck.Column
@@ -43,6 +43,7 @@ type Store struct {
 }
 
 type run struct {
+	// Run has no Name until it is saved.
 	Run
 	table  string
 	stored int64           // in the table, with the hidden rows
@@ -100,14 +101,19 @@ func (s *Store) Append(ctx context.Context, sql string, recurs bool) error {
 	return err
 }
 
-// Adopt is Append for all rows of a table with the store's columns, which it leaves empty.
+// Adopt is Append for all rows of a table with the store's columns, which it leaves empty. Many rows are not copied.
 func (s *Store) Adopt(ctx context.Context, table string, rows int64) error {
-	if s.headRows > 0 {
+	if s.headRows > 0 && rows < wholeRows {
 		s.headRows += rows
 		return s.conn.Exec(ctx, fmt.Sprintf("INSERT INTO %s FROM %s; CREATE OR REPLACE TABLE %[2]s AS FROM %[2]s LIMIT 0", s.head, table))
 	}
+	sql := "DROP TABLE " + s.head + "; "
+	if s.headRows > 0 {
+		r := &run{Run: Run{From: eventtime.Never, Rows: s.headRows}, table: s.head, stored: s.headRows, times: eventtime.Always}
+		s.runs, s.head, sql = append(s.runs, r), NewTable(), ""
+	}
 	s.headRows = rows
-	return s.conn.Exec(ctx, fmt.Sprintf("DROP TABLE %s; ALTER TABLE %s RENAME TO %[1]s; CREATE TABLE %[2]s AS FROM %[1]s LIMIT 0", s.head, table))
+	return s.conn.Exec(ctx, sql+fmt.Sprintf("ALTER TABLE %s RENAME TO %s; CREATE TABLE %[1]s AS FROM %[2]s LIMIT 0", table, s.head))
 }
 
 // All selects every row.

@@ -43,6 +43,12 @@ func (w *Writer) layerOf(ctx context.Context, rows sink.Rows) (layer checkpoint.
 	case rows.By == nil || rows.Counted && rows.Gone == "":
 		return layer, nil
 	}
+	return w.goneLayer(ctx, rows)
+}
+
+// goneLayer describes the rows that go by some columns.
+func (w *Writer) goneLayer(ctx context.Context, rows sink.Rows) (layer checkpoint.Layer, err error) {
+	s := w.Sink
 	layer.Replaces = !rows.Counted
 	var items []string
 	for _, field := range s.Table.Schema().Fields() {

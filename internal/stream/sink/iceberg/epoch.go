@@ -29,6 +29,10 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	if err != nil {
 		return err
 	}
+	values, err := w.valuesOf(ctx, rows)
+	if err != nil {
+		return err
+	}
 	options := tableio.WriteOptions{Repeatable: true, Transient: w.Updates}
 	if rows.Provisional {
 		options.NamePrefix = tableio.ProvisionalPrefix
@@ -49,7 +53,18 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 	for _, file := range files {
 		s.State.Provisional.Files = append(s.State.Provisional.Files, file.Path())
 	}
+	s.State.Provisional.Values = append(s.State.Provisional.Values, values...)
 	return nil
+}
+
+// valuesOf stores the values of provisional rows, if those are what will tell them from the others.
+func (w *Writer) valuesOf(ctx context.Context, rows sink.Rows) ([]checkpoint.Layer, error) {
+	if !rows.Provisional || !slices.ContainsFunc(w.Sink.Writers, func(other *Writer) bool { return other.Boundless }) {
+		return nil, nil
+	}
+	counted := fmt.Sprintf("SELECT *, 1::BIGINT AS %s FROM (%s)", sink.Copies, rows.SQL)
+	layer, err := w.goneLayer(ctx, sink.Rows{By: sink.All(len(w.Columns)), Gone: counted, Counted: true})
+	return []checkpoint.Layer{layer}, err
 }
 
 // Retract implements sink.Sink.
