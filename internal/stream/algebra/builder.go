@@ -30,6 +30,8 @@ type Builder struct {
 	// Unsorted has the ORDER BY clauses that have no effect.
 	Unsorted []sqltree.Node
 	order    []Order // of the last of them, if it has only plain columns
+	// sorts are all of the ORDER BY clauses.
+	sorts []sqltree.Node
 	// takesOrder says that some step may depend on the order of its rows.
 	takesOrder bool
 }
@@ -170,14 +172,14 @@ func (b *Builder) Binds(sql string, reads []*Column) bool {
 
 // Define makes a column of an expression.
 func (b *Builder) Define(e Expr) Def {
-	d := Def{b.NewColumn(b.TypeOf(e), b.Show(e)), e}
+	d := Def{b.NewColumn(b.TypeOf(e), b.Show(e.SQL)), e}
 	d.Out.Measure = b.IsAggregate(e.Tree) || slices.ContainsFunc(e.Reads, func(c *Column) bool { return c.Measure })
 	return d
 }
 
-// Show spells an expression with the names that the user knows.
-func (b *Builder) Show(e Expr) string {
-	return ourNames.ReplaceAllStringFunc(e.SQL, func(name string) string {
+// Show puts the names that the user knows in a text.
+func (b *Builder) Show(text string) string {
+	return ourNames.ReplaceAllStringFunc(text, func(name string) string {
 		if c := b.columns[name]; c != nil {
 			return c.Shown
 		}

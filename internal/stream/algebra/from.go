@@ -116,7 +116,8 @@ func (b *Builder) join(ref sqltree.Node, outer *scope) (Rel, []Field) {
 	if kind == "SEMI" || kind == "ANTI" {
 		return r, leftFields
 	}
-	return r, b.merge(&r, kind, pairs, slices.Clone(leftFields), slices.Clone(rightFields))
+	fields := b.merge(&r, kind, pairs, leftFields, slices.Clone(rightFields))
+	return r, fields
 }
 
 // usingPairs finds the columns of USING or NATURAL on each side.
@@ -140,24 +141,24 @@ func (b *Builder) usingPairs(ref sqltree.Node, left, right []Field) (pairs [][2]
 	return pairs
 }
 
-// merge lists a join's columns in the order of SELECT *, with one for each pair of USING.
-func (b *Builder) merge(r *Rel, kind string, pairs [][2]int, left, right []Field) []Field {
-	var hidden []Field
-	for _, pair := range pairs {
-		one, other := &left[pair[0]], &right[pair[1]]
-		other.merged = true
-		if kind != "RIGHT" && kind != "FULL" {
-			continue
+// merge lists a join's columns in the order of SELECT *, with one for each pair of USING. Each side keeps its own order, for t.*.
+func (b *Builder) merge(r *Rel, kind string, pairs [][2]int, left, right []Field) (fields []Field) {
+	for i, one := range left {
+		at := slices.IndexFunc(pairs, func(pair [2]int) bool { return pair[0] == i })
+		if at >= 0 {
+			right[pairs[at][1]].merged = true
 		}
-		value := other.Column
-		if kind == "FULL" {
-			value = b.column(r, b.Parse("coalesce(%s, %s)", one.Column.Name(), value.Name()).Tree)
-			value.know(one.Name)
+		if at >= 0 && (kind == "RIGHT" || kind == "FULL") {
+			value := right[pairs[at][1]].Column
+			if kind == "FULL" {
+				value = b.column(r, b.Parse("coalesce(%s, %s)", one.Column.Name(), value.Name()).Tree)
+				value.know(one.Name)
+			}
+			fields, one.merged = append(fields, Field{Name: one.Name, Column: value}), true
 		}
-		hidden = append(hidden, Field{one.Name, one.Column, one.table, true})
-		*one = Field{Name: one.Name, Column: value}
+		fields = append(fields, one)
 	}
-	return slices.Concat(left, right, hidden)
+	return append(fields, right...)
 }
 
 // windowCall makes the steps of a window function, in the shape that package syntax gives it.

@@ -64,6 +64,11 @@ func (s *selection) group(keys []sqltree.Node, sets [][]int, trees []sqltree.Nod
 		}
 		columns[i] = s.column(&s.rel, key.Clone())
 	}
+	for i, c := range columns {
+		if len(sets) > 1 && slices.Contains(columns[:i], c) {
+			s.GiveUp("its grouping sets have one column under two names")
+		}
+	}
 	keyOf := func(n sqltree.Node) int {
 		return slices.IndexFunc(keys, func(key sqltree.Node) bool { return key.Class() != "CONSTANT" && sqltree.Equal(key, n) })
 	}

@@ -44,7 +44,7 @@ func (s *selection) modifiers(node sqltree.Node) (m modifiers) {
 				m.on = append(m.on, s.target(expr, nil))
 			}
 		case "ORDER_MODIFIER":
-			m.orderBy = modifier
+			m.orderBy, s.sorts = modifier, append(s.sorts, modifier)
 		case "LIMIT_MODIFIER":
 			m.limit = modifier
 		default:

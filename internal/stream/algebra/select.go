@@ -11,11 +11,13 @@ import (
 // order is that of its result, if it has an ORDER BY of plain columns that picks no rows.
 func (b *Builder) Query(tree sqltree.Node) (r Rel, fields []Field, order []Order) {
 	r, fields = b.query(tree, nil)
-	last := len(b.Unsorted) - 1
-	if last >= 0 && slices.ContainsFunc(tree.List("modifiers"), func(m sqltree.Node) bool { return sqltree.Equal(m, b.Unsorted[last]) }) {
-		order, last = b.order, last-1
+	outermost := func(clause sqltree.Node) bool {
+		return slices.ContainsFunc(tree.List("modifiers"), func(m sqltree.Node) bool { return sqltree.Equal(m, clause) })
 	}
-	if last >= 0 && b.takesOrder {
+	if n := len(b.Unsorted); n > 0 && outermost(b.Unsorted[n-1]) {
+		order = b.order
+	}
+	if b.takesOrder && (len(b.sorts) > 1 || len(b.sorts) == 1 && !outermost(b.sorts[0])) {
 		b.GiveUp("it may depend on the order of a subquery's rows")
 	}
 	return b.push(r, nil, map[*Shared]bool{}), fields, order
@@ -148,7 +150,8 @@ func (s *selection) over(call sqltree.Node) *Over {
 	for _, order := range call.List("orders") {
 		step.Order = append(step.Order, s.orderBy(order, s.column(&s.rel, order.Child("expression"))))
 	}
-	s.takesOrder = s.takesOrder || step.Order == nil
+	whole := call.Type() == "WINDOW_AGGREGATE" && !TakesOrder(call) && !strings.Contains(call.Text("start")+call.Text("end"), "ROWS")
+	s.takesOrder = s.takesOrder || step.Order == nil && !whole
 	return step
 }
 

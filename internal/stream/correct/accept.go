@@ -34,7 +34,7 @@ func (j *rewinder) planAccept(ctx context.Context, tables map[string]*iceberg.Si
 		if again, err := j.writeAgain(r.next, s); err != nil {
 			return nil, err
 		} else if again {
-			outcome = " is written again, whole, by the next run"
+			outcome, state.ForeignBounds = " is written again, whole, by the next run", nil
 		}
 		r.plan, r.next.Ended = append(r.plan, "  "+s.String()+outcome), false
 		if s.Table == nil || s.Table.UUID() != state.UUID {
@@ -102,7 +102,7 @@ func (j *rewinder) writeAgain(next *checkpoint.Checkpoint, table *iceberg.Sink) 
 		}
 		return true, s.CopyAgain(state)
 	}
-	if job.Forgetful(j.Together(func(q *job.Query) bool { return q.Writer.Sink.Key() == table.Key() })) != nil {
+	if job.Forgetful(next, j.Together(func(q *job.Query) bool { return q.Writer.Sink.Key() == table.Key() })...) != nil {
 		return false, nil
 	}
 	for _, q := range next.Queries {

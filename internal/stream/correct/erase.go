@@ -215,6 +215,9 @@ func (e *erasing) planState(ctx context.Context) error {
 		e.say("  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
 		for _, q := range e.refilled {
 			e.say(fmt.Sprintf("  %s is computed again from the rows that are left.", q.Writer.Sink))
+			if warning := Relabels(q); warning != "" && q.Refills() {
+				e.say("    Note: " + warning + ".")
+			}
 		}
 		if e.partlyFolded() {
 			e.say("  Late rows are folded in first.")

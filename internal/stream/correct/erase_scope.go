@@ -142,18 +142,13 @@ func (e *erasing) planRefills(ctx context.Context) error {
 		if !slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) }) {
 			continue
 		}
-		can := unrefillable(e.Job, q) == ""
-		for _, s := range job.Appending(e.Together(func(other *job.Query) bool { return other == q })) {
-			if !can {
-				break
-			}
-			err := wholePast{Job: e.Job}.Whole(ctx, s)
-			if _, refused := errors.AsType[*job.Refusal](err); err != nil && !refused {
-				return err
-			}
-			can = err == nil
+		if unrefillable(e.Job, q) != "" || slices.ContainsFunc(e.With(q), keepsWhatItFound) {
+			continue
 		}
-		if can {
+		err := Refillable(ctx, e.Job, e.With(q))
+		if _, refused := errors.AsType[*job.Refusal](err); err != nil && !refused {
+			return err
+		} else if !refused {
 			wanted = append(wanted, q)
 		}
 	}
@@ -169,11 +164,18 @@ func (e *erasing) planRefills(ctx context.Context) error {
 	return nil
 }
 
+// keepsWhatItFound tells a query whose other rows an erasure must not compute again, since they could not be sure to come out the same.
+func keepsWhatItFound(q *job.Query) bool {
+	return q.Refills() && slices.ContainsFunc(q.Result().Upstream(), func(stage *plan.Node) bool {
+		return stage.JoinsAsRead() || slices.ContainsFunc(stage.Lookups, func(n *plan.Node) bool { return n.Versioned || !q.Updating() })
+	})
+}
+
 // planStages says what an erasure cannot do about the state of a query that it does not refill.
 func (e *erasing) planStages(ctx context.Context, q *job.Query) {
 	unkept := slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.History == nil && !s.Traits.Changing })
 	fed := slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) })
-	if !unkept && !fed && job.Forgetful([]*job.Query{q}) == nil {
+	if !unkept && !fed && job.Forgetful(e.State, q) == nil {
 		return
 	}
 	for _, stage := range q.Stateful() {
@@ -181,7 +183,7 @@ func (e *erasing) planStages(ctx context.Context, q *job.Query) {
 		e.due = e.due || slices.ContainsFunc(kept, func(sql string) bool { return e.judges(ctx, sql) == nil }) // only the state can say
 	}
 	if len(q.Stateful()) > 0 {
-		e.beyond(fmt.Sprintf("what the rows have fed in %s: it has no whole history to be computed again from, so its state loses them only "+
+		e.beyond(fmt.Sprintf("what the rows have fed in %s: it cannot be computed again as it was, so its state loses them only "+
 			"where it has the condition's columns, and totals and ranks keep their effect", q.Writer.Sink))
 	}
 }

@@ -110,30 +110,6 @@ func noHistory(j *job.Job, s *job.Stream) string {
 	return fmt.Sprintf("the source %s keeps no history; add 'history.table' = 'db.%s' to its options%s", s.Name, s.Key(), mend)
 }
 
-// unrefillable says why a query cannot be computed again whole, or is "".
-func unrefillable(j *job.Job, q *job.Query) string {
-	queries := j.Together(func(other *job.Query) bool { return other == q })
-	for _, q := range queries {
-		for _, s := range q.Sources {
-			if s.History == nil && !s.Traits.Changing {
-				return noHistory(j, s)
-			}
-		}
-		if q.Into == nil || q.Updating() {
-			continue
-		}
-		if s := q.Into.Sink; s.State.Foreign != 0 || s.Table != nil && len(checkpoint.OtherJobs(s.Table, j.Name)) > 0 {
-			return fmt.Sprintf("someone else has changed the rows of %s, and all of them would be replaced; give the query a table of its own", s)
-		}
-	}
-	if s := job.Forgetful(queries); s != nil && s.History == nil {
-		return noHistory(j, s)
-	} else if s != nil {
-		return fmt.Sprintf("%s lacks the first rows of %s; to fill it, run `serac rewind %s --to 0` and then the job", s.History.Sink, s.Name, j.Path)
-	}
-	return ""
-}
-
 // FoldLate is one epoch. The history tables must hold every row that has been read.
 func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	if j.State.Totals().Unfolded == 0 {
@@ -154,7 +130,9 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 			continue
 		}
 		if q.Refills() {
-			whole = append(whole, q)
+			if whole = append(whole, q); Relabels(q) != "" {
+				j.Log(Relabels(q))
+			}
 			continue
 		}
 		result, err := foldQuery(ctx, j, replay, q)
@@ -183,28 +161,6 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 	}
 	j.State.Operation = "fold"
 	return folded, errors.Join(j.Commit(work, job.LeaveOpen), refusal)
-}
-
-// foldWhole refills some queries with the late rows, and any others that are due. After a refusal nothing has changed.
-func foldWhole(ctx context.Context, j *job.Job, queries []*job.Query) (folded []Folded, err error) {
-	past := wholePast{Job: j, folding: true}
-	for _, s := range job.Appending(j.Together(func(q *job.Query) bool { return slices.Contains(queries, q) })) {
-		if err := past.Whole(ctx, s); err != nil {
-			return nil, fmt.Errorf("late rows cannot be folded into %s: %w", queries[0].Writer.Sink, err)
-		}
-	}
-	j.Outdate(queries)
-	before := make([]int64, len(queries))
-	for i, q := range queries {
-		rows, provisional := q.Writer.Sink.Written()
-		before[i] = rows - provisional
-	}
-	err = j.Refill(ctx, past)
-	for i, q := range queries {
-		rows, _ := q.Writer.Sink.Written()
-		folded = append(folded, Folded{Sink: q.Writer.Sink.String(), Whole: true, Added: rows - before[i]})
-	}
-	return folded, err
 }
 
 // LoadHistories reloads the history tables, and checks that they are as the job left them.

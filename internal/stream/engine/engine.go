@@ -69,7 +69,11 @@ type failure struct {
 func (f failure) Unwrap() error { return f.err }
 
 func (f failure) Error() string {
-	return fmt.Sprintf("%s: the query into %s failed, and the job stopped at its last checkpoint: %v", f.node.Pos, f.node.Into, f.err)
+	reason := f.err.Error()
+	if f.node.Shown != nil {
+		reason = f.node.Shown(reason)
+	}
+	return fmt.Sprintf("%s: the query into %s failed, and the job stopped at its last checkpoint: %s", f.node.Pos, f.node.Into, reason)
 }
 
 // blame says which query an error of DuckDB's is about.

@@ -64,7 +64,7 @@ func TestGroupingsEqualBatch(t *testing.T) {
 		{"keyed(rows; partials; output)", "SELECT count(*), median(v), sum(price::DOUBLE), list(v ORDER BY v) FROM c WHERE v > 18"},
 		{"keyed(rows k, v) > keyed(partials k, p.a) > keyed(partials k; partials k; partials k)",
 			"SELECT k, count(DISTINCT v), count(DISTINCT v) FILTER (WHERE d > 50), sum(DISTINCT p.a), count(*) FROM s GROUP BY k"},
-		{"keyed(partials k) > keyed(partials v) > keyed(partials; rows; output)",
+		{"keyed(partials k) > keyed(partials v) > keyed(partials; partials; rows; output)",
 			"SELECT count(DISTINCT k) FILTER (WHERE v > 17), median(DISTINCT v) FROM c"},
 		{"keyed(partials) > keyed(partials k) > keyed(partials k, (v % 2))",
 			"SELECT k, v % 2, grouping(k, v % 2), sum(v) FROM c GROUP BY ROLLUP (k, v % 2)"},
@@ -81,6 +81,8 @@ func TestGroupingsEqualBatch(t *testing.T) {
 			"SELECT window_time, k, count(*) FROM SESSION(TABLE c PARTITION BY k, DESCRIPTOR(ts), INTERVAL '9' SECOND) GROUP BY ALL"},
 		{"keyed(partials u; output)",
 			"SELECT lower(u), n FROM (SELECT if(id % 2 = 0, k, upper(k)) COLLATE nocase AS u, count(*) AS n FROM c GROUP BY u)"},
+		{"keyed(rows; output)", "SELECT a, b, count(*) FROM (SELECT k AS a, k AS b FROM c) GROUP BY ROLLUP (a, b)"},
+		{"keyed(rows; output)", "SELECT k, list(id) FROM (FROM s ORDER BY d DESC, id LIMIT 20) GROUP BY k"},
 		{"keyed(rows; output)", "SELECT min(COLUMNS('v|id')) FROM c"},
 	})
 }
@@ -89,6 +91,8 @@ func TestJoinsAndSubqueriesEqualBatch(t *testing.T) {
 	checkRoutes(t, [][2]string{
 		{"keyed(linear CAST(v AS BIGINT); linear id)", "SELECT s.id, c.price FROM s JOIN c ON s.v = c.id AND s.d > c.price"},
 		{"keyed(rows k, id; rows k, id)", "SELECT k, a.v, b.v FROM c a FULL JOIN (FROM c WHERE v > 15) b USING (k, id)"},
+		{"keyed(rows id; rows id)", "SELECT a.*, b.* FROM (SELECT id, v FROM c) a FULL JOIN (SELECT v AS w, id FROM s) b USING (id)"},
+		{"keyed(linear id; rows id)", "SELECT a.*, * FROM (SELECT id, v FROM c) a RIGHT JOIN (SELECT v AS w, id FROM s) b USING (id)"},
 		{"keyed(linear v, k; rows v, k)", "SELECT s.id, c.v FROM s RIGHT JOIN c ON s.v = c.v AND s.k = c.k AND c.price > 20 AND s.id > 100"},
 		{"keyed(linear v; linear v) > keyed(rows k, price; output) > keyed(partials colour)",
 			"SELECT colour, sum(c.price) FROM dim, s, c WHERE dim.k = c.k AND (s.v = c.v AND s.d > 100 OR s.v = c.v AND c.id < 3) GROUP BY ALL"},

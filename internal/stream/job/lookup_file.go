@@ -1,7 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -11,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"serac/internal/input/sniff"
 	"serac/internal/input/source"
 	"serac/internal/sql/duck"
-	"serac/internal/sql/sqltree"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/plan"
@@ -71,22 +73,55 @@ func (j *Job) besideJob(path string) string {
 	return filepath.Join(filepath.Dir(j.Path), path)
 }
 
-// findFile has DuckDB find the columns of a file that a query names.
+// findFile finds the columns of a file that a query names.
 func (j *Job) findFile(ctx context.Context, name syntax.Name) (_ original, key string, _ []duck.Column, _ error) {
 	l := &lookupFiles{name: name.Parts[0], path: j.besideJob(name.Parts[0])}
-	_, text, columns, err := sqltree.Describe(ctx, j.Conn, syntax.Generated(name.Pos, "SELECT * FROM "+duck.Literal(l.path)))
+	_, columns, notes, err := l.survey(ctx, j.Conn)
 	if err != nil {
-		return nil, "", nil, syntax.Errorf(name.Pos, "cannot read %s: %v", l, err)
+		return nil, "", nil, syntax.Errorf(name.Pos, "cannot read %s: %v. To say how it is read, declare it with CREATE TABLE", l, err)
+	}
+	for _, note := range notes {
+		if warning := fmt.Sprintf("%s: %s: %s", name.Pos, l, note); !slices.Contains(j.Warnings, warning) {
+			j.Warnings = append(j.Warnings, warning)
+		}
 	}
 	l.read = func(ctx context.Context, conn *duck.Conn, table string) error {
-		now, err := conn.Describe(ctx, text.String())
-		if err == nil && duck.Definitions(now) != duck.Definitions(columns) {
+		rows, now, _, err := l.survey(ctx, conn)
+		if err != nil {
+			return checkpoint.Stopf("cannot read %s: %v", l, err)
+		} else if duck.Definitions(now) != duck.Definitions(columns) {
 			return checkpoint.Stopf("%s had the columns (%s), and now has (%s); start the job again, or declare it with CREATE TABLE",
 				l, duck.Definitions(columns), duck.Definitions(now))
 		}
-		return conn.Exec(ctx, "INSERT INTO "+table+" "+text.String())
+		return conn.Exec(ctx, "INSERT INTO "+table+" "+rows)
 	}
 	return l, "file " + l.name, columns, nil
+}
+
+// survey looks at the files as they are now, and selects their rows.
+func (l *lookupFiles) survey(ctx context.Context, conn *duck.Conn) (rows string, columns []duck.Column, notes []string, err error) {
+	paths, err := filepath.Glob(l.path)
+	if len(paths) == 0 {
+		return "", nil, nil, cmp.Or(err, errors.New("there is no such file on this machine"))
+	}
+	rows = "SELECT * FROM read_parquet(" + duck.Literal(l.path) + ")"
+	if format, _ := sniff.FormatOf(l.path); format != sniff.Parquet {
+		survey := sniff.New(sniff.Options{Format: format})
+		for _, path := range paths {
+			if err := survey.Add(ctx, path, filepath.Base(path)); err != nil {
+				return "", nil, nil, err
+			}
+		}
+		if err := survey.Finish(); err != nil {
+			return "", nil, nil, err
+		}
+		if rows, err = survey.Select(ctx, conn, conn.DB().TempDir()); err != nil {
+			return "", nil, nil, err
+		}
+		rows, notes = "SELECT * EXCLUDE ("+sniff.FileColumn+") FROM ("+rows+")", survey.Notes
+	}
+	columns, err = conn.Describe(ctx, rows)
+	return rows, columns, notes, err
 }
 
 // AsLookup makes a lookup of a source of plain files that nothing reads as a stream.

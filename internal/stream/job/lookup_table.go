@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/algebra"
@@ -173,4 +175,27 @@ func (l *tableVersions) step(into, rows string, at time.Time) string {
 		UPDATE %s v SET %s = %s WHERE %s AND EXISTS (SELECT 1 FROM serac_changed d WHERE %s);
 		INSERT INTO %[4]s SELECT v.*, %[6]s, 'infinity', NULL FROM serac_snapshot v SEMI JOIN serac_changed d ON %[8]s;
 		DROP TABLE serac_snapshot; DROP TABLE serac_changed`, rows, all, changed, into, algebra.Until, instant(at), standing, same)
+}
+
+// Expired refuses some queries whose history goes further back than the snapshots of a table that they join as of a time.
+func (j *Job) Expired(ctx context.Context, queries []*Query) error {
+	for _, l := range j.versioned() {
+		joins := func(stage *plan.Node) bool {
+			return slices.ContainsFunc(stage.Lookups, func(n *plan.Node) bool { return n.ID == l.id })
+		}
+		since, err := j.Conn.Int(ctx, fmt.Sprintf("SELECT coalesce(epoch_us(max(%s)), %d) FROM %s", algebra.Since, eventtime.Earliest, l.copy))
+		if err != nil {
+			return err
+		}
+		for _, q := range queries {
+			for _, s := range Appending(j.State, q) {
+				days := slices.Sorted(maps.Keys(s.State.History.Days))
+				if len(days) > 0 && days[0]*eventtime.Day < since && slices.ContainsFunc(q.Stages, joins) {
+					return Refuse("the snapshots of %s from before %s have expired, and the rows of %s need them. Its results stay as they are; "+
+						"to be able to fold, keep the table's snapshots for as long as the history", l, s.FormatTime(since), s.Name)
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -187,7 +187,7 @@ func (j *Job) addQuery(ctx context.Context, q *Query, s sink.Sink, insert *synta
 	node := q.Result()
 	q.Writer = &sink.Writer{
 		ID: fmt.Sprintf("query %x %d", digest[:8], twins), Pos: q.Pos, Columns: node.Columns, Insert: insert, Bound: node.Bound(), Sink: s,
-		Updates: node.Changing, Collated: node.Collated, Boundless: q.Refills() && !node.Changing,
+		Updates: node.Changing, Collated: node.Collated, Refills: q.Refills(),
 	}
 	if err := j.addWriter(ctx, writer{q.Writer, q, q.Sources}, node.Empty()); err != nil {
 		return err

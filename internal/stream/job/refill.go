@@ -20,9 +20,9 @@ import (
 
 // Past has the rows of the sources that only add them, and the versions of the others.
 type Past interface {
-	// Whole refuses a source whose history lacks a row that was read.
-	Whole(context.Context, *Stream) error
-	// Give gives all of those rows.
+	// Serves refuses some queries if computing them again would lose rows.
+	Serves(context.Context, []*Query) error
+	// Give gives all of a source's rows.
 	Give(context.Context, *Stream, change.Emit) error
 }
 
@@ -79,11 +79,17 @@ func (j *Job) Together(wanted func(*Query) bool) (queries []*Query) {
 	return queries
 }
 
-// Appending lists the sources whose history some queries would be refilled from.
-func Appending(queries []*Query) (streams []*Stream) {
+// With is Together for one query.
+func (j *Job) With(q *Query) []*Query {
+	return j.Together(func(other *Query) bool { return other == q })
+}
+
+// Appending lists the sources whose history some queries would be refilled from, after a checkpoint.
+func Appending(c *checkpoint.Checkpoint, queries ...*Query) (streams []*Stream) {
 	for _, q := range queries {
 		for _, s := range q.Sources {
-			if (!s.Traits.Changing || q.readsVersions(s)) && s.HasRows() && !slices.Contains(streams, s) {
+			state := c.Sources[s.Key()]
+			if (!s.Traits.Changing || q.readsVersions(s)) && state != nil && state.OnTime+state.Late > 0 && !slices.Contains(streams, s) {
 				streams = append(streams, s)
 			}
 		}
@@ -92,9 +98,9 @@ func Appending(queries []*Query) (streams []*Stream) {
 }
 
 // Forgetful is the first of those whose history does not go back to its first row, or nil.
-func Forgetful(queries []*Query) *Stream {
-	for _, s := range Appending(queries) {
-		if h := s.State.History; h == nil || h.After != eventtime.Never || h.Missed > 0 {
+func Forgetful(c *checkpoint.Checkpoint, queries ...*Query) *Stream {
+	for _, s := range Appending(c, queries...) {
+		if h := c.Sources[s.Key()].History; h == nil || h.After != eventtime.Never || h.Missed > 0 {
 			return s
 		}
 	}
@@ -107,7 +113,7 @@ func (j *Job) checkRefill() error {
 		if !j.unfilled(q) {
 			continue
 		}
-		if s := Forgetful(j.Together(func(other *Query) bool { return other == q })); s != nil {
+		if s := Forgetful(j.State, j.With(q)...); s != nil {
 			return j.changed("%s must be computed from all rows of %s, and no 'history.table' has had those from the start", q.Writer.Sink, s.Name)
 		}
 	}
@@ -128,10 +134,8 @@ func (j *Job) Refill(ctx context.Context, past Past) error {
 		s.State.Changes.Copy = s.replicas[0].described()
 	}
 	queries := j.Unfilled()
-	for _, s := range Appending(queries) {
-		if err := past.Whole(ctx, s); err != nil {
-			return err
-		}
+	if err := past.Serves(ctx, queries); err != nil {
+		return err
 	}
 	if err := j.refill(ctx, queries, past); err != nil {
 		return err
@@ -234,7 +238,8 @@ func (j *Job) ReadsFrom(q *Query, table sink.Sink) bool {
 			return true
 		}
 	}
-	return q.Refills() && slices.ContainsFunc(Appending([]*Query{q}), func(s *Stream) bool { return s.History != nil && s.History.Sink == table })
+	keptThere := func(s *Stream) bool { return s.History != nil && s.History.Sink == table }
+	return q.Refills() && slices.ContainsFunc(Appending(j.State, q), keptThere)
 }
 
 // copies tells a query whose table is a copy.

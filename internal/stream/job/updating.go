@@ -117,7 +117,7 @@ func (r *replica) asNode(rows string) string {
 // takeAllBack has the queries over a replica lose all of its rows, before its copy does.
 func (j *Job) takeAllBack(ctx context.Context, r *replica, clear func() error) error {
 	queries := j.Together(func(q *Query) bool { return slices.Contains(q.Result().Sources(), r.node) })
-	if !slices.ContainsFunc(queries, func(q *Query) bool { return q.Refills() || len(Appending([]*Query{q})) > 0 }) {
+	if !slices.ContainsFunc(queries, func(q *Query) bool { return q.Refills() || len(Appending(j.State, q)) > 0 }) {
 		if err := clear(); err != nil {
 			return err
 		}

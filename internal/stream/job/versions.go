@@ -41,10 +41,12 @@ func (s *Stream) versionTime() int {
 
 // Versions selects those of some changes, which have the source's columns, serac_op and serac_n. A delete seldom has a time of
 // its own, so it holds from just after the greatest that any change before it has had. highest is that of earlier ones.
+// The old row of an update goes when the new one comes.
 func (s *Stream) Versions(changes string, highest int64) string {
 	time := s.Columns[s.versionTime()]
 	name := duck.Ident(time.Name)
 	latest := fmt.Sprintf("greatest(max(epoch_us(%s)) OVER (ORDER BY serac_n), %d) + 1", name, max(highest, eventtime.Earliest))
+	latest = fmt.Sprintf("coalesce(CASE WHEN serac_op = %d THEN lead(epoch_us(%s)) OVER (ORDER BY serac_n) END, %s)", decode.Before, name, latest)
 	return fmt.Sprintf("SELECT %s, CASE WHEN %s THEN %s ELSE make_%s(%s) END AS %s, %[2]s AS %[7]s, serac_n AS %s FROM (%s)",
 		duck.Idents(s.ColumnNames()), adds, name, time.Type.Name, latest, algebra.From, algebra.Alive, algebra.Sequence, changes)
 }

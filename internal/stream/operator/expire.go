@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/stream/plan"
 	"serac/internal/stream/state"
 )
 
@@ -33,13 +34,13 @@ func (o *sided) expire(ctx context.Context) error {
 	}
 	for _, s := range o.all() {
 		var kept string
-		switch {
+		switch by := o.aging(s); {
 		case s.Lasts, s == o.memory && slices.ContainsFunc(o.sides, func(s *side) bool { return s.Lasts && len(s.Key) > 0 }):
 			continue
 		case s.Linear && !s.weighted:
 			kept = fmt.Sprintf("SELECT * FROM (%s) WHERE %s >= %d", s.store.All(), s.stamp(), horizon)
-		case len(s.Key) > 0:
-			kept = fmt.Sprintf("SELECT s.* FROM (%s) s ANTI JOIN %s k ON %s", s.store.All(), old, s.sameKey(true))
+		case len(by.Key) > 0:
+			kept = fmt.Sprintf("SELECT s.* FROM (%s) s ANTI JOIN %s k ON %s", s.store.All(), old, by.sameKey(true))
 		default:
 			continue
 		}
@@ -50,6 +51,11 @@ func (o *sided) expire(ctx context.Context) error {
 	return nil
 }
 
+// aging is a side with just the key by which its rows grow old.
+func (o *sided) aging(s *side) *side {
+	return &side{Side: &plan.Side{Key: s.Key[:max(0, len(s.Key)-o.node.Ageless)]}, columns: s.columns}
+}
+
 // oldKeys makes a table of the keys whose rows, in all sides, are from before a time.
 func (o *sided) oldKeys(ctx context.Context, horizon int64) (table string, err error) {
 	var stamps []string
@@ -57,8 +63,8 @@ func (o *sided) oldKeys(ctx context.Context, horizon int64) (table string, err e
 		if err := o.stampUnstamped(ctx, s); err != nil {
 			return "", err
 		}
-		if len(s.Key) > 0 {
-			stamps = append(stamps, fmt.Sprintf("SELECT %s %s AS stamp FROM (%s)", s.keyItems(), s.stamp(), s.store.All()))
+		if by := o.aging(s); len(by.Key) > 0 {
+			stamps = append(stamps, fmt.Sprintf("SELECT %s %s AS stamp FROM (%s)", by.keyItems(), s.stamp(), s.store.All()))
 		}
 	}
 	if stamps == nil {

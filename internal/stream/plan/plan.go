@@ -51,12 +51,17 @@ type Node struct {
 	Pos  syntax.Pos
 	Into string
 
+	// Versioned says that a Source or Lookup has all that the rows of another have been.
+	Versioned bool
+
 	// OnlyPicks says that a Map gives some columns of every row of one input, unchanged.
 	OnlyPicks bool
 	// ReadsOnce says that a Map is known to name each input once.
 	ReadsOnce bool
 	// InOrder asks a Map for its rows in the order of those that they come from.
 	InOrder bool
+	// Shown, if set, puts the user's names in a text for those that the planner has given columns.
+	Shown func(text string) string
 	// Measures are the columns that are counts, sums or the like.
 	Measures []int
 
@@ -88,6 +93,8 @@ type Node struct {
 	// Remembers says that it keeps its output, since computing that again might give other rows. OutputKey has the Key of its sides there.
 	Remembers bool
 	OutputKey []string
+	// Ageless is how many of the last columns of that key a TTL ignores. A group forgets its distinct values only together.
+	Ageless int
 	// Follows says that it has no input, and is computed again when its Lookups change.
 	Follows bool
 	Parts   []Part

@@ -185,6 +185,11 @@ func (n *Node) Stateful() bool { return n.Kind != Source && n.Kind != Lookup && 
 // Waits tells a node that holds rows back until a watermark passes.
 func (n *Node) Waits() bool { return n.Kind == Window || n.Kind == Timed }
 
+// JoinsAsRead tells a node whose output depends on the epochs in which its inputs came.
+func (n *Node) JoinsAsRead() bool {
+	return slices.ContainsFunc(n.Sides, func(s *Side) bool { return s.Passive })
+}
+
 // MissesLate tells a node that leaves late rows out, until a fold.
 func (n *Node) MissesLate() bool { return n.Waits() && !n.ByClock && !n.OnlySorts }
 

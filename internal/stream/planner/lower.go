@@ -116,6 +116,9 @@ func (l *lowering) finish(p part, fields []algebra.Field, node *plan.Node) {
 	}
 	described, at := relation{flow: rows}, map[*algebra.Column]int{}
 	for i, f := range fields {
+		if !strings.Contains(strings.ToLower(node.Columns[i].Name), strings.ToLower(f.Name)) {
+			l.GiveUp("its column %s is not where it was expected", f.Name)
+		}
 		fields[i].Name = node.Columns[i].Name
 		c := column{name: fields[i].Name, measure: f.Column.Measure}
 		if slices.ContainsFunc(fields[:i], func(other algebra.Field) bool { return strings.EqualFold(other.Name, c.name) }) {
@@ -173,7 +176,7 @@ func (l *lowering) complete(node *plan.Node, kind plan.Kind) {
 	l.Check(err)
 	node.Kind, node.Pos, node.Into, node.Time, node.Inputs = kind, l.at, l.into, -1, l.streamsIn(node.Query)
 	node.Lookups = slices.DeleteFunc(l.nodesIn(node.Query), func(n *plan.Node) bool { return n.Kind != plan.Lookup })
-	node.Columns, node.Collated = l.Describe(node.Query), collated(node)
+	node.Columns, node.Collated, node.Shown = l.Describe(node.Query), collated(node), l.Show
 	node.Spelled = !slices.ContainsFunc(node.Columns, func(c duck.Column) bool { return !spelled(c.Type) }) && !node.Collated
 	node.ReadsOnce = kind == plan.Map && !slices.ContainsFunc(node.Inputs, func(n *plan.Node) bool {
 		return strings.Count(node.Query, duck.Ident(n.Name())) > 1

@@ -44,9 +44,7 @@ func (l *lowering) group(input part, keys columns, defs []algebra.Def) part {
 			distinct[at] = append(distinct[at], d)
 		}
 	}
-	if plain != nil || distinct == nil {
-		g.deal(input, plain)
-	}
+	g.deal(input, plain) // even with no aggregate, since it tells that a group is in use when no new value comes
 	for _, same := range distinct {
 		g.deal(g.distinctValues(input, same))
 	}
@@ -85,7 +83,10 @@ func (g *grouping) distinctValues(input part, defs []algebra.Def) (part, []algeb
 		}
 		over = append(over, algebra.Def{Out: d.Out, Expr: g.Expr(call)})
 	}
-	return g.group(input, algebra.Both(g.keys, value), flags), over
+	keys := algebra.Both(g.keys, value)
+	values := g.group(input, keys, flags)
+	values.node.Ageless = len(keys) - len(g.keys)
+	return values, over
 }
 
 // deal adds the sides for some aggregates of a part.

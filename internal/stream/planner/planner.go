@@ -134,6 +134,7 @@ func (p *Planner) AddQuery(ctx context.Context, text syntax.Text, at syntax.Pos,
 	if err := s.planQuery(ctx); err != nil {
 		return nil, err
 	}
+	s.warnOfOwnLookups()
 	table.queries = append(table.queries, q)
 	return q, nil
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,37 @@ const (
 )
 
 func isProcTime(n sqltree.Node) bool { return functionIn(n, []string{ProcTime}) }
+
+// withReadingTimes takes the calls of PROCTIME() out of a query, and spells it.
+func (s *staging) withReadingTimes(ctx context.Context, tree sqltree.Node) (string, error) {
+	first := tree.Find(isProcTime).Clone()
+	if err := s.dropPlainLookups(ctx, tree); err != nil {
+		return "", err
+	}
+	if err := s.carryReadingTimes(tree); err != nil {
+		return "", err
+	}
+	if !s.standsAlone(ctx, tree) {
+		return "", s.refusal(first, "PROCTIME() is the time of one row, and a group has many; write max(PROCTIME())")
+	}
+	return spellQuery(ctx, s.Conn, tree)
+}
+
+// dropPlainLookups takes FOR SYSTEM_TIME AS OF PROCTIME() out of each join with what reads no stream. That is read as it is anyway.
+func (s *staging) dropPlainLookups(ctx context.Context, tree sqltree.Node) error {
+	always, err := sqltree.ParseGenerated(ctx, s.Conn, "SELECT true")
+	if err != nil {
+		return err
+	}
+	tree.Walk(func(n sqltree.Node) bool {
+		marker, kind := n.Child("condition").Find(algebra.IsAsOf), n.Text("join_type")
+		if marker != nil && isProcTime(marker.Arguments()[0]) && (kind == "INNER" || kind == "LEFT") && len(s.read(n.Child("right"), true)) == 0 {
+			marker.Become(always.List("select_list")[0].Clone())
+		}
+		return true
+	})
+	return nil
+}
 
 // carryReadingTimes has each call of PROCTIME() read its source's column, which the subqueries between them gain.
 func (s *staging) carryReadingTimes(n sqltree.Node) error {
@@ -123,7 +155,7 @@ func (l *lowering) versions(name string) string {
 	if of == nil {
 		return ""
 	}
-	node := &plan.Node{ID: "versions of " + of.ID, Kind: of.Kind, Time: -1, Into: of.Into}
+	node := &plan.Node{ID: "versions of " + of.ID, Kind: of.Kind, Time: -1, Into: of.Into, Versioned: true}
 	if k, ok := l.known[node.Name()]; ok && slices.Contains(l.nodes, k.Node) {
 		return node.Name()
 	}

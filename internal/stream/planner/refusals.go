@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -37,6 +38,18 @@ func (s *staging) refuseUnkeepable(tree sqltree.Node) (err error) {
 	return err
 }
 
+// warnOfOwnLookups names the tables that the query looks rows up in, and that one above it writes.
+func (s *staging) warnOfOwnLookups() {
+	for _, stage := range s.planned.Stages {
+		for _, lookup := range stage.Lookups {
+			if table := s.written[lookup.ID]; table != nil && len(table.queries) > 0 {
+				s.warn(0, fmt.Sprintf("%s is joined to a source, so each row looks it up as it was after the last epoch, and is not corrected "+
+					"when this job changes it; for a join that follows it, put its query in a view, and read that", lookup.Into))
+			}
+		}
+	}
+}
+
 // clockWords are parsed as names of columns, and read the clock where no column has the name.
 var clockWords = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
 
@@ -47,7 +60,8 @@ func (s *staging) refuseUnsteady(tree sqltree.Node) error {
 		return nil
 	}
 	return s.refusal(value, "this query updates and deletes rows, and this has another value each time, "+
-		"so the table could not equal its query; compute it where the table is read, or use PROCTIME() or a hash() of the row")
+		"so the table could not equal its query; compute it where the table is read, "+
+		"or use PROCTIME(), max(PROCTIME()) in a grouping, or a hash() of the row")
 }
 
 // unsteady finds such a value in a part of a query, or gives nil.

@@ -41,6 +41,9 @@ func (s *staging) planAny(ctx context.Context, tree sqltree.Node, node *plan.Nod
 	if unsure, ok := errors.AsType[*algebra.Unsure](err); ok {
 		err = s.planWhole(ctx, tree, node, unsure.Reason)
 	}
+	if _, ok := errors.AsType[*algebra.Unsure](err); ok {
+		return s.unplannable(err)
+	}
 	if err == nil && updates(node) {
 		return s.refuseUnsteady(tree)
 	}
@@ -190,8 +193,8 @@ const replaced = "serac_replaced"
 // planWhole plans a query as one stage that keeps all of its inputs, and is computed again whenever one changes.
 func (s *staging) planWhole(ctx context.Context, tree sqltree.Node, node *plan.Node, reason string) error {
 	if marker := tree.Find(algebra.IsAsOf); marker != nil {
-		return s.refusal(marker, "this temporal join cannot be kept, since %s; put that part of the query in a view of its own, "+
-			"written to a table", reason)
+		return s.refusal(marker, "this temporal join cannot be kept, since %s; spell that part otherwise, "+
+			"or write the join by itself to a table, and query that", reason)
 	}
 	s.warn(tree.Start(), fmt.Sprintf("the query into %s keeps all of its input, and is computed again whole in each epoch, since %s", s.into, reason))
 	l := s.lowering(ctx)

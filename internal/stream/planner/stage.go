@@ -76,10 +76,7 @@ func (s *staging) planQuery(ctx context.Context) error {
 	}
 	node := &plan.Node{ID: s.id, Query: text.String(), Columns: columns}
 	if tree.Has(isProcTime) {
-		if err := s.carryReadingTimes(tree); err != nil {
-			return err
-		}
-		if node.Query, err = spellQuery(ctx, s.Conn, tree); err != nil {
+		if node.Query, err = s.withReadingTimes(ctx, tree); err != nil {
 			return err
 		}
 	}

@@ -65,6 +65,9 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 		if j.Last != nil && slices.Contains(j.Unfilled(), q) {
 			plan = append(plan, "  refill    the next run computes it again from all rows so far")
 		}
+		if q.Refills() && q.MissesLate() && correct.Relabels(q) != "" {
+			warnings = append(warnings, correct.Relabels(q))
+		}
 		if q.MissesLate() && correct.NotFolded(q) != "" {
 			warnings = append(warnings, correct.NotFolded(q))
 		}

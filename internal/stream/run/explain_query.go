@@ -141,7 +141,9 @@ func unfreed(j *job.Job, q *job.Query) (warnings []string) {
 	ttl := j.Session.Duration(session.StateTTL) > 0
 	for i, stage := range q.Stateful() {
 		timed := slices.ContainsFunc(stage.Sources(), func(source *plan.Node) bool { return source.Time >= 0 })
-		ages := slices.ContainsFunc(stage.Sides, func(s *plan.Side) bool { return !s.Lasts && (len(s.Key) > 0 || s.Linear && !s.Input.Changing) })
+		ages := slices.ContainsFunc(stage.Sides, func(s *plan.Side) bool {
+			return !s.Lasts && (len(s.Key) > stage.Ageless || s.Linear && !s.Input.Changing)
+		})
 		mend := "bound it by time, or SET '" + session.StateTTL + "' if old keys may be forgotten"
 		switch {
 		case stage.Kind == plan.Window || stage.Frees != "" || ttl && timed && ages:

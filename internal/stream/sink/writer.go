@@ -32,8 +32,8 @@ type Writer struct {
 	// Forgets says that a row may come for a key whose last one was not taken back, and then replaces that.
 	Key     []int
 	Forgets bool
-	// Boundless says that no column tells its provisional rows from its final ones.
-	Boundless bool
+	// Refills says that its rows are corrected all at once. No column tells its provisional rows from its final ones.
+	Refills bool
 	// Collated says that its texts may have a collation.
 	Collated bool
 	// Picks is set if the writer retains batches, in place of staging rows.

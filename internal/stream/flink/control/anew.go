@@ -70,12 +70,9 @@ const startOver = "Run the job locally, or give it a new name and new tables, to
 // checkWhole refuses unless the history has had every row. It names the records to read again, and is the way back.
 func (j *Control) checkWhole(ctx context.Context) error {
 	for _, q := range j.anewQueries() {
-		if s := job.Forgetful([]*job.Query{q}); s != nil {
+		if s := job.Forgetful(j.State, q); s != nil {
 			return job.Refuse("Flink would compute %s anew, and no 'history.table' has had the rows of %s from the start. %s",
 				q.Writer.Sink, s.Name, startOver)
-		}
-		if s := q.Into.Sink; !q.Updating() && s.State.Foreign != 0 {
-			return job.Refuse("Flink would compute %s anew, and someone else has changed its rows; give the query a table of its own", s)
 		}
 	}
 	return nil
@@ -84,10 +81,8 @@ func (j *Control) checkWhole(ctx context.Context) error {
 // emptyAnew drops those queries' state, and has the epoch in hand empty their tables.
 func (j *Control) emptyAnew(ctx context.Context) error {
 	queries := j.anewQueries()
-	for _, s := range job.Appending(queries) {
-		if err := correct.Whole(ctx, j.Job, s); err != nil {
-			return err
-		}
+	if err := correct.Refillable(ctx, j.Job, queries); err != nil {
+		return err
 	}
 	for _, q := range queries {
 		if err := j.Retry(ctx, "write to "+q.Writer.Sink.String(), q.Writer.Clear); err != nil {
@@ -100,7 +95,7 @@ func (j *Control) emptyAnew(ctx context.Context) error {
 // replaced ends an epoch in which their tables have lost all that Flink wrote.
 func (j *Control) replaced(ctx context.Context) error {
 	for _, q := range j.anewQueries() {
-		q.Into.Sink.State.Foreign = 0
+		q.Into.Sink.State.Foreign, q.Into.Sink.State.ForeignBounds = 0, nil
 	}
 	return j.dropRowColumns(ctx)
 }
@@ -111,7 +106,7 @@ func (j *Control) refillHere(ctx context.Context) error {
 		if err := j.loosenRowColumns(ctx); err != nil {
 			return err
 		}
-		if err := correct.Refill(ctx, j.Job); err != nil {
+		if err := correct.RefillOver(ctx, j.Job); err != nil {
 			return err
 		}
 		if err := j.Commit(ctx, job.LeaveOpen); err != nil {

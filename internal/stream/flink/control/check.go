@@ -69,7 +69,7 @@ func (j *Control) rereads(script *flink.Script) (lines []string) {
 		if !slices.ContainsFunc(queries, anew) {
 			continue
 		}
-		if len(job.Appending(queries)) > 0 {
+		if len(job.Appending(j.State, queries...)) > 0 {
 			lines = append(lines, s.String()+" is emptied, and lacks rows until Flink has filled it anew")
 		}
 		if needsRowColumn(script, s) {

@@ -28,7 +28,7 @@ func (j *Control) planReplays(ctx context.Context) (map[string]checkpoint.Replay
 	for _, s := range j.Streams {
 		planned := j.replayOpen
 		s.Counted = map[int64]bool{}
-		if slices.Contains(job.Appending(j.anewQueries()), s) {
+		if slices.Contains(job.Appending(j.State, j.anewQueries()...), s) {
 			planned = j.replayWhole
 		}
 		replay, err := planned(ctx, s)

@@ -59,7 +59,7 @@ func (s *Sink) Write(ctx context.Context, rows sink.Rows) error {
 
 // valuesOf stores the values of provisional rows, if those are what will tell them from the others.
 func (w *Writer) valuesOf(ctx context.Context, rows sink.Rows) ([]checkpoint.Layer, error) {
-	if !rows.Provisional || !slices.ContainsFunc(w.Sink.Writers, func(other *Writer) bool { return other.Boundless }) {
+	if !rows.Provisional || !w.Sink.refills() {
 		return nil, nil
 	}
 	counted := fmt.Sprintf("SELECT *, 1::BIGINT AS %s FROM (%s)", sink.Copies, rows.SQL)

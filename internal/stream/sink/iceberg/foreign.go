@@ -23,6 +23,13 @@ const mostForeignRanges = 64
 
 // NoteForeign looks at the rows that others added to a sink since the job last wrote it.
 func (s *Sink) NoteForeign(ctx context.Context, conn *duck.Conn) error {
+	if s.refills() {
+		tasks, err := s.foreignFiles(ctx)
+		if len(tasks) > 0 {
+			s.State.ForeignBounds = []eventtime.Range{eventtime.Always}
+		}
+		return err
+	}
 	if len(s.Writers) != 1 || s.Writers[0].Bound < 0 {
 		return nil
 	}
@@ -51,6 +58,10 @@ func (s *Sink) NoteForeign(ctx context.Context, conn *duck.Conn) error {
 	}
 	state.ForeignBounds = eventtime.Coarsen(state.ForeignBounds, mostForeignRanges)
 	return err
+}
+
+func (s *Sink) refills() bool {
+	return slices.ContainsFunc(s.Writers, func(w *Writer) bool { return w.Refills })
 }
 
 // foreignFiles lists the files by which others grew the table after its marker, or all that it had before the job.
