@@ -36,6 +36,9 @@ type piece struct {
 func (l *lowering) join(r *algebra.Join, where []algebra.Expr, need columns) part {
 	j := &joining{lowering: l, Join: r, where: where, need: need, read: algebra.Both(need, algebra.ReadIn(where))}
 	needs := algebra.Needs(r, j.read)
+	if !algebra.Streams(r.Right) && l.variesIn(r.Right) != "" { // only the row that changes is to be looked up again
+		needs[0] = algebra.Both(needs[0], l.keysIn(r.Left))
+	}
 	j.left = l.streaming(l.lower(r.Left, needs[0]), r.Left)
 	switch {
 	case algebra.Streams(r.Right):
@@ -52,6 +55,19 @@ func (l *lowering) join(r *algebra.Join, where []algebra.Expr, need columns) par
 		return timed
 	}
 	return j.keyed()
+}
+
+// keysIn lists those of a step's columns that are in the key of a changing stream below it.
+func (l *lowering) keysIn(r algebra.Rel) (key columns) {
+	algebra.Has(r, func(r algebra.Rel) bool {
+		if leaf, ok := r.(*algebra.Leaf); ok && l.table(leaf.Table).Changing {
+			for _, i := range l.table(leaf.Table).Key {
+				key = append(key, leaf.Cols[i])
+			}
+		}
+		return false
+	})
+	return algebra.Among(r.Columns(), key)
 }
 
 // cut spells a part of the right input. conditions are those directly above it.
