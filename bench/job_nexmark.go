@@ -21,7 +21,7 @@ import (
 var auctions = dataset{name: "nexmark.jsonl", write: writeAuctions}
 
 const (
-	nexmarkEvents    = 2_000_000
+	nexmarkEvents    = 1_000_000
 	nexmarkPerSecond = 10_000
 )
 
@@ -75,11 +75,13 @@ type nexmarkQuery struct {
 	compared string
 	// byClock says that the rows depend on when they are read. Flink also drops the last window.
 	byClock bool
+	// alone says that Flink cannot run it: its file connector serves no lookup.
+	alone bool
 }
 
 var nexmarkQueries = []nexmarkQuery{
 	{number: 0}, {number: 1}, {number: 2}, {number: 3}, {number: 4, key: "id"}, {number: 5}, {number: 7}, {number: 8},
-	{number: 9, key: "id", compared: "id, price"}, {number: 10}, {number: 11}, {number: 12, byClock: true}, {number: 13},
+	{number: 9, key: "id", compared: "id, price"}, {number: 10}, {number: 11}, {number: 12, byClock: true}, {number: 13, alone: true},
 	{number: 15, key: "`day`"}, {number: 16, key: "channel, `day`"}, {number: 17, key: "auction, `day`"},
 	{number: 18, key: "auction, bidder", compared: "auction, bidder, dateTime"},
 	{number: 19, key: "auction, rank_number", compared: "auction, rank_number, price"},
@@ -128,7 +130,7 @@ func (q nexmarkQuery) job(b *bench, events, table string, onFlink bool) (string,
 	})
 	text = strings.ReplaceAll(text, fmt.Sprint("nexmark_q", q.number), table)
 	if onFlink {
-		return text, nil
+		return strings.ReplaceAll(text, "A.dateTime AS", "A.`dateTime` AS"), nil // it is a keyword now
 	}
 	return nexmarkFunctions + nexmarkForSerac.Replace(strings.ReplaceAll(text, "TIMESTAMP(3)", "TIMESTAMP_NTZ")), nil
 }
@@ -159,7 +161,8 @@ func (q nexmarkQuery) agree(b *bench, flinks string) error {
 	digest := func(table string) string {
 		return "(SELECT (count(*), sum(hash(t::VARCHAR))) FROM (SELECT " + columns + " FROM " + table + ") t)"
 	}
-	_, answer, err := b.sql(b.peerCatalog() + "SELECT " + digest("bench.result") + " AS ours, " + digest(flinks) + " AS theirs, ours = theirs")
+	_, answer, err := b.sql(b.peerCatalog() + "SELECT *, ours = theirs FROM (SELECT " + digest("bench.result") + " AS ours, " +
+		digest(flinks) + " AS theirs)")
 	if err == nil && !strings.HasSuffix(answer, "true\n") {
 		return fmt.Errorf("the answers differ: %s", answer)
 	}
@@ -173,8 +176,11 @@ func (q nexmarkQuery) run(b *bench, rows int) ([]line, error) {
 	if err := errors.Join(err, alsoErr, jobErr); err != nil {
 		return nil, err
 	}
-	warm := false
-	return b.compare(rows, engine{name: fmt.Sprint("q", q.number, ", Serac"), run: func() (usage, error) { return b.freshJob(job) }},
+	warm, ours := false, engine{name: fmt.Sprint("q", q.number, ", Serac"), run: func() (usage, error) { return b.freshJob(job) }}
+	if q.alone {
+		return b.compare(rows, ours)
+	}
+	return b.compare(rows, ours,
 		engine{name: "Flink", slow: true, run: func() (usage, error) {
 			if !warm {
 				if _, _, err := q.onFlink(b, few); err != nil {
