@@ -20,7 +20,7 @@ func (b *bench) jobCommand(command, job string, flags ...string) (usage, error) 
 	return measure(exec.Command(b.binary(), append([]string{command, path, "--warehouse", b.warehouse()}, flags...)...))
 }
 
-// A fold of 1,000 late rows within one day of a 30-day history, beside computing every window again.
+// A fold of 1,000 late rows within one day of a 30-day history, and a backfill, beside computing every window again.
 func init() {
 	register(workload{"job_fold", func(b *bench) ([]line, error) {
 		const days, late = 30, 1000
@@ -50,15 +50,24 @@ CREATE TABLE bench.sales PARTITIONED BY (days(window_start)) AS ` + windows
 		if err != nil {
 			return nil, err
 		}
-		var differing, counted int
-		if err := b.numbers(`SELECT (SELECT count(*) FROM (FROM bench.sales EXCEPT ALL FROM bench.again)),
-  (SELECT sum(clicks) FROM bench.sales)`, &differing, &counted); err != nil {
+		check := func(after string) error {
+			var differing, counted int
+			err := b.numbers(`SELECT (SELECT count(*) FROM (FROM bench.sales EXCEPT ALL FROM bench.again)),
+  (SELECT sum(clicks) FROM bench.sales)`, &differing, &counted)
+			if err == nil && (differing != 0 || counted != rows+late) {
+				return fmt.Errorf("after the %s, %d rows differ from batch, and %d events are counted", after, differing, counted)
+			}
+			return err
+		}
+		if err := check("fold"); err != nil {
 			return nil, err
 		}
-		if differing != 0 || counted != rows+late {
-			return nil, fmt.Errorf("after the fold, %d rows differ from batch, and %d events are counted", differing, counted)
+		backfill, err := b.jobCommand("backfill", job, "bench.sales", "--yes")
+		if err := errors.Join(err, check("backfill")); err != nil {
+			return nil, err
 		}
 		return []line{{rows: rows, step: "fold", usage: fold, note: "1,000 late rows in one of 30 days"},
-			{rows: rows, step: "every window again", usage: all, ratio: fold.over(all)}}, os.Remove(input)
+			{rows: rows, step: "every window again", usage: all, ratio: fold.over(all)},
+			{rows: rows, step: "backfill", usage: backfill, note: fmt.Sprintf("%.3g of that CPU", backfill.cpu/all.cpu)}}, os.Remove(input)
 	}})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -42,8 +43,11 @@ const (
 	shopShares = 101
 	shopQuery  = `SELECT region, count(*) AS lines, sum(cents)::BIGINT AS cents
 FROM lines l JOIN orders o ON o.id = l.order_id JOIN customers c ON c.id = o.customer GROUP BY region`
-	shopRounds = 5
+	shopRounds = 3
 )
+
+// changes is 0.1% of its rows.
+func (t shopTable) changes(unit int) int { return max(unit*t.share/1000, 1) }
 
 func (t shopTable) dataset() dataset {
 	return dataset{name: t.name + ".jsonl", write: func(w io.Writer, unit int) error {
@@ -141,7 +145,7 @@ func (s shop) change(round, unit int, recent bool) (err error) {
 			return err
 		}
 		w, rows := bufio.NewWriter(f), s.unit*t.share
-		for range max(unit*t.share/1000, 1) {
+		for range t.changes(unit) {
 			id := random.IntN(rows)
 			if recent {
 				id = rows - 1 - id/100
@@ -159,11 +163,18 @@ func (s shop) change(round, unit int, recent bool) (err error) {
 	return err
 }
 
-// settle waits until a process has been nearly idle for longer than an epoch.
-func settle(pid int) {
-	for before := -1.0; cpuSeconds(pid)-before > 0.03; time.Sleep(2500 * time.Millisecond) {
+// settle waits until a job has committed so many records, and then until it is nearly idle.
+func (s shop) settle(pid int, path string, records int) error {
+	for status := (struct{ Read int }{}); status.Read < records; time.Sleep(time.Second) {
+		out, err := exec.Command(s.binary(), "status", path, "--warehouse", s.warehouse(), "--format", "json").Output()
+		if err := errors.Join(err, json.Unmarshal(out, &status)); err != nil {
+			return err
+		}
+	}
+	for before := -1.0; cpuSeconds(pid)-before > 0.03; time.Sleep(time.Second) {
 		before = cpuSeconds(pid)
 	}
+	return nil
 }
 
 // changes measures a job that runs, for each round of as many changes as are 0.1% of a shop with some unit.
@@ -177,14 +188,19 @@ func (s shop) changes(unit int) (anywhere, recent usage, err error) {
 	if err := cmd.Start(); err != nil {
 		return anywhere, recent, err
 	}
-	settle(cmd.Process.Pid)
+	records := s.unit * shopShares
+	err = s.settle(cmd.Process.Pid, path, records)
 	var rounds [2][]usage
 	for round := 0; round < 2*shopRounds && err == nil; round++ {
 		var u usage
 		u, err = during([]int{cmd.Process.Pid}, func() error {
-			defer settle(cmd.Process.Pid)
-			defer time.Sleep(time.Second)
-			return s.change(round+1, unit, round%2 == 1)
+			for _, t := range shopTables {
+				records += t.changes(unit)
+			}
+			if err := s.change(round+1, unit, round%2 == 1); err != nil {
+				return err
+			}
+			return s.settle(cmd.Process.Pid, path, records)
 		})
 		rounds[round%2] = append(rounds[round%2], usage{cpu: u.cpu, peakMB: u.peakMB})
 	}

@@ -101,7 +101,7 @@ var (
 		"FROM bid B\nGROUP BY B.bidder, SESSION(B.`dateTime`, INTERVAL '10' SECOND)",
 		"FROM SESSION(TABLE bid PARTITION BY bidder, DESCRIPTOR(`dateTime`), INTERVAL '10' SECOND) B GROUP BY ALL")
 	sqlComment   = regexp.MustCompile(`(?m)--.*$`)
-	tableOptions = regexp.MustCompile(`(?s)(CREATE TABLE (\w+) \(.*?)\n\)([^;]*?)WITH \(.*?\);`)
+	tableOptions = regexp.MustCompile(`(?s)(CREATE TABLE (\w+)\s+\(.*?)\n\)([^;]*?)WITH \(.*?\);`)
 )
 
 // job is the query's file after the source and its views, with other connectors.

@@ -117,6 +117,7 @@ func TestKafka(t *testing.T) {
 	}{
 		{"orders", kafkaExample}, {"security", kafkaSecurity}, {"transactions", kafkaTransactions},
 		{"loss", kafkaLoss}, {"compacted", kafkaCompacted}, {"avro", kafkaAvro}, {"live", kafkaLive},
+		{"midway", kafkaMidway}, {"outage", kafkaWithoutItsStore}, {"year", kafkaYear},
 	} {
 		t.Run(test.topic, func(t *testing.T) { test.run(newUser(t).withTopic(broker, test.topic, 1)) })
 	}

@@ -28,6 +28,7 @@ const (
 	FoldInterval       = "late.fold-interval"
 	EarlyFire          = "table.exec.emit.early-fire.enabled"
 	StateTTL           = "table.exec.state.ttl"
+	OnError            = "query.on-error"
 	MaintenanceEnabled = "maintenance.enabled"
 	SinkShared         = "sink.shared"
 	OverwriteMode      = "spark.sql.sources.partitionOverwriteMode"
@@ -44,6 +45,7 @@ var settings = map[string]struct {
 	FoldInterval:       {"", checkInterval},
 	EarlyFire:          {"false", oneOf("true", "false")},
 	StateTTL:           {"", func(value string) error { _, err := syntax.ParseDuration(value); return err }},
+	OnError:            {"fail", oneOf("fail", "reject")},
 	MaintenanceEnabled: {"true", oneOf("true", "false")},
 	SinkShared:         {"false", oneOf("true", "false")},
 	OverwriteMode:      {"static", oneOf("static", "dynamic")},

@@ -43,6 +43,7 @@ func (a *app) eraseCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&where, "where", "", "the `CONDITION` that the rows meet, in SQL")
 	command.Flags().StringVar(&what.Containing, "containing", "", "also erase the rejected records that contain this `TEXT`")
+	command.Flags().BoolVar(&what.Recompute, "recompute", false, "also compute again every result that the rows have fed")
 	consent.addFlags(command)
 	return command
 }

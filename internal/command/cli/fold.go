@@ -39,7 +39,7 @@ func (a *app) foldCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().BoolVar(&yes, "yes", false, "stop a running instance without asking")
+	command.Flags().BoolVar(&yes, "yes", false, "go on without asking, where that stops the job")
 	addJobManagerFlag(command, &jobManager)
 	return command
 }

@@ -139,6 +139,15 @@ func (m *meter) log(message string) {
 	m.print(time.Now().UTC().Format(time.RFC3339) + " " + harmless(message) + "\n")
 }
 
+// alarm is log for what someone should look at.
+func (m *meter) alarm(message string) {
+	if m.logger != nil {
+		m.logger.Warn(message)
+		return
+	}
+	m.log("WARN " + message)
+}
+
 func (m *meter) clear() { m.print("") }
 
 // print writes text in place of the progress line.

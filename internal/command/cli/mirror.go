@@ -135,7 +135,7 @@ func (a *app) mirror(ctx context.Context, m mirror) error {
 	}
 	work, meter := context.WithoutCancel(ctx), newMeter(a.stderr, a.logger)
 	follow := func(m mirror) error {
-		return a.withFile(work, m.file(), job.Options{Log: meter.log}, func(j *job.Job) error { return a.run(ctx, j, m.runFlags, meter) })
+		return a.run(ctx, func() (*syntax.File, error) { return m.file(), nil }, m.runFlags, meter)
 	}
 	if !m.verify && !m.remove || m.once {
 		if err := follow(m); err != nil || !m.verify {

@@ -19,6 +19,7 @@ import (
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
+	"serac/internal/stream/run"
 )
 
 // The exit statuses.
@@ -78,8 +79,8 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.initFile, "init", "", "a `file` of statements to run first, such as CREATE CATALOG")
 	flags.StringArrayVar(&a.settings, "set", nil, "a setting as `KEY=VALUE`; it wins over SET in a file")
 	flags.StringArrayVar(&a.mapPaths, "map-path", nil, "read a table that was copied elsewhere, as `OLD=NEW`")
-	root.AddCommand(a.runCommand(), a.mirrorCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.rewindCommand(),
-		a.eraseCommand(), a.sqlCommand(), a.uiCommand(), a.versionCommand())
+	root.AddCommand(a.runCommand(), a.mirrorCommand(), a.checkCommand(), a.statusCommand(), a.foldCommand(), a.backfillCommand(),
+		a.rewindCommand(), a.eraseCommand(), a.sqlCommand(), a.uiCommand(), a.versionCommand())
 	root.AddCommand(a.migrateCommand(), a.shadowCommand(), a.inferCommand(), a.convertCommand(), a.exportCommand(), a.stopCommand())
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
@@ -101,7 +102,7 @@ func exitStatus(err error) int {
 		invalid *syntax.Error
 	)
 	switch {
-	case errors.Is(err, checkpoint.ErrFenced):
+	case errors.Is(err, checkpoint.ErrFenced), errors.Is(err, run.ErrOtherFile):
 		return exitFenced
 	case errors.As(err, &usage), errors.As(err, &option), errors.As(err, &invalid):
 		return exitUsage

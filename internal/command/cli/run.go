@@ -12,9 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"serac/internal/command/inspect"
-	"serac/internal/command/web"
-	"serac/internal/session"
+	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
@@ -23,9 +21,9 @@ import (
 )
 
 type runFlags struct {
-	keepOpen, copyAgain, remove bool
-	listen, logFormat           string
-	flink                       flinkFlags
+	keepOpen, copyAgain, remove, replace bool
+	listen, logFormat                    string
+	flink                                flinkFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -52,14 +50,14 @@ func (a *app) runCommand() *cobra.Command {
 					return err
 				}
 			}
+			if !flags.remove && flags.flink.engine != "flink" {
+				return a.run(ctx, func() (*syntax.File, error) { return readSQL(args[0]) }, flags, meter)
+			}
 			return a.withJob(command.Context(), args[0], meter.log, func(j *job.Job) error {
 				if flags.remove {
 					return a.removeFromDatabases(ctx, j)
 				}
-				if flags.flink.engine == "flink" {
-					return a.runOnFlink(ctx, j, args[0], flags.flink, meter.log)
-				}
-				return a.run(ctx, j, flags, meter)
+				return a.runOnFlink(ctx, j, args[0], flags.flink, meter.log)
 			})
 		},
 	}
@@ -74,6 +72,7 @@ func (a *app) runCommand() *cobra.Command {
 func (f *runFlags) addCommon(command *cobra.Command) {
 	command.Flags().BoolVar(&f.copyAgain, "copy-again", false, "copy each table of a database again, in place of its rows, and then go on")
 	command.Flags().BoolVar(&f.remove, "remove", false, "do not run, but drop the job's slot and publication; its tables stay")
+	command.Flags().BoolVar(&f.replace, "replace", false, "take over from an instance on this host, and wait for it to free its ports")
 	command.Flags().StringVar(&f.listen, "listen", "", "serve the dashboard, /metrics and /healthz at `HOST:PORT`")
 	command.Flags().StringVar(&f.logFormat, "log-format", "text", "text, or json for one object a line")
 }
@@ -84,41 +83,6 @@ func (a *app) useLogFormat(format string) error {
 	}
 	if format == "json" {
 		a.logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
-	}
-	return nil
-}
-
-func (a *app) run(ctx context.Context, j *job.Job, flags runFlags, meter *meter) error {
-	opts := run.Options{KeepOpen: flags.keepOpen, CopyAgain: flags.copyAgain, Stdout: a.stdout, Progress: meter.update}
-	if flags.listen != "" {
-		monitor := web.NewMonitor(j.Name)
-		server, err := web.Listen(web.Options{
-			Address: flags.listen, Token: os.Getenv(web.TokenVariable), Monitor: monitor, Job: inspect.JobName{Catalog: j.Catalog(), Name: j.Name},
-			Open: func(ctx context.Context) (*session.Session, error) { return a.viewingSession(ctx, j.Statements...) },
-		})
-		if err != nil {
-			return err
-		}
-		defer func() { _ = server.Close() }()
-		meter.log("serving the dashboard, /metrics and /healthz at http://" + server.Address() + "/")
-		if server.Locked() {
-			meter.log(web.ErrNeedsToken.Error())
-		}
-		opts.Progress = func(p run.Progress) {
-			meter.update(p)
-			monitor.Update(p)
-		}
-	}
-	summary, err := run.Run(ctx, j, opts)
-	meter.clear()
-	switch {
-	case err != nil:
-		return err
-	case a.logger != nil:
-		a.logger.Info("done", append(logFields(summary.Epoch, summary.Counts, summary.Watermark), "job", summary.Job, "stopped",
-			summary.Stopped)...)
-	default:
-		a.summarize(summary)
 	}
 	return nil
 }

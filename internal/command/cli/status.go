@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"serac/internal/base/render"
+	"serac/internal/base/trouble"
 	"serac/internal/stream/flink/control"
 	"serac/internal/stream/job"
 )
@@ -26,18 +28,23 @@ func (a *app) statusCommand() *cobra.Command {
 			if format != "table" && format != "json" {
 				return usageError("--format is table or json, not %q", format)
 			}
-			return a.withJob(command.Context(), args[0], a.warn, func(j *job.Job) error {
-				status, err := j.Status(command.Context())
-				if err != nil {
+			var status *job.Status
+			err := trouble.Unless(command.Context(), func(ctx context.Context) error {
+				return a.withJob(ctx, args[0], a.warn, func(j *job.Job) (err error) {
+					if status, err = j.Status(ctx); err == nil {
+						control.Of(j).Complete(ctx, status, jobManager)
+					}
 					return err
-				}
-				control.Of(j).Complete(command.Context(), status, jobManager)
-				if format == "json" {
-					return json.NewEncoder(a.stdout).Encode(status)
-				}
-				_, err = fmt.Fprintln(a.stdout, harmless(strings.Join(statusLines(status), "\n")))
-				return err
+				})
 			})
+			if err != nil {
+				return err
+			}
+			if format == "json" {
+				return json.NewEncoder(a.stdout).Encode(status)
+			}
+			_, err = fmt.Fprintln(a.stdout, harmless(strings.Join(statusLines(status), "\n")))
+			return err
 		},
 	}
 	command.Flags().StringVar(&format, "format", "table", "table or json")
@@ -63,6 +70,12 @@ func statusLines(s *job.Status) []string {
 			"  watermark " + orNone(s.Watermark),
 		}
 	}
+	if s.HighWatermark != nil && orNone(s.Watermark) != *s.HighWatermark {
+		lines[len(lines)-1] += "; it has been as far as " + *s.HighWatermark
+	}
+	if s.Correcting != "" {
+		lines = slices.Insert(lines, 1, "  serac "+s.Correcting+" has the job, and its instance waits")
+	}
 	if s.Flink != nil {
 		if s.Watermark == nil { // Flink's own is on the job's page
 			lines = lines[:len(lines)-1]
@@ -80,13 +93,15 @@ func statusLines(s *job.Status) []string {
 	}
 	for _, source := range s.Sources {
 		lines = append(lines, "", "source "+source.Name+": "+accounting(source.Counts))
-		lines = append(lines, changeLines(source)...)
+		lines = slices.Concat(lines, changeLines(source), pastLines(source))
 		for _, p := range source.Partitions {
 			line := "  " + p.Name + ": watermark " + orNone(p.Watermark)
 			if p.Idle {
 				line += ", idle"
 			}
-			lines = append(lines, line)
+			if lines = append(lines, line); p.Hint != "" {
+				lines = append(lines, "    "+p.Hint)
+			}
 		}
 	}
 	for _, q := range s.Queries {
@@ -119,6 +134,21 @@ func queryLines(q job.QueryStatus) []string {
 		if len(q.Stages) > 1 || !stage.Waits || stage.Expired > 0 {
 			lines = append(lines, line)
 		}
+	}
+	return lines
+}
+
+func pastLines(source job.SourceStatus) (lines []string) {
+	if until := source.PartialUntil; until != nil && source.PartialSkipped {
+		lines = append(lines, "  it started in mid-topic, so the windows that start by "+*until+" are left out")
+	} else if until != nil {
+		lines = append(lines, "  it started in mid-topic, so the windows that start by "+*until+" may lack rows")
+	}
+	if source.HistorySince != nil {
+		lines = append(lines, "  its history, and so any correction, reaches back to "+*source.HistorySince)
+	}
+	if source.Unfoldable > 0 {
+		lines = append(lines, "  "+counted(source.Unfoldable, "late row")+" from before that will stay in the late table alone")
 	}
 	return lines
 }

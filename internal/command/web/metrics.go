@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/base/trouble"
 	"serac/internal/stream/run"
 )
 
@@ -42,8 +44,19 @@ func (m *Monitor) Update(p run.Progress) {
 	}
 }
 
+// Waits changes only what the job waits to do.
+func (m *Monitor) Waits(what string) {
+	if p := m.latest.Load(); p != nil {
+		now := *p
+		now.Waiting = what
+		m.latest.Store(&now)
+	}
+}
+
 func (m *Monitor) health(w http.ResponseWriter, _ *http.Request) {
-	switch p := m.latest.Load(); {
+	switch p, troubles := m.latest.Load(), trouble.Now(); {
+	case troubles != nil:
+		http.Error(w, "cannot reach "+troubles[0].Part, http.StatusServiceUnavailable)
 	case p == nil:
 		http.Error(w, "starting", http.StatusServiceUnavailable)
 	case p.Waiting != "":
@@ -75,7 +88,8 @@ var (
 	stateBytes   = describe("state_bytes", "Stored size of the last checkpoint.")
 	sinceCommit  = describe("seconds_since_commit", "Time since the last epoch was committed.")
 	epoch        = describe("epoch", "The last committed epoch.")
-	waiting      = describe("waiting", "1 while the job waits for storage or a catalog.")
+	waiting      = describe("waiting", "1 while the job waits for a server, or for a correction.")
+	outage       = describe("outage", "1 while a server that the job depends on fails, or does not answer.", "part")
 )
 
 // Describe lists nothing, which makes this an unchecked collector: its series come and go.
@@ -94,7 +108,11 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge(epoch, float64(p.Epoch))
 	gauge(stateRows, float64(p.StateRows))
 	gauge(stateBytes, float64(p.StateBytes))
-	gauge(waiting, flag[p.Waiting != ""])
+	troubles := trouble.Now()
+	gauge(waiting, flag[p.Waiting != "" || troubles != nil])
+	for _, part := range trouble.Parts() {
+		gauge(outage, flag[slices.ContainsFunc(troubles, func(t trouble.Trouble) bool { return t.Part == part })], part)
+	}
 	if !p.Committed.IsZero() {
 		gauge(sinceCommit, time.Since(p.Committed).Seconds())
 	}
@@ -119,8 +137,10 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 				gauge(retained, float64(log.Retained), source.Name)
 			}
 		}
-		for _, partition := range source.Partitions {
+		for _, partition := range source.Now() {
 			gauge(sourceLag, float64(partition.Lag), source.Name, partition.Name)
+		}
+		for _, partition := range source.Partitions {
 			gauge(idle, flag[partition.Idle], source.Name, partition.Name)
 			if partition.Watermark != eventtime.Never {
 				gauge(watermarkLag, time.Since(time.UnixMicro(partition.Watermark)).Seconds(), source.Name, partition.Name)

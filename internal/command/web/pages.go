@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"serac/internal/base/trouble"
 	"serac/internal/command/inspect"
 	"serac/internal/session"
 	"serac/internal/stream/run"
@@ -48,11 +49,17 @@ func (s *Server) page(read reader) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), pageTime)
 		defer cancel()
-		v, err := s.read(ctx, read, r.URL.Query())
+		var v view
+		err := trouble.Unless(ctx, func(ctx context.Context) (err error) {
+			v, err = s.read(ctx, read, r.URL.Query())
+			return err
+		})
 		status := http.StatusOK
 		switch {
 		case errors.Is(err, lake.ErrNoTable) || errors.Is(err, errNoPage):
 			status, v = http.StatusNotFound, view{"error", "Not found", v.Refresh, err}
+		case errors.As(err, new(trouble.Trouble)):
+			status, v = http.StatusServiceUnavailable, view{"error", "An outage", true, err}
 		case errors.Is(err, context.DeadlineExceeded):
 			err = fmt.Errorf("the catalog and its storage did not answer within %v", pageTime)
 			fallthrough
@@ -109,10 +116,11 @@ func (s *Server) jobPage(ctx context.Context, open *session.Session, query url.V
 func (s *Server) showJob(ctx context.Context, open *session.Session, name inspect.JobName, query url.Values) (view, error) {
 	data := struct {
 		*inspect.Job
-		Live *run.Progress
+		Live     *run.Progress
+		Troubles []trouble.Trouble
 	}{}
 	if s.opts.Monitor != nil && name == s.opts.Job {
-		data.Live = s.opts.Monitor.latest.Load()
+		data.Live, data.Troubles = s.opts.Monitor.latest.Load(), trouble.Now()
 	}
 	var err error
 	data.Job, err = inspect.ReadJob(ctx, open, name, query.Get("measure"))

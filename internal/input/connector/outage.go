@@ -3,6 +3,8 @@ package connector
 import (
 	"context"
 	"time"
+
+	"serac/internal/base/trouble"
 )
 
 // reminder is how often the log says that an outage lasts.
@@ -30,12 +32,18 @@ func (o *Outage) Note(cause string) {
 // BackOff notes a failure and waits, longer each time.
 func (o *Outage) BackOff(ctx context.Context, cause string) error {
 	o.Note(cause)
+	o.call().Failed(cause)
 	o.pause = min(2*o.pause+100*time.Millisecond, 5*time.Second)
 	return Sleep(ctx, o.pause)
 }
 
+func (o *Outage) call() *trouble.Call { return &trouble.Call{Part: o.Subject + " of source " + o.Name} }
+
 // End says that the wait, if there was one, is over.
 func (o *Outage) End() {
+	if o.pause > 0 {
+		o.call().Answered()
+	}
 	if !o.since.IsZero() {
 		o.Logf("no longer waiting for %s, after %v", o.Subject, time.Since(o.since).Round(time.Second))
 	}

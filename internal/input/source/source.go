@@ -5,6 +5,7 @@ package source
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"serac/internal/input/connector"
@@ -87,6 +88,19 @@ func Open(ctx context.Context, cfg Config, at *Position) (Reader, error) {
 // Reachable checks that the records between two positions can be read again, and otherwise names what is gone. A nil to is from.
 func Reachable(ctx context.Context, cfg Config, from, to *Position) error {
 	return connectors.Reachable(ctx, cfg, from, to)
+}
+
+// PartitionOf is the partition of the records that a history has under an origin.
+func PartitionOf(cfg Config, origin string) string {
+	if TraitsOf(cfg).Files {
+		return files.Partition
+	}
+	return origin
+}
+
+// Midway tells a first position that has records before it, or had.
+func Midway(start *Position) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(kafka.MarksOf(start))), func(m kafka.Mark) bool { return m.Offset > 0 })
 }
 
 // AfterLine moves the position of a source that is not Replayable so that the next record is numbered after a line.

@@ -52,7 +52,7 @@ func Check(properties map[string]string, prefix string) error {
 			return fmt.Errorf("set '%s.endpoint' to an address such as 'https://host:9000', with no password in it", prefix)
 		}
 	}
-	_, err := dial.FromProperties(properties)
+	_, err := dial.FromProperties("", properties)
 	return err
 }
 
@@ -62,7 +62,7 @@ func Load(ctx context.Context, properties map[string]string, prefix string) (aws
 	if err := Check(properties, prefix); err != nil {
 		return aws.Config{}, err
 	}
-	dialer, _ := dial.FromProperties(properties)
+	dialer, _ := dial.FromProperties(map[string]string{"s3": dial.Store}[prefix], properties)
 	get := func(name string) string { return cmp.Or(properties[prefix+"."+name], properties["client."+name]) }
 	// Left alone, the SDK calls the metadata address whenever it finds no keys.
 	instance := imds.ClientDisabled

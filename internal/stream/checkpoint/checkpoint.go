@@ -17,6 +17,7 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/input/position"
 	"serac/internal/stream/operator"
+	"serac/internal/stream/plan"
 	"serac/internal/table/lake"
 )
 
@@ -48,7 +49,12 @@ type Checkpoint struct {
 	Early bool `json:"early,omitempty"`
 	// Running says that the instance meant to go on after this epoch.
 	Running bool `json:"running,omitempty"`
-	// Operation is fold, rewind or erase, in an epoch that did one.
+	// Instance names the process that has the job, if that would wait out a correction. Correcting names one that it is to wait for.
+	Instance   string `json:"instance,omitempty"`
+	Correcting string `json:"correcting,omitempty"`
+	// HighWatermark is the greatest that the job's watermark has been.
+	HighWatermark *Time `json:"high_watermark,omitempty"`
+	// Operation is fold, backfill, rewind or erase, in an epoch that did one.
 	Operation string `json:"operation,omitempty"`
 	// Erased is the epoch of the last erase. The job cannot go back before it.
 	Erased int64 `json:"erased,omitempty"`
@@ -58,6 +64,20 @@ type Checkpoint struct {
 	Scrubbing bool `json:"scrubbing,omitempty"`
 	// Flink is set while the job is handed over.
 	Flink *Flink `json:"flink,omitempty"`
+}
+
+// Time is an event time, and its spelling.
+type Time struct {
+	Micros int64  `json:"micros"`
+	Text   string `json:"text"`
+}
+
+// Lead is the row that last moved a partition's watermark, and how many of its latest Rows were Late.
+type Lead struct {
+	Where string `json:"where"`
+	Time  int64  `json:"time"`
+	Rows  int64  `json:"rows"`
+	Late  int64  `json:"late"`
 }
 
 // Source is a source's definition and how far it has been read.
@@ -74,6 +94,11 @@ type Source struct {
 	Start      *position.Position              `json:"start,omitempty"`
 	Position   *position.Position              `json:"position,omitempty"`
 	Partitions map[string]*eventtime.Partition `json:"partitions"`
+	Leads      map[string]Lead                 `json:"leads,omitempty"`
+	// Midway says that Start is not the first record. Windows that start by PartialUntil then lack rows, unless PartialSkipped left them out.
+	Midway         bool   `json:"midway,omitempty"`
+	PartialUntil   *int64 `json:"partial_until,omitempty"`
+	PartialSkipped bool   `json:"partial_skipped,omitempty"`
 	Counts
 	// UnfoldedTimes covers the event times of the late rows since the last fold.
 	UnfoldedTimes []eventtime.Range `json:"unfolded_times,omitempty"`
@@ -102,6 +127,35 @@ type History struct {
 	Missed int64 `json:"missed,omitempty"`
 	Rows   int64 `json:"rows,omitempty"`
 	Erased int64 `json:"erased,omitempty"`
+	// Since is the time before which the job has deleted the rows, if it has. Unfoldable counts the late rows that came too late for that.
+	Since      *int64 `json:"since,omitempty"`
+	Unfoldable int64  `json:"unfoldable,omitempty"`
+}
+
+// Held is how many rows it has, if it has had all of a source's.
+func (h *History) Held(s *Source) (rows int64) {
+	switch {
+	case s.Changes != nil:
+		return h.Rows - h.Erased
+	case s.EventTime == "":
+		return s.OnTime - h.Erased
+	}
+	for _, n := range h.Days {
+		rows += n
+	}
+	return rows
+}
+
+// From is the event time from which it has every row, or Never.
+func (h *History) From() int64 {
+	from := h.After
+	if from != eventtime.Never {
+		from++
+	}
+	if h.Since != nil {
+		from = max(from, *h.Since)
+	}
+	return from
 }
 
 // Counts accounts for every record read.
@@ -129,6 +183,8 @@ type Query struct {
 	Stages []Stage `json:"stages,omitempty"`
 	// Filled, for a query whose sink is corrected by computing all of it again, is a digest of what it was computed by, or Outdated.
 	Filled string `json:"filled,omitempty"`
+	// Behind says that it came or was edited after rows had been read, and has not been backfilled.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // Outdated asks for a query's sink to be computed again.
@@ -139,6 +195,8 @@ type Stage struct {
 	Does string `json:"does,omitempty"`
 	// Updates says that it waits for no watermark of event time.
 	Updates bool `json:"updates,omitempty"`
+	// Outline is by what an edited query tells whether the state serves it.
+	Outline *plan.Outline `json:"outline,omitempty"`
 	operator.Saved
 }
 

@@ -21,6 +21,8 @@ type Erasure struct {
 	Where syntax.Text
 	// Containing is text by which rejected records match, or "".
 	Containing string
+	// Recompute has the results that the rows have fed computed again without them.
+	Recompute bool
 }
 
 // Erased is one table's line of a receipt.
@@ -49,7 +51,9 @@ type erasing struct {
 	targets []*erasedTable
 	// refilled are the queries that are computed again from what is left.
 	refilled []*job.Query
-	due      bool
+	// recomputed are those that are for Recompute, and whose old snapshots go.
+	recomputed []*job.Query
+	due        bool
 }
 
 type erasedTable struct {
@@ -69,7 +73,7 @@ func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Rec
 	}
 	var e *erasing
 	confirmed := false
-	_, err = Seize(ctx, j, func() (bool, error) {
+	err = correcting(ctx, j, "erase", func() (bool, error) {
 		e = &erasing{Job: j, Erasure: what, names: names}
 		if err := j.Retry(ctx, "plan the erasure", e.plan); err != nil || confirm == nil {
 			return false, err
@@ -81,27 +85,29 @@ func Erase(ctx context.Context, j *job.Job, what Erasure, confirm Confirm) (*Rec
 			confirmed = true
 		}
 		return e.due || j.State.Scrubbing, nil
-	})
-	if err != nil || confirm == nil || !e.due {
-		if err != nil {
-			return nil, err
+	}, func() error {
+		if !e.due {
+			return nil
 		}
-		return &e.receipt, nil
-	}
-	if err := e.commitErasure(ctx); err != nil {
+		if err := e.commitErasure(ctx); err != nil {
+			return err
+		}
+		if err := scrub(ctx, j); err != nil {
+			return err
+		}
+		return e.verify(ctx)
+	})
+	if err != nil && (e == nil || e.receipt.Tables == nil) {
 		return nil, err
 	}
-	if err := scrub(ctx, j); err != nil {
-		return nil, err
-	}
-	return &e.receipt, e.verify(ctx)
+	return &e.receipt, err
 }
 
 func (e *erasing) plan(ctx context.Context) error {
 	if e.Last == nil {
 		return job.Refuse("job %s has not run in this warehouse", e.Name)
 	}
-	e.receipt, e.targets, e.due = Receipt{}, nil, false
+	e.receipt, e.targets, e.recomputed, e.due = Receipt{}, nil, nil, false
 	var invalid error
 	judged := false
 	for _, key := range slices.Sorted(maps.Keys(e.State.Sinks)) {
@@ -143,7 +149,7 @@ func (e *erasing) plan(ctx context.Context) error {
 	return e.planState(ctx)
 }
 
-const unjudged = " lacks the condition's columns, so its rows and history stay"
+const unjudged = " lacks the condition's columns, so its rows and history stay; --recompute computes it again"
 
 func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	outlook, err := erase.Preview(ctx, e.Conn, t.Table, t.condition)
@@ -183,6 +189,11 @@ func (e *erasing) planState(ctx context.Context) error {
 			e.beyond(fmt.Sprintf("the source %s itself (%s) still has the records", s.Name, s.Config.Shown["connector"]))
 		}
 	}
+	if e.Recompute && e.due {
+		if err := e.planRecompute(ctx); err != nil {
+			return err
+		}
+	}
 	if err := e.planRefills(ctx); err != nil {
 		return err
 	}
@@ -213,9 +224,16 @@ func (e *erasing) planState(ctx context.Context) error {
 		e.receipt.Plan = slices.Insert(e.receipt.Plan, 0, fmt.Sprintf("Erasing from job %s cannot be undone, "+
 			"and no rewind can go back before it.", e.Name))
 		e.say("  Open windows are rebuilt, and every earlier checkpoint is destroyed.")
-		for _, q := range e.refilled {
-			e.say(fmt.Sprintf("  %s is computed again from the rows that are left.", q.Writer.Sink))
-			if warning := Relabels(q); warning != "" && q.Refills() {
+		for _, q := range e.Queries {
+			switch {
+			case slices.Contains(e.refilled, q):
+				e.say(fmt.Sprintf("  %s is computed again from the rows that are left.", q.Writer.Sink))
+			case slices.Contains(e.recomputed, q):
+				e.say(fmt.Sprintf("  The windows of %s that the rows are in are computed again from those that are left.", q.Writer.Sink))
+			default:
+				continue
+			}
+			if warning := Relabels(q); warning != "" {
 				e.say("    Note: " + warning + ".")
 			}
 		}

@@ -18,10 +18,10 @@ import (
 
 // commitErasure is the epoch that takes the rows out of each main and of the open windows.
 func (e *erasing) commitErasure(ctx context.Context) error {
-	if err := e.Restore(ctx); err != nil {
+	if err := Restore(ctx, e.Job); err != nil {
 		return err
 	}
-	if e.RefillDue() { // the job file was edited
+	if e.RefillDue() || e.Edited() {
 		if err := e.refill(ctx); err != nil {
 			return err
 		}
@@ -37,6 +37,9 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 	if err := LoadHistories(ctx, e.Job); err != nil {
 		return err
 	}
+	if err := e.recomputeWindows(ctx); err != nil {
+		return err
+	}
 	if err := e.cleanStates(ctx); err != nil {
 		return err
 	}
@@ -50,6 +53,11 @@ func (e *erasing) commitErasure(ctx context.Context) error {
 		e.State.Scrub = append(e.State.Scrub, t.key)
 		if !slices.Contains(e.Tables, t.Sink) {
 			e.Include(t.Sink) // the job file no longer writes it
+		}
+	}
+	for _, q := range e.recomputed {
+		if key := q.Writer.Sink.Key(); !slices.Contains(e.State.Scrub, key) {
+			e.State.Scrub = append(e.State.Scrub, key)
 		}
 	}
 	e.State.Outbox = nil // it is text, which the condition cannot test
@@ -163,18 +171,12 @@ func (e *erasing) cleanState(ctx context.Context, replay *engine.Replay, q *job.
 
 // rebuild makes a query's open windows again from the history that will be left.
 func (e *erasing) rebuild(ctx context.Context, replay *engine.Replay, q *job.Query) (engine.Swap, error) {
-	counted := func(s *job.Stream) string { return fmt.Sprintf("(NOT _late OR %t)", s.State.Unfolded == 0) }
 	p := NewPast(e.Job, counted)
 	defer p.Close()
-	if err := e.Engine.Distrust(ctx, q.Query, doomed{p, e}); err != nil {
+	if err := e.Engine.Distrust(ctx, q.Query, doomed{Past: p, erasing: e}); err != nil {
 		return engine.Swap{}, err
 	}
-	p.counts = func(s *job.Stream) string {
-		if e.judgesStream(ctx, s) {
-			return counted(s) + " AND (" + e.Where.String() + "\n) IS NOT TRUE"
-		}
-		return counted(s)
-	}
+	p.counts = e.left(ctx)
 	return replay.Rebuild(ctx, q.Query, p, func(swap engine.Swap) (bool, error) {
 		if NotFolded(q) != "" {
 			return false, nil
@@ -256,7 +258,7 @@ func (e *erasing) recount(ctx context.Context, s *job.Stream, condition string) 
 		}
 	}
 	for day, erased := range counts[1] {
-		if s.State.History.Days[day] == counts[0][day] { // a day that was not whole stays so
+		if _, kept := s.State.History.Days[day]; kept && s.State.History.Days[day] == counts[0][day] { // a day that was not whole stays so
 			s.State.History.Days[day] -= erased
 		}
 	}

@@ -92,6 +92,8 @@ func (e *erasing) rebuilds(ctx context.Context, q *job.Query) bool {
 type doomed struct {
 	*Past
 	*erasing
+	// recomputed is the query whose windows are replaced, or nil.
+	recomputed *job.Query
 }
 
 func (d doomed) Changed(ctx context.Context, source *plan.Node) (string, error) {
@@ -99,11 +101,16 @@ func (d doomed) Changed(ctx context.Context, source *plan.Node) (string, error) 
 	if !d.judgesStream(ctx, s) {
 		return "", nil
 	}
-	return d.selectRows(ctx, s, []eventtime.Range{eventtime.Always}, "("+d.Where.String()+"\n)")
+	return d.selectRows(ctx, s, []eventtime.Range{{From: reach(s, d.recomputed), To: eventtime.Forever}}, "("+d.Where.String()+"\n)")
 }
 
-// Covers lets history be missing: no fold can replace those sessions anyway.
-func (doomed) Covers(context.Context, *plan.Node, []eventtime.Range) error { return nil }
+// Covers lets history be missing, unless rows are replaced: no fold can replace those sessions anyway.
+func (d doomed) Covers(ctx context.Context, source *plan.Node, times []eventtime.Range) error {
+	if d.recomputed == nil {
+		return nil
+	}
+	return d.Past.Covers(ctx, source, times)
+}
 
 // rejectedColumns tells whether a table holds rejected records, and spells the columns of their bytes and reasons.
 // What wrote the table decides, since any other may have columns of those names.
@@ -137,7 +144,7 @@ func rejectedColumns(s *iceberg.Sink) (raw, reason string, rejected bool) {
 // planRefills finds the queries that erased rows have fed, and that can be computed again: no later change could take those rows back.
 // The state of any other loses the rows where it has the condition's columns.
 func (e *erasing) planRefills(ctx context.Context) error {
-	var wanted []*job.Query
+	wanted := slices.DeleteFunc(slices.Clone(e.recomputed), (*job.Query).Windowed)
 	for _, q := range e.Queries {
 		if !slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) }) {
 			continue
@@ -154,7 +161,9 @@ func (e *erasing) planRefills(ctx context.Context) error {
 	}
 	e.refilled = e.Together(func(q *job.Query) bool { return slices.Contains(wanted, q) })
 	for _, q := range e.Queries {
-		if at := slices.Index(e.receipt.Beyond, q.Writer.Sink.String()+unjudged); at >= 0 && slices.Contains(e.refilled, q) {
+		if at := slices.Index(e.receipt.Beyond, q.Writer.Sink.String()+unjudged); at >= 0 && slices.Contains(e.recomputed, q) {
+			e.receipt.Beyond = slices.Delete(e.receipt.Beyond, at, at+1)
+		} else if at >= 0 && slices.Contains(e.refilled, q) {
 			e.receipt.Beyond[at] = "the earlier snapshots of " + q.Writer.Sink.String() + ", which lacks the condition's columns"
 		}
 		if !q.Windowed() && !slices.Contains(e.refilled, q) {

@@ -31,7 +31,7 @@ func (f Folded) String() string {
 // Fold corrects the windows that late rows belong to, and returns how many rows that was.
 func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded []Folded, err error) {
 	confirmed := false
-	work, err := Seize(ctx, j, func() (bool, error) {
+	err = correcting(ctx, j, "fold", func() (bool, error) {
 		if j.Last == nil {
 			return false, job.Refuse("job %s has not run in this warehouse", j.Name)
 		}
@@ -42,6 +42,11 @@ func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded 
 		if err := Foldable(j, unfolded(j)); err != nil {
 			return false, err
 		}
+		if !confirmed && j.Last.Running {
+			if err := tryFold(ctx, j); err != nil {
+				return false, err
+			}
+		}
 		if !confirmed && isRunning(j) {
 			if err := confirm(nil, true); err != nil {
 				return false, err
@@ -49,15 +54,33 @@ func Fold(ctx context.Context, j *job.Job, confirm Confirm) (rows int64, folded 
 		}
 		confirmed = true
 		return true, nil
+	}, func() (err error) {
+		if err = Restore(ctx, j); err == nil {
+			folded, err = FoldLate(ctx, j)
+		}
+		return err
 	})
-	if err != nil || !work {
-		return 0, nil, err
-	}
-	if err := j.Restore(ctx); err != nil {
-		return 0, nil, err
-	}
-	folded, err = FoldLate(ctx, j)
 	return rows, folded, err
+}
+
+// tryFold finds, before a running instance is disturbed, that the history lacks the days of the late rows.
+func tryFold(ctx context.Context, j *job.Job) error {
+	if err := LoadHistories(ctx, j); err != nil {
+		return err
+	}
+	for _, q := range unfolded(j) {
+		p := NewPast(j, nil)
+		for _, s := range q.Sources {
+			if !q.Windowed() || NotFolded(q) != "" {
+				continue
+			}
+			if err := p.Covers(ctx, s.Node, foldable(s, q)); err != nil {
+				return fmt.Errorf("late rows cannot be folded into %s: %w", q.Writer.Sink, err)
+			}
+		}
+		p.Close()
+	}
+	return nil
 }
 
 // unfolded lists the queries that have missed late rows.
@@ -129,10 +152,11 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 			j.Log(reason)
 			continue
 		}
+		if warning := Relabels(q); warning != "" {
+			j.Log(warning)
+		}
 		if q.Refills() {
-			if whole = append(whole, q); Relabels(q) != "" {
-				j.Log(Relabels(q))
-			}
+			whole = append(whole, q)
 			continue
 		}
 		result, err := foldQuery(ctx, j, replay, q)
@@ -185,6 +209,7 @@ func foldQuery(ctx context.Context, j *job.Job, replay *engine.Replay, q *job.Qu
 		}
 		p := NewPast(j, nil)
 		defer p.Close()
+		p.query = q
 		swap, err = replay.Fold(ctx, q.Query, p, func(swap engine.Swap) error { return mayReplace(q, swap) })
 		filesRead = p.filesRead()
 		return err
@@ -251,6 +276,9 @@ func NotFolded(q *job.Query) string {
 	switch {
 	case q.Into == nil:
 		return fmt.Sprintf("late rows are not folded into %s, which is no table, and so has no rows to replace", q.Writer.Sink)
+	case q.Refills() && slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.State.History != nil && s.State.History.Since != nil }):
+		return fmt.Sprintf("late rows are not folded into %s, which would take all of its history, and '%s' has deleted some; "+
+			"serac backfill computes it from what is left", q.Writer.Sink, job.RetentionOption)
 	case q.Overwrites():
 		return fmt.Sprintf("late rows are not folded into %s, whose key lacks window_end, so that later windows replace its rows", q.Writer.Sink)
 	}

@@ -19,6 +19,10 @@ type Past struct {
 	job *job.Job
 	// counts, if set, gives a further condition on a stream's rows, which have _late.
 	counts func(*job.Stream) string
+	// query is the one that is folded, if any.
+	query *job.Query
+	// lenient lets rows be missing from before the time from which the history is whole.
+	lenient bool
 }
 
 // NewPast reads nothing yet. counts may be nil.
@@ -40,10 +44,48 @@ func (p *Past) selectRows(ctx context.Context, s *job.Stream, ranges []eventtime
 // Changed selects the late rows. Some that were folded before may be among them, which changes nothing.
 func (p *Past) Changed(ctx context.Context, source *plan.Node) (string, error) {
 	s := p.job.StreamOf(source)
-	if err := p.Covers(ctx, source, s.State.UnfoldedTimes); err != nil {
+	times := foldable(s, p.query)
+	if err := p.Covers(ctx, source, times); err != nil {
 		return "", err
 	}
-	return p.selectRows(ctx, s, s.State.UnfoldedTimes, "_late")
+	return p.selectRows(ctx, s, times, "_late")
+}
+
+// foldable covers the times of a source's late rows, but for those whose windows in a query may reach into a day that has been deleted.
+func foldable(s *job.Stream, q *job.Query) []eventtime.Range {
+	return from(s.State.UnfoldedTimes, reach(s, q))
+}
+
+// reach is the first event time whose windows in a query the job's retention has left whole. q may be nil.
+func reach(s *job.Stream, q *job.Query) int64 {
+	if h := s.State.History; h == nil || h.Since == nil || q == nil {
+		return eventtime.Never
+	}
+	since := *s.State.History.Since
+	for _, stage := range q.Result().Upstream() {
+		last := since
+		for _, slot := range stage.Slots {
+			switch {
+			case slot.Holds:
+			case slot.Sessions():
+				last = max(last, since+slot.Window.Size)
+			default: // the end of the last window that has an earlier time
+				last = max(last, slot.Window.EndsOver(eventtime.Range{From: since - 1, To: since}, stage.Zone).To-1)
+			}
+		}
+		since = last
+	}
+	return since
+}
+
+// from cuts off what some ranges have before a time.
+func from(ranges []eventtime.Range, time int64) (later []eventtime.Range) {
+	for _, r := range ranges {
+		if r.From = max(r.From, time); r.From < r.To {
+			later = append(later, r)
+		}
+	}
+	return later
 }
 
 // Rows selects those that count.
@@ -59,6 +101,12 @@ func (p *Past) Rows(ctx context.Context, source *plan.Node, ranges []eventtime.R
 func (p *Past) Covers(ctx context.Context, source *plan.Node, ranges []eventtime.Range) error {
 	s := p.job.StreamOf(source)
 	ranges = eventtime.Merge(ranges, 0)
+	if p.lenient {
+		ranges = from(ranges, s.State.History.From())
+	}
+	if since := s.State.History.Since; len(ranges) > 0 && since != nil && ranges[0].From < *since {
+		return job.Refuse("'%s' has deleted the rows of %s from before %s, and some of those are needed", job.RetentionOption, s.Name, s.FormatTime(*since))
+	}
 	if after := s.State.History.After; len(ranges) > 0 && after != eventtime.Never && ranges[0].From <= after {
 		return job.Refuse("%s holds all rows of %s only after %s, and earlier ones are needed. "+
 			"To fill it, run `serac rewind %s --to 0` and then the job",
@@ -86,7 +134,8 @@ func (p *Past) Covers(ctx context.Context, source *plan.Node, ranges []eventtime
 		day := whole.From / eventtime.Day
 		if written := s.State.History.Days[day]; held[day] != written {
 			return job.Refuse("%s has %d rows for %s (UTC), and the job wrote %d, so a result from it would be wrong. "+
-				"Bring the rows back with CALL system.rollback_to_snapshot, or read them again after `serac rewind %s`",
+				"Bring the rows back with CALL system.rollback_to_snapshot, or read them again after `serac rewind %s`; "+
+				"if that day is no longer wanted, set 'history.retention' and run the job",
 				s.History.Sink, held[day], time.UnixMicro(whole.From).UTC().Format(time.DateOnly), written, p.job.Path+" --to 0")
 		}
 		s.Counted[day] = true

@@ -44,6 +44,8 @@ func unrefillable(j *job.Job, q *job.Query) string {
 	}
 	if s := job.Forgetful(j.State, queries...); s != nil && s.History == nil {
 		return noHistory(j, s)
+	} else if s != nil && s.State.History.Since != nil {
+		return fmt.Sprintf("'%s' has deleted the first rows of %s; serac backfill computes it from those that are left", job.RetentionOption, s.Name)
 	} else if s != nil {
 		return fmt.Sprintf("%s lacks the first rows of %s; to fill it, run `serac rewind %s --to 0` and then the job",
 			s.History.Sink, s.Name, j.Path)
@@ -68,8 +70,8 @@ func shared(j *job.Job, q *job.Query) string {
 func Relabels(q *job.Query) string {
 	for _, stage := range q.Result().Upstream() {
 		if at := slices.IndexFunc(stage.Lookups, func(n *plan.Node) bool { return !n.Versioned }); at >= 0 && !stage.Follows {
-			return fmt.Sprintf("whenever %s is computed again, all of its rows look %s up as it is then; to keep what they found, "+
-				"join an Iceberg table FOR SYSTEM_TIME AS OF their event time", q.Writer.Sink, stage.Lookups[at].Into)
+			return fmt.Sprintf("the rows of %s that are computed again look %s up as it is then; to keep what they found, "+
+				"use a temporal join: JOIN an Iceberg table FOR SYSTEM_TIME AS OF their event time", q.Writer.Sink, stage.Lookups[at].Into)
 		}
 		if stage.JoinsAsRead() {
 			return fmt.Sprintf("whenever %s is computed again, all of its rows are joined with the others as they stand then; "+
@@ -88,17 +90,9 @@ func foldWhole(ctx context.Context, j *job.Job, queries []*job.Query) (folded []
 		}
 	}
 	j.Outdate(queries)
-	before := make([]int64, len(queries))
-	for i, q := range queries {
-		rows, provisional := q.Writer.Sink.Written()
-		before[i] = rows - provisional
-	}
+	count := counter(queries)
 	err = j.Refill(ctx, past)
-	for i, q := range queries {
-		rows, _ := q.Writer.Sink.Written()
-		folded = append(folded, Folded{Sink: q.Writer.Sink.String(), Whole: true, Added: rows - before[i]})
-	}
-	return folded, err
+	return count(), err
 }
 
 // wholePast implements job.Past. Its history tables must hold every row that has been read.
@@ -108,18 +102,14 @@ type wholePast struct {
 	folding bool
 	// over says that the rows which others have added to the tables are to go.
 	over bool
+	// from, if set, lets the history lack its first rows. Those before that event time do not count.
+	from *int64
 }
 
 func (w wholePast) Serves(ctx context.Context, queries []*job.Query) error {
 	for _, q := range queries {
-		if w.over || q.Into == nil || !q.Refills() || !slices.ContainsFunc(w.Streams, (*job.Stream).HasRows) {
-			continue
-		}
-		if err := w.Retry(ctx, "read "+q.Into.Sink.String(), func(ctx context.Context) error { return w.lookAt(ctx, q.Into.Sink) }); err != nil {
+		if err := w.alone(ctx, q); err != nil {
 			return err
-		}
-		if reason := shared(w.Job, q); reason != "" {
-			return job.Refuse("%s", reason)
 		}
 	}
 	for _, s := range job.Appending(w.State, queries...) {
@@ -128,6 +118,28 @@ func (w wholePast) Serves(ctx context.Context, queries []*job.Query) error {
 		}
 	}
 	return nil
+}
+
+// alone refuses a query whose table has rows of others.
+func (w wholePast) alone(ctx context.Context, q *job.Query) error {
+	if w.over || q.Into == nil || !q.Refills() || !slices.ContainsFunc(w.Streams, (*job.Stream).HasRows) {
+		return nil
+	}
+	if err := w.Retry(ctx, "read "+q.Into.Sink.String(), func(ctx context.Context) error { return w.lookAt(ctx, q.Into.Sink) }); err != nil {
+		return err
+	}
+	if reason := shared(w.Job, q); reason != "" {
+		return job.Refuse("%s", reason)
+	}
+	return nil
+}
+
+// times are the event times of the rows that count.
+func (w wholePast) times() []eventtime.Range {
+	if w.from == nil {
+		return []eventtime.Range{eventtime.Always}
+	}
+	return []eventtime.Range{{From: *w.from, To: eventtime.Forever}}
 }
 
 func (w wholePast) lookAt(ctx context.Context, s *iceberg.Sink) error {
@@ -139,6 +151,9 @@ func (w wholePast) lookAt(ctx context.Context, s *iceberg.Sink) error {
 
 // whole counts the history's rows, since someone may have deleted some.
 func (w wholePast) whole(ctx context.Context, s *job.Stream) error {
+	if w.from != nil && (s.History == nil || s.State.History.Missed > 0) {
+		return nil
+	}
 	return w.Retry(ctx, "read "+s.History.Sink.String(), func(ctx context.Context) error {
 		if err := s.History.Sink.Ensure(ctx); err != nil {
 			return err
@@ -147,14 +162,10 @@ func (w wholePast) whole(ctx context.Context, s *job.Stream) error {
 		defer p.Close()
 		if s.EventTime >= 0 {
 			s.Counted = map[int64]bool{}
-			return p.Covers(ctx, s.Node, []eventtime.Range{eventtime.Always})
+			return p.Covers(ctx, s.Node, w.times())
 		}
 		held, err := countRows(ctx, w.Conn, s.History.Sink.Table, "true")
-		written := s.State.OnTime
-		if s.Traits.Changing {
-			written = s.State.History.Rows
-		}
-		if written -= s.State.History.Erased; err == nil && held != written {
+		if written := s.State.History.Held(s.State); err == nil && held != written {
 			return job.Refuse("%s has %d rows, and the job has read %d, so a result from it would be wrong. "+
 				"Bring the rows back with CALL system.rollback_to_snapshot, or read them again after `serac rewind %s --to 0`",
 				s.History.Sink, held, written, w.Path)
@@ -163,15 +174,19 @@ func (w wholePast) whole(ctx context.Context, s *job.Stream) error {
 	})
 }
 
-// Give gives the rows in the order in which each partition had them, which decides ties.
-// If some late rows have been folded, the history cannot say which, so all count.
-func (w wholePast) Give(ctx context.Context, s *job.Stream, give change.Emit) error {
+// Give implements job.Past. If some late rows have been folded, the history cannot say which, so all count.
+func (w wholePast) Give(ctx context.Context, s *job.Stream, ordered bool, give change.Emit) error {
+	if s.History == nil {
+		return nil
+	}
 	h := history{conn: w.Conn}
 	defer h.release()
 	var rows string
 	err := w.Retry(ctx, "read "+s.History.Sink.String(), func(ctx context.Context) error {
 		written, err := writtenBy(s.History)
-		if err == nil {
+		if err == nil && s.EventTime >= 0 && w.times()[0] != eventtime.Always {
+			rows, err = h.during(ctx, s, w.times())
+		} else if err == nil {
 			rows, err = h.scan(ctx, written, "true", lake.Filter{})
 		}
 		return err
@@ -183,7 +198,10 @@ func (w wholePast) Give(ctx context.Context, s *job.Stream, give change.Emit) er
 		return errors.Join(give(ctx, change.Batch{Rows: s.Versions(changes, eventtime.Never)}), s.NoteHighest(ctx, w.Conn, changes))
 	}
 	those := func(condition string) string {
-		return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s ORDER BY _partition, _offset", duck.Idents(s.ColumnNames()), rows, condition)
+		if ordered {
+			condition += " ORDER BY _partition, _offset"
+		}
+		return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s", duck.Idents(s.ColumnNames()), rows, condition)
 	}
 	if w.folding || s.State.Unfolded < s.State.Late || s.State.Late == 0 {
 		return give(ctx, change.Batch{Rows: those("true")})

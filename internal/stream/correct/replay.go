@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/job"
@@ -15,7 +16,7 @@ import (
 	"serac/internal/table/lake"
 )
 
-// Of HTTP and stdin, the only copy is ours. Before a rewind takes records out of
+// Of HTTP and stdin the only copy is ours, and so it is of what a topic has dropped, or would bring back. Before a rewind takes records out of
 // the history and rejected tables, it saves them with its checkpoint as one
 // Parquet file, and the next run takes them in again before anything new.
 
@@ -24,19 +25,26 @@ type replayPlan struct {
 	name   string
 	then   *checkpoint.Source
 	tables map[string]*iceberg.Sink
-	rows   int64
-	last   int64 // the highest offset among them
+	// to, for a source that has no one order of offsets, is the checkpoint whose snapshots have the records that are not wanted.
+	to   *checkpoint.Checkpoint
+	rows int64
+	// rejected is how many of those are, and waitingRejected how many of them an earlier rewind has left.
+	rejected, waitingRejected int64
+	last                      int64 // the highest offset among them
 }
 
 // planReplay checks that every record since then is still held.
-func (j *rewinder) planReplay(
-	ctx context.Context, name string, then *checkpoint.Source, tables map[string]*iceberg.Sink,
-) (replayPlan, error) {
-	plan, waiting, err := j.countRecords(ctx, replayPlan{name: name, then: then, tables: tables})
-	now := j.State.Sources[name]
-	want, mend := recordsSince(now, then)+waiting, "its history or rejected table has lost rows"
-	if now.History == nil {
-		mend = "it has no 'history.table'"
+func (j *rewinder) planReplay(ctx context.Context, plan replayPlan) (replayPlan, error) {
+	plan, waiting, err := j.countRecords(ctx, plan)
+	name, now := plan.name, j.State.Sources[plan.name]
+	want, mend := recordsSince(now, plan.then)+waiting, "its history or rejected table has lost rows"
+	switch h := now.History; {
+	case h == nil:
+		mend = "it has no 'history.table'. `serac backfill` lets an edited query go on all the same"
+	case h.Since != nil || h.After != eventtime.Never || h.Missed > 0:
+		mend = "its history does not go back so far. `serac backfill` computes tables from what it has"
+	case j.Last.Erased > 0 && plan.then.Read() == 0: // nothing has counted the rejected records that were erased
+		want = plan.rejected + h.Held(now) + waiting - plan.waitingRejected
 	}
 	switch {
 	case err != nil:
@@ -68,8 +76,14 @@ func (j *rewinder) countRecords(ctx context.Context, plan replayPlan) (_ replayP
 		if plan.rows, err = j.Conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err != nil {
 			return err
 		}
+		if plan.rejected, err = j.Conn.Int(ctx, "SELECT count(serac_raw) FROM ("+sql+")"); err != nil {
+			return err
+		}
 		plan.last, err = j.Conn.Int(ctx, "SELECT coalesce(max(_offset), 0) FROM ("+sql+")")
 		if err != nil || earlier == "" {
+			return err
+		}
+		if plan.waitingRejected, err = j.Conn.Int(ctx, "SELECT count(serac_raw) FROM "+earlier); err != nil {
 			return err
 		}
 		waiting, err = j.Conn.Int(ctx, "SELECT count(*) FROM "+earlier)
@@ -101,6 +115,13 @@ func (j *rewinder) withRecords(ctx context.Context, plan replayPlan, use func(sq
 		if err != nil {
 			return err
 		}
+		if plan.to != nil && writtenIn(plan.to, key) > 0 {
+			before, err := h.scan(ctx, recordedAs(table, checkpoint.AsOf(table, j.Name, plan.to.Epoch), fields, names), "true", lake.Filter{})
+			if err != nil {
+				return err
+			}
+			sql = fmt.Sprintf("SELECT * FROM (%s) ANTI JOIN (%s) USING (_partition, _offset)", sql, before)
+		}
 		parts = append(parts, sql)
 	}
 	if now.Replay != "" {
@@ -113,7 +134,11 @@ func (j *rewinder) withRecords(ctx context.Context, plan replayPlan, use func(sq
 		}
 		parts = append(parts, "SELECT * FROM "+earlier)
 	}
-	return use(fmt.Sprintf("SELECT * FROM (%s) WHERE _offset > %d", strings.Join(parts, " UNION ALL BY NAME "), plan.then.LastOffset), earlier)
+	after := plan.then.LastOffset
+	if plan.to != nil {
+		after = -1
+	}
+	return use(fmt.Sprintf("SELECT * FROM (%s) WHERE _offset > %d", strings.Join(parts, " UNION ALL BY NAME "), after), earlier)
 }
 
 // replayFile is a FROM item for saved records.

@@ -31,21 +31,47 @@ func Replay(ctx context.Context, r *job.Intake) error {
 	return nil
 }
 
-// replayStream merges the saved rows with the rejected records that now decode,
-// and reads them back in order through the Parquet decoder, which fits them to the declared columns.
+// replayStream takes them in partition by partition. Each has its own watermark, and holds the queries back until its turn.
+// Files share one, and come in the order of their latest rows.
 func replayStream(ctx context.Context, r *job.Intake, s *job.Stream) error {
 	work := context.WithoutCancel(ctx)
 	saved, err := replayFile(work, r.Job, s.State.Replay)
 	if err != nil {
 		return err
 	}
-	origin, err := r.Conn.Text(work, "SELECT min(_partition) FROM "+saved)
+	order := "_partition"
+	if s.Traits.Changing {
+		order = "min(" + job.SequenceColumn + "), " + order
+	} else if s.EventTime >= 0 {
+		order = "max(" + duck.Ident(s.Columns[s.EventTime].Name) + ") FILTER (NOT _late), " + order
+	}
+	all, err := withColumns(work, r.Conn, saved, append([]duck.Column{
+		{Name: "_late", Type: duck.Type{Name: "BOOLEAN"}}, {Name: job.SequenceColumn, Type: duck.Type{Name: "BIGINT"}},
+	}, s.Columns...))
 	if err != nil {
 		return err
 	}
-	if s.Traits.Changing {
-		return replayChanges(ctx, r, s, saved, origin)
+	origins, err := r.Conn.Strings(work, "SELECT _partition FROM "+all+" GROUP BY _partition ORDER BY "+order)
+	for _, origin := range origins {
+		if s.EventTime >= 0 {
+			s.Partition(source.PartitionOf(s.Config, origin[0])).Idle = false
+		}
 	}
+	for i := 0; err == nil && i < len(origins); i++ {
+		own := "(FROM " + saved + " WHERE _partition = " + duck.Literal(origins[i][0]) + ")"
+		if s.Traits.Changing {
+			err = replayChanges(ctx, r, s, own, origins[i][0])
+		} else {
+			err = replayOrigin(ctx, r, s, own, origins[i][0])
+		}
+	}
+	return err
+}
+
+// replayOrigin merges the saved rows with the rejected records that now decode,
+// and reads them back in order through the Parquet decoder, which fits them to the declared columns.
+func replayOrigin(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin string) error {
+	work, partition := context.WithoutCancel(ctx), source.PartitionOf(s.Config, origin)
 	mended, raws, err := redecode(ctx, r, s, saved, origin)
 	if err != nil {
 		return err
@@ -73,7 +99,7 @@ func replayStream(ctx context.Context, r *job.Intake, s *job.Stream) error {
 	original := offsets[0].(*array.Int64).Int64Values()
 	for b := range reader.Batches() {
 		in := job.Input{
-			Partition: origin, Origin: origin, Rows: b.Rows, Where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) },
+			Partition: partition, Origin: origin, Rows: b.Rows, Where: func(offset int64) string { return fmt.Sprint(origin, " record ", offset) },
 		}
 		for _, row := range b.Offsets {
 			in.Offsets = append(in.Offsets, original[row-1])
@@ -134,7 +160,7 @@ func redecode(ctx context.Context, r *job.Intake, s *job.Stream, saved, origin s
 	if err != nil || columns == nil {
 		return r.Conn.DB().Register(schema), nil, err
 	}
-	still := job.Input{Partition: origin, Origin: origin}
+	still := job.Input{Partition: source.PartitionOf(s.Config, origin), Origin: origin}
 	keep := func(reject source.Reject) {
 		still.Rejected = append(still.Rejected, job.Rejection{
 			Reject: reject, Origin: origin, Where: fmt.Sprint(origin, " record ", reject.Offset),

@@ -38,6 +38,7 @@ type rewinder struct {
 // rewinding is a planned rewind.
 type rewinding struct {
 	next     *checkpoint.Checkpoint // nil if there is nothing to do
+	to       *checkpoint.Checkpoint // the one that it goes back to
 	snapshot *lake.Snapshot         // of the checkpoint table, with next's open windows
 	replays  []replayPlan
 	plan     []string
@@ -159,8 +160,9 @@ func (j *rewinder) findEpoch(
 	case j.ahead.erased > 0:
 		return nil, nil, job.Refuse("%s Rows were erased in epoch %d, and going back would bring them back. Restore a later copy; "+
 			"or go on with --accept, and then erase them again", j.ahead.explain(j), j.ahead.erased)
-	case j.Last.Erased > 0 && (target.Epoch == nil || *target.Epoch < j.Last.Erased):
-		return nil, nil, job.Refuse("job %s cannot go back before epoch %d, in which rows were erased: its source would bring them back",
+	case j.Last.Erased > 0 && (target.Epoch == nil || 0 < *target.Epoch && *target.Epoch < j.Last.Erased):
+		return nil, nil, job.Refuse("job %s cannot go back before epoch %d, in which rows were erased, and its checkpoints with them; "+
+			"--to 0 replays its history, and `serac backfill` computes its tables from that",
 			j.Name, j.Last.Erased)
 	case target == Target{} || target.Epoch != nil && *target.Epoch == 0 || target.Epoch == nil && fromStart:
 		return &checkpoint.Checkpoint{Job: j.Name}, nil, nil
@@ -216,7 +218,7 @@ func (j *rewinder) planRewind(
 			plan: []string{fmt.Sprintf("Every table holds epoch %d, the last one of job %s; there is nothing to take back.", to.Epoch, j.Name)},
 		}, nil
 	}
-	r := &rewinding{next: to.Clone(), snapshot: snapshot}
+	r := &rewinding{next: to.Clone(), to: to, snapshot: snapshot}
 	r.next.Sinks, r.next.Sources = map[string]*checkpoint.Sink{}, map[string]*checkpoint.Source{}
 	if to.Epoch < j.Last.Epoch { // its rows were delivered then
 		r.next.Outbox = nil

@@ -19,7 +19,8 @@ import (
 func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, tables map[string]*iceberg.Sink) error {
 	now, then := j.State.Sources[name], r.next.Sources[name]
 	if then == nil {
-		then = &checkpoint.Source{Identity: now.Identity, Start: now.Start, Position: now.Start, Partitions: map[string]*eventtime.Partition{}}
+		then = &checkpoint.Source{Identity: now.Identity, Start: now.Start, Position: now.Start, Midway: now.Midway}
+		then.Partitions = map[string]*eventtime.Partition{}
 		r.next.Sources[name] = then
 	}
 	again := now.Read() - then.Read()
@@ -37,7 +38,7 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		if recordsSince(now, then) == 0 && again == 0 && now.Replay == "" && !j.ahead.any() {
 			return nil
 		}
-		replay, err := j.planReplay(ctx, name, then, tables)
+		replay, err := j.planReplay(ctx, replayPlan{name: name, then: then, tables: tables})
 		if err != nil {
 			return err
 		}
@@ -45,10 +46,13 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 		r.replay(replay)
 		return err
 	}
+	if j.Last.Erased > r.next.Epoch {
+		return j.rewindByHistory(ctx, r, name, tables, "it would bring the erased rows back")
+	}
 	if s := j.FindStream(name); s != nil && s.Describe().Identity["path"] == now.Identity["path"] &&
 		s.Describe().Identity["topic"] == now.Identity["topic"] {
 		if err := source.Reachable(ctx, s.Config, then.Position, now.Position); err != nil {
-			return job.Refuse("the job cannot go back, since it could not read its records again: %v", err)
+			return j.rewindByHistory(ctx, r, name, tables, err.Error())
 		}
 		if j.ahead.any() && s.Traits.Files {
 			if err := j.checkLostFiles(ctx, r, s, tables); err != nil {
@@ -62,6 +66,19 @@ func (j *rewinder) rewindSource(ctx context.Context, r *rewinding, name string, 
 	return nil
 }
 
+// rewindByHistory replays the records of a source that could be read again, if not for some reason. It goes on from where it is.
+func (j *rewinder) rewindByHistory(ctx context.Context, r *rewinding, name string, tables map[string]*iceberg.Sink, reason string) error {
+	now, then := j.State.Sources[name], r.next.Sources[name]
+	replay, err := j.planReplay(ctx, replayPlan{name: name, then: then, tables: tables, to: r.to})
+	if refusal, refused := errors.AsType[*job.Refusal](err); refused {
+		return job.Refuse("the job cannot go back, since it could not read its records again: %s.\nNor can they be replayed: %s",
+			reason, refusal.Reason)
+	}
+	then.Position, then.Replay = now.Position, ""
+	r.replay(replay)
+	return err
+}
+
 func (r *rewinding) replay(plan replayPlan) {
 	r.replays = append(r.replays, plan)
 	r.plan = append(r.plan, fmt.Sprintf("  source %s, records to replay from the job's own tables: %d", plan.name, plan.rows))
@@ -72,12 +89,15 @@ func (j *rewinder) rewindDatabase(ctx context.Context, r *rewinding, name, conne
 	now, then := j.State.Sources[name], r.next.Sources[name]
 	then.Replay = ""
 	if now.History != nil && !j.ahead.any() {
-		replay, err := j.planReplay(ctx, name, then, tables)
+		replay, err := j.planReplay(ctx, replayPlan{name: name, then: then, tables: tables})
 		if _, refused := errors.AsType[*job.Refusal](err); !refused {
 			then.Position = now.Position
 			r.replay(replay)
 			return err
 		}
+	}
+	if j.Last.Erased > r.next.Epoch {
+		r.plan = append(r.plan, "  source "+name+": erased rows that the database still has will come back")
 	}
 	then.Position, err = source.Restart(then.Position, connector)
 	r.plan = append(r.plan, fmt.Sprintf("  source %s: the log cannot be read again, so the next run copies its tables again", name))

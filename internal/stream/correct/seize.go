@@ -45,12 +45,38 @@ func trySeize(ctx context.Context, j *job.Job, wanted func() (bool, error)) (boo
 	return true, scrub(ctx, j)
 }
 
+// correcting is Seize for a command that a running instance waits for, and then the command's work.
+func correcting(ctx context.Context, j *job.Job, command string, wanted func() (bool, error), work func() error) error {
+	j.Correcting = command
+	seized, err := Seize(ctx, j, wanted)
+	switch {
+	case err != nil || !seized:
+		return err
+	case !j.Awaited():
+		return work()
+	}
+	stop := j.Store.GiveSignsOfLife(ctx)
+	defer stop()
+	err = work()
+	if errors.Is(err, checkpoint.ErrFenced) {
+		return err
+	}
+	j.Corrected = true // what it has not committed is dropped
+	if failure := j.Recover(ctx); failure != nil || j.Last.Correcting == "" {
+		return errors.Join(err, failure)
+	}
+	return errors.Join(err, j.Recommit(ctx))
+}
+
 // Confirm shows what a command is about to do, and returns an error unless it may.
 // running says that an instance of the job committed lately, and will be stopped.
 type Confirm func(plan []string, running bool) error
 
-// isRunning tells whether an instance seems to be at work.
+// isRunning tells whether an instance seems to be at work that the command would stop.
 func isRunning(j *job.Job) bool {
+	if j.Correcting != "" && j.Awaited() {
+		return false
+	}
 	lately := max(time.Minute, 3*j.Session.Duration(session.CheckpointInterval))
 	return j.Last != nil && j.Last.Running && j.Now().Sub(j.Last.Time) < lately
 }

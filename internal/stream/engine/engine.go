@@ -23,6 +23,7 @@ type Engine struct {
 	stages  []*stage // each after those that it reads
 	byNode  map[*plan.Node]*stage
 	readers map[*plan.Node][]*stage
+	scratch string // see dropScratch
 }
 
 type stage struct {
@@ -41,6 +42,9 @@ type stage struct {
 
 // New makes the operators, with empty states. outputs takes the rows of some nodes.
 func New(ctx context.Context, p *plan.Plan, config operator.Config, outputs map[*plan.Node]change.Emit) (*Engine, error) {
+	if config.Stored == nil {
+		config.Stored = func(_ *plan.Node, rows string) string { return rows }
+	}
 	e := &Engine{conn: config.Conn, config: config, byNode: map[*plan.Node]*stage{}, readers: map[*plan.Node][]*stage{}}
 	for _, node := range p.Nodes {
 		if node.Kind == plan.Source || node.Kind == plan.Lookup {
@@ -73,6 +77,9 @@ func (f failure) Error() string {
 	if f.node.Shown != nil {
 		reason = f.node.Shown(reason)
 	}
+	if change.ByData(f.err) {
+		reason += "\nMend the query, as with TRY_CAST or nullif; or SET 'query.on-error' = 'reject', to set such rows aside"
+	}
 	return fmt.Sprintf("%s: the query into %s failed, and the job stopped at its last checkpoint: %s", f.node.Pos, f.node.Into, reason)
 }
 
@@ -88,8 +95,8 @@ func blame(node *plan.Node, err error) error {
 // Push gives a node's changes to the stages that read it, and theirs to the next.
 func (e *Engine) Push(ctx context.Context, node *plan.Node, batch change.Batch) error {
 	for _, s := range e.readers[node] {
-		if err := s.op.Push(ctx, node, batch, e.emitter(s)); err != nil {
-			return blame(s.Node, err)
+		if err := e.push(ctx, s, node, batch); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -97,8 +104,7 @@ func (e *Engine) Push(ctx context.Context, node *plan.Node, batch change.Batch) 
 
 // PushTo is Push to just one of the stages that read a node.
 func (e *Engine) PushTo(ctx context.Context, reader, node *plan.Node, batch change.Batch) error {
-	s := e.byNode[reader]
-	return blame(reader, s.op.Push(ctx, node, batch, e.emitter(s)))
+	return e.push(ctx, e.byNode[reader], node, batch)
 }
 
 // Take is Push for the next rows of a source: all of them, in their order, and the on-time and the late ones apart.
@@ -131,7 +137,7 @@ func (e *Engine) mindsLateness(s *stage) bool {
 func (e *Engine) emitter(s *stage) change.Emit {
 	return func(ctx context.Context, batch change.Batch) error {
 		if len(e.readers[s.Node]) == 0 {
-			return s.send(ctx, batch)
+			return e.sender(s, true)(ctx, batch)
 		}
 		if readers := e.readers[s.Node]; s.output == nil && len(readers) == 1 && readsOnce(readers[0], s.Node) {
 			return e.Push(ctx, s.Node, batch)
@@ -140,7 +146,7 @@ func (e *Engine) emitter(s *stage) change.Emit {
 			return err
 		}
 		batch.Rows, batch.Recurs = "SELECT * FROM "+s.buffer, false
-		if err := s.send(ctx, batch); err != nil {
+		if err := e.sender(s, true)(ctx, batch); err != nil {
 			return err
 		}
 		if err := e.Push(ctx, s.Node, batch); err != nil {
@@ -156,19 +162,12 @@ func readsOnce(reader *stage, input *plan.Node) bool {
 	return len(sides) == 1 || reader.ReadsOnce
 }
 
-func (s *stage) send(ctx context.Context, batch change.Batch) error {
-	if s.output == nil {
-		return nil
-	}
-	return s.output(ctx, batch)
-}
-
 // Provisional gives a node's output the rows that it would still get if the input ended now.
 func (e *Engine) Provisional(ctx context.Context, node *plan.Node) error {
 	s := e.byNode[node]
 	rows, err := e.provisional(ctx, s, plan.Rows{})
 	if err == nil && rows != "" {
-		err = s.send(ctx, change.Batch{Rows: rows})
+		err = e.sender(s, false)(ctx, change.Batch{Rows: rows})
 	}
 	return errors.Join(blame(node, err), e.release(ctx))
 }
@@ -184,8 +183,12 @@ func (e *Engine) provisional(ctx context.Context, s *stage, known plan.Rows) (_ 
 				return "", err
 			}
 		}
-		if known[input] != "" {
-			more[input] = known[input]
+		if known[input] == "" {
+			continue
+		}
+		batch, err := e.screened(ctx, nil, input, change.Batch{Rows: known[input]}, func(rows string) []string { return s.op.Probe(input, rows) })
+		if more[input] = batch.Rows; err != nil {
+			return "", err
 		}
 	}
 	return s.op.Provisional(ctx, more)
@@ -195,7 +198,7 @@ func (e *Engine) release(ctx context.Context) (err error) {
 	for _, s := range e.stages {
 		err = errors.Join(err, s.op.Release(ctx))
 	}
-	return err
+	return errors.Join(err, e.dropScratch(ctx))
 }
 
 // State is the operator of a node that keeps state, or nil.

@@ -61,6 +61,18 @@ func (e *Engine) Refill(ctx context.Context, queries []*plan.Query, clock Clock,
 	return err
 }
 
+// Restate has the last stages of a query that keep rows emit all of theirs.
+func (e *Engine) Restate(ctx context.Context, q *plan.Query) error {
+	for _, node := range q.Stateful() {
+		if s := e.byNode[node]; slices.Contains(q.Result().Feeders(), node) {
+			if err := s.op.(operator.Restater).Restate(ctx, e.emitter(s)); err != nil {
+				return blame(node, err)
+			}
+		}
+	}
+	return nil
+}
+
 func (e *Engine) fill(ctx context.Context, sources []*plan.Node, clock Clock, feed Feed) error {
 	for _, source := range sources {
 		err := feed(ctx, source, func(ctx context.Context, batch change.Batch) error { return e.Push(ctx, source, batch) })

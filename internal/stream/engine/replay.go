@@ -40,6 +40,8 @@ type Replay struct {
 	scopes  map[*plan.Node]operator.Scope
 	history History
 	removed bool
+	// within has the stages that the query in hand is made of.
+	within []*plan.Node
 }
 
 // A query that is Windowed has only stages that can be replayed.
@@ -50,10 +52,34 @@ func (s *stage) windows() operator.Windows   { return s.op.(operator.Windows) }
 // Replay begins a correction.
 func (e *Engine) Replay() *Replay { return &Replay{Engine: e, scopes: map[*plan.Node]operator.Scope{}} }
 
+// ReplayRemoval begins one whose changed rows are leaving the past.
+func (e *Engine) ReplayRemoval() *Replay {
+	r := e.Replay()
+	r.removed = true
+	return r
+}
+
+// Backfill gives a query whose stages have no state their watermarks and their open windows, and emits its closed ones with some ends.
+func (e *Engine) Backfill(ctx context.Context, q *plan.Query, clock Clock, ends eventtime.Range, history History) (_ Swap, err error) {
+	e.Reach(clock)
+	for _, node := range q.Stages {
+		if err := e.Reopen(ctx, node, e.byNode[node].reached, history); err != nil {
+			return Swap{}, err
+		}
+	}
+	r, s := e.Replay(), e.byNode[q.Result()]
+	r.history, r.within = history, q.Result().Upstream()
+	defer func() { err = errors.Join(blame(s.Node, err), r.release(ctx)) }()
+	if ends.From == ends.To {
+		return Swap{}, nil
+	}
+	return swapOf(s.Node, operator.Scope{Ends: []eventtime.Range{ends}}), s.windows().Redo(ctx, []eventtime.Range{ends}, r, r.sender(s, true))
+}
+
 // Fold emits again the closed windows of a query that the changed rows affect, and makes its open ones
 // anew. allow may refuse the swap. After an error from it or from history, nothing has been emitted.
 func (r *Replay) Fold(ctx context.Context, q *plan.Query, history History, allow func(Swap) error) (swap Swap, err error) {
-	r.history = history
+	r.history, r.within = history, q.Result().Upstream()
 	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
 	scope, err := r.scope(ctx, q.Result())
 	if err != nil || len(scope.Ends) == 0 {
@@ -65,7 +91,7 @@ func (r *Replay) Fold(ctx context.Context, q *plan.Query, history History, allow
 	}
 	for _, node := range q.Stages {
 		s := r.byNode[node]
-		if err := s.windows().Redo(ctx, r.scopes[node].Ends, r, s.send); err != nil {
+		if err := s.windows().Redo(ctx, r.scopes[node].Ends, r, r.sender(s, true)); err != nil {
 			return Swap{}, err
 		}
 	}
@@ -86,6 +112,9 @@ func (r *Replay) scope(ctx context.Context, node *plan.Node) (scope operator.Sco
 	}
 	if node.Kind == plan.Source {
 		rows, err := r.history.Changed(ctx, node)
+		if err == nil && rows != "" {
+			rows, err = r.sound(ctx, nil, node, rows)
+		}
 		return operator.Scope{Rows: rows, Removed: r.removed}, err
 	}
 	changed := map[*plan.Node]operator.Scope{}
@@ -102,15 +131,24 @@ func (r *Replay) scope(ctx context.Context, node *plan.Node) (scope operator.Sco
 }
 
 // Rows implements operator.Past.
-func (r *Replay) Rows(ctx context.Context, node *plan.Node, part []eventtime.Range) (string, error) {
+func (r *Replay) Rows(ctx context.Context, node *plan.Node, part []eventtime.Range) (rows string, err error) {
 	if node.Kind != plan.Source {
-		return r.byNode[node].replayer().Replay(ctx, part, r)
+		rows, err = r.byNode[node].replayer().Replay(ctx, part, r)
+	} else {
+		rows, err = r.history.Rows(ctx, node, part)
 	}
-	rows, err := r.history.Rows(ctx, node, part)
-	if rows == "" {
-		rows = node.Empty()
+	if err != nil || rows == "" {
+		return node.Empty(), err
 	}
-	return rows, err
+	return r.sound(ctx, r.within[len(r.within)-1], node, rows)
+}
+
+// sound leaves out those of a node's rows that break the query in hand, if the job rejects such. They are reported as a stage's.
+func (r *Replay) sound(ctx context.Context, stage, node *plan.Node, rows string) (string, error) {
+	batch, err := r.screened(ctx, stage, node, change.Batch{Rows: rows}, func(rows string) []string {
+		return r.probes(node, rows, r.within)
+	})
+	return batch.Rows, err
 }
 
 // Covers implements operator.Past. A stage with windows asks for itself when it is replayed.
@@ -129,8 +167,8 @@ func (r *Replay) Covers(ctx context.Context, node *plan.Node, part []eventtime.R
 // Distrust is told of rows that are about to leave the history, as its changed ones. The sessions that were
 // written with them will no longer follow from it, so a fold that touches the time of one must replace all of that time.
 func (e *Engine) Distrust(ctx context.Context, q *plan.Query, history History) (err error) {
-	r := e.Replay()
-	r.history, r.removed = history, true
+	r := e.ReplayRemoval()
+	r.history, r.within = history, q.Result().Upstream()
 	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
 	for _, node := range q.Stages {
 		if !node.HasSessions() {
@@ -148,7 +186,7 @@ func (e *Engine) Distrust(ctx context.Context, q *plan.Query, history History) (
 // Rebuild makes a query's open windows again from a history that has lost rows. If a session falls apart, its closed
 // parts are emitted. Later stages may have closed their windows for those, which are then swapped if may agrees.
 func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, may func(Swap) (bool, error)) (swap Swap, err error) {
-	r.history = history
+	r.history, r.within = history, q.Result().Upstream()
 	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
 	for _, node := range q.Stages {
 		s := r.byNode[node]
@@ -176,7 +214,7 @@ func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, ma
 		}
 		if redo {
 			r.scopes[node] = scope
-			err = s.windows().Redo(ctx, scope.Ends, r, s.send)
+			err = s.windows().Redo(ctx, scope.Ends, r, r.sender(s, true))
 		} else {
 			err = r.rebuild(ctx, s, eventtime.Range{From: earliest, To: closed})
 		}
@@ -195,14 +233,14 @@ func (r *Replay) rebuild(ctx context.Context, s *stage, ends eventtime.Range) er
 			return err
 		}
 		r.scopes[s.Node] = operator.Scope{Ends: []eventtime.Range{ends}}
-		return s.send(ctx, batch)
+		return r.sender(s, true)(ctx, batch)
 	})
 }
 
 // Reopen moves a node's watermark, and makes its open windows from history. Someone else has written the closed ones.
 func (e *Engine) Reopen(ctx context.Context, node *plan.Node, watermark int64, history History) (err error) {
 	r, state := e.Replay(), e.byNode[node].windows()
-	r.history = history
+	r.history, r.within = history, node.Upstream()
 	defer func() { err = errors.Join(blame(node, err), r.release(ctx)) }()
 	discard := func(context.Context, change.Batch) error { return nil }
 	if err := state.Advance(ctx, watermark, discard); err != nil {

@@ -96,7 +96,7 @@ func (e *Engine) advance(ctx context.Context, clock Clock, provisional bool) err
 			return blame(s.Node, err)
 		}
 	}
-	return nil
+	return e.dropScratch(ctx)
 }
 
 // suppose gives a stage the provisional rows of its input, or none.
@@ -127,6 +127,23 @@ func Begin(q *plan.Query, highest func(source *plan.Node) int64, states map[*pla
 		all = append(all, states[node])
 	}
 	return all
+}
+
+// Miss has every stage of windows leave out those that may have held a row which its sources have not given. until is the latest time of one.
+func (e *Engine) Miss(until func(source *plan.Node) int64) {
+	for _, s := range e.stages {
+		for _, slot := range s.Slots {
+			for _, input := range slot.Inputs {
+				state := operator.Saved{Closed: eventtime.Never, After: eventtime.Never}
+				if input.Kind == plan.Window {
+					state.After = e.Windows(input).After()
+				}
+				if !s.ByClock {
+					s.windows().Miss(missed(slot.Clock, input, until, state))
+				}
+			}
+		}
+	}
 }
 
 // missed is the greatest time that an input has given already, or never will.

@@ -28,6 +28,23 @@ type delivery struct {
 	rows    arrow.RecordBatch
 	origins []string // by serac_origin, which is not read if there is only one
 	counts  checkpoint.Counts
+	places  []place
+}
+
+// place names the records of so many rows, by their offsets.
+type place struct {
+	rows  int64
+	where func(offset int64) string
+}
+
+// where names the record of a row.
+func (d delivery) where(row int64) string {
+	offset := d.rows.Column(d.rows.Schema().FieldIndices("serac_offset")[0]).(*array.Int64).Value(int(row))
+	at := 0
+	for ; row >= d.places[at].rows; at++ {
+		row -= d.places[at].rows
+	}
+	return d.places[at].where(offset)
 }
 
 // gathered is a stream's small batches that wait to be delivered.
@@ -35,6 +52,7 @@ type gathered struct {
 	sink.Retained
 	origins []string
 	counts  checkpoint.Counts
+	places  []place
 	bytes   int64
 }
 
@@ -54,7 +72,7 @@ func (j *Job) deliverOrGather(ctx context.Context, s *Stream, d delivery) error 
 		s.judged.origins[i] = int32(len(g.origins))
 	}
 	g.Add(d.rows)
-	g.counts, g.bytes = g.counts.Plus(d.counts), g.bytes+size
+	g.counts, g.places, g.bytes = g.counts.Plus(d.counts), append(g.places, d.places...), g.bytes+size
 	if g.bytes < enough {
 		return nil
 	}
@@ -71,11 +89,11 @@ func (j *Job) deliverGathered(ctx context.Context, streams ...*Stream) error {
 		if err != nil {
 			return err
 		}
-		if err := j.deliver(ctx, s, delivery{rows, g.origins, g.counts}); err != nil {
+		if err := j.deliver(ctx, s, delivery{rows, g.origins, g.counts, g.places}); err != nil {
 			return err
 		}
 		g.Reset()
-		g.origins, g.counts, g.bytes = nil, checkpoint.Counts{}, 0
+		g.origins, g.counts, g.places, g.bytes = nil, checkpoint.Counts{}, nil, 0
 	}
 	return nil
 }
@@ -132,5 +150,6 @@ func (j *Job) deliver(ctx context.Context, s *Stream, d delivery) error {
 	if d.counts.Late > 0 {
 		late = s.BatchSQL("", "=", eventtime.Late)
 	}
-	return j.Engine.Take(ctx, s.Node, s.BatchSQL("", "<=", eventtime.Late), s.BatchSQL("", "=", eventtime.OnTime), late)
+	err := j.Engine.Take(ctx, s.Node, s.BatchSQL("", "<=", eventtime.Late), s.BatchSQL("", "=", eventtime.OnTime), late)
+	return j.nameCulprit(ctx, s, d, err)
 }

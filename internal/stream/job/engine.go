@@ -22,7 +22,9 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 		return err
 	}
 	config := operator.Config{Conn: j.Conn, General: j.General, TTL: j.ttl(), Highest: j.highest, LookupsVersion: j.lookupsVersion}
-	config.Now = j.tick
+	if config.Now, config.Stored = j.tick, j.stored; j.Rejects() {
+		config.Reject = j.rejectResults
+	}
 	if config.Lookups, err = j.openLookups(ctx); err != nil {
 		return err
 	}
@@ -44,7 +46,6 @@ func (j *Job) startEngine(ctx context.Context) (err error) {
 		q := j.Queries[i]
 		s := q.Sources[0]
 		q.Writer.Picks = &sink.Picks{From: s.batch, SQL: plan.Bind(q.Result().Query, plan.Rows{s.Node: s.BatchSQL("", "<=", eventtime.Late)})}
-		delete(outputs, q.Result())
 	}
 	j.Engine, err = engine.New(ctx, j.Plan, config, outputs)
 	for _, q := range j.Queries {
@@ -107,13 +108,40 @@ func (j *Job) StreamOf(node *plan.Node) *Stream {
 
 // Clock implements engine.Clock.
 func (j *Job) Clock(sources []*plan.Node) (watermark int64, active bool) {
-	h, active := lowest(slices.DeleteFunc(slices.Clone(j.Streams), func(s *Stream) bool { return !slices.Contains(sources, s.Node) }))
-	return h.watermark, active
+	streams := j.streamsOf(sources)
+	if h, active := lowest(streams); active {
+		return h.watermark, true
+	}
+	return j.byTheClock(streams)
+}
+
+func (j *Job) streamsOf(sources []*plan.Node) []*Stream {
+	return slices.DeleteFunc(slices.Clone(j.Streams), func(s *Stream) bool { return !slices.Contains(sources, s.Node) })
+}
+
+// SettledClock is Clock for a stage that is computed anew, and must come as far while the sources are idle as when they are not.
+func (j *Job) SettledClock(sources []*plan.Node) (watermark int64, active bool) {
+	if watermark, active = j.Clock(sources); active {
+		return watermark, true
+	}
+	watermark = eventtime.Forever
+	for _, s := range j.streamsOf(sources) {
+		for _, p := range s.State.Partitions {
+			if p.Highest != eventtime.Never {
+				watermark, active = min(watermark, max(p.Watermark, j.Engine.Reached(s.Node))), true
+			}
+		}
+	}
+	return watermark, active
 }
 
 // begin gives the first state of a query, which has missed what has been read so far.
 func (j *Job) begin(q *Query, states map[*plan.Node]operator.Saved) []checkpoint.Stage {
-	return q.stored(engine.Begin(q.Query, func(source *plan.Node) int64 { return j.StreamOf(source).Highest() }, states))
+	return j.beginAfter(q, states, (*Stream).Highest)
+}
+
+func (j *Job) beginAfter(q *Query, states map[*plan.Node]operator.Saved, missed func(*Stream) int64) []checkpoint.Stage {
+	return q.stored(engine.Begin(q.Query, func(source *plan.Node) int64 { return missed(j.StreamOf(source)) }, states))
 }
 
 // BeginAnew has a restored query that has had no row begin after all that has been read by now.
@@ -128,7 +156,9 @@ func (j *Job) BeginAnew(ctx context.Context, q *Query) error {
 
 func (q *Query) stored(states []operator.Saved) (stages []checkpoint.Stage) {
 	for i, node := range q.Stateful() {
-		stages = append(stages, checkpoint.Stage{Does: q.Does(node), Updates: !node.Waits() || node.ByClock, Saved: states[i]})
+		stages = append(stages, checkpoint.Stage{
+			Does: q.Does(node), Updates: !node.Waits() || node.ByClock, Outline: node.Outline(), Saved: states[i],
+		})
 	}
 	return stages
 }
@@ -139,7 +169,8 @@ func (j *Job) restoreQuery(ctx context.Context, q *Query, stored *checkpoint.Que
 		states = append(states, stage.Saved)
 	}
 	if err := j.Engine.Restore(context.WithoutCancel(ctx), q.Query, states, j.Store.Dir()); err != nil {
-		return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over", q.Writer.Sink, err, j.Path)
+		return fmt.Errorf("the query into %s: %w. Run `serac backfill %s %[1]s` to compute it from the history, "+
+			"or `serac rewind %[3]s --to 0` to start over", q.Writer.Sink, err, j.Path)
 	}
 	return nil
 }

@@ -109,6 +109,7 @@ func (j *Job) draft(ctx context.Context, open OpenWindows) (*checkpoint.Checkpoi
 	if err := j.saveStates(work); err != nil {
 		return nil, err
 	}
+	j.noteHighWatermark()
 	next := j.State.Clone()
 	j.State.Operation = ""
 	return next, nil

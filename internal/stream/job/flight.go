@@ -74,7 +74,7 @@ func (r *Intake) Land() error {
 	for done := false; !done; {
 		select {
 		case <-f.news:
-			r.waiting(r.Waiting())
+			r.Waits(r.Waiting())
 		case <-f.done:
 			done = true
 		}

@@ -29,7 +29,10 @@ type Intake struct {
 	// Dirty says that the epoch in hand has something to commit, and Batches how many it has taken.
 	Dirty   bool
 	Batches int
+	// Replaces says that an instance on this host has the ports, until it notices that it has been fenced.
+	Replaces bool
 
+	tried   bool    // see TrySources
 	flight  *flight // nil unless an epoch is being committed
 	threads int64   // the most that DuckDB may have
 }
@@ -77,13 +80,48 @@ func (r *Intake) Peek(ctx context.Context) (found bool, err error) {
 	return found, nil
 }
 
+// TrySources finds out, before an instance that runs is fenced, whether the sources that Peek does not open can be.
+func (r *Intake) TrySources(ctx context.Context) error {
+	if r.tried || r.Last == nil || !r.Last.Running {
+		return nil
+	}
+	r.tried = true
+	for _, s := range r.Streams {
+		config := s.Config
+		config.Log = nil
+		var err error
+		switch {
+		case s.reader != nil || s.Traits.Exclusive || s.Traits.Answers && r.Replaces:
+		case s.Traits.Database:
+			_, err = source.SurveyOf(ctx, config, s.State.Position)
+		default:
+			var reader source.Reader
+			if reader, err = source.Open(ctx, config, s.State.Position); err == nil {
+				_ = reader.Close() // nothing was taken from it
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PortPatience is for how long a run that Replaces waits for a port.
+const PortPatience = time.Minute
+
 // Start opens the sources that Peek has not.
 func (r *Intake) Start(ctx context.Context) error {
 	for _, s := range r.Streams {
 		if s.reader != nil {
 			continue
 		}
-		if err := r.openReader(ctx, s); err != nil {
+		err := r.openReader(ctx, s)
+		for end := time.Now().Add(PortPatience); err != nil && r.Replaces && s.Traits.Answers && time.Now().Before(end) && ctx.Err() == nil; {
+			time.Sleep(100 * time.Millisecond)
+			err = r.openReader(ctx, s)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -91,6 +129,9 @@ func (r *Intake) Start(ctx context.Context) error {
 		return err
 	}
 	r.watchPartitions()
+	for _, s := range r.Streams {
+		s.idleUnread()
+	}
 	return nil
 }
 

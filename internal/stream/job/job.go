@@ -31,7 +31,8 @@ type Options struct {
 	Path  string
 	Stdin io.Reader
 	// Log receives warnings and news, a sentence at a time, from any goroutine.
-	Log func(string)
+	// Alarm is the same for what someone should look at. It is Log if nil.
+	Log, Alarm func(string)
 
 	// Shadow says that its databases' readers only check another job's, which has tested the servers.
 	Shadow bool
@@ -68,6 +69,8 @@ type Job struct {
 	Tables []*iceberg.Sink
 	// Warnings are of clauses that have no effect.
 	Warnings []string
+	// Edits says how a run takes up each query that is new or edited, and Dropped what the job file no longer has.
+	Edits, Dropped []string
 
 	// State is the draft of the next checkpoint, as it grows.
 	State *checkpoint.Checkpoint
@@ -75,20 +78,26 @@ type Job struct {
 	LostEpoch int64
 	// ForFlink lets a command go on with a job that has been handed over.
 	ForFlink bool
+	// Instance is that of a run which would wait out a correction. Correcting names a command that is one, and Corrected says that it is done.
+	Instance, Correcting string
+	Corrected            bool
+	// Backfilling lets a query be edited in any way. Its Misfit then says what its state does not bear.
+	Backfilling bool
 	// OnWait, if set, is told what the job waits to do, and "" when it could.
 	OnWait func(what string)
 
-	planner     *planner.Planner
-	lookups     []*lookup
-	tablesByKey map[string]*iceberg.Sink
-	connected   map[string]sink.Sink // those with a 'connector', by lower-case name
-	selected    sink.Sink            // of the queries that name none
-	emptied     []sink.Sink          // by a refill in the epoch in hand, so that they lack their provisional rows
-	writers     []writer
-	namespaces  []namespace
-	hints       []syntax.Hint // that give a source options
-	ticked      int64         // see tick
-	patient     bool          // it waits out an outage of any length
+	planner         *planner.Planner
+	rejectedResults *iceberg.Writer // nil unless the job Rejects
+	lookups         []*lookup
+	tablesByKey     map[string]*iceberg.Sink
+	connected       map[string]sink.Sink // those with a 'connector', by lower-case name
+	selected        sink.Sink            // of the queries that name none
+	emptied         []sink.Sink          // by a refill in the epoch in hand, so that they lack their provisional rows
+	writers         []writer
+	namespaces      []namespace
+	hints           []syntax.Hint // that give a source options
+	ticked          int64         // see tick
+	patient         bool          // it waits out an outage of any length
 }
 
 type namespace struct {
@@ -107,6 +116,9 @@ func Load(ctx context.Context, s *session.Session, statements []syntax.Statement
 	}
 	if opts.Log == nil {
 		opts.Log = func(string) {}
+	}
+	if opts.Alarm == nil {
+		opts.Alarm = opts.Log
 	}
 	j := &Job{
 		Options: opts, Host: sink.Host{Session: s, Conn: s.Duck(), Warn: opts.Log}, Statements: statements,
@@ -235,6 +247,9 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	if err := j.addRejectedResults(ctx, catalog); err != nil {
+		return err
 	}
 	for _, s := range j.Tables {
 		if s.Catalog == catalog && strings.EqualFold(s.Ident.String(), j.Store.Ident().String()) {

@@ -24,6 +24,7 @@ import (
 type judged struct {
 	verdicts []eventtime.Verdict
 	missed   []int64 // for a late row, the watermark that it missed
+	expired  int64   // how many are late, and of a day that the history has deleted
 	origins  []int32 // which of a delivery's origins it has
 }
 
@@ -108,13 +109,17 @@ func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, erro
 			}
 			columns, faults = append(columns, computed...), failed
 		}
-		late, refused := j.judge(s, b, columns, faults)
-		counts.Late, counts.Unfolded, counts.OnTime = int64(late), int64(late), int64(rows-late-len(refused))
-
+		reasons := s.startJudging(rows, faults)
 		columns = append(columns, duck.Wrap(arrow.PrimitiveTypes.Int8, s.judged.verdicts),
 			duck.Wrap(timestampType(s.instants()), s.judged.missed), duck.Wrap(arrow.PrimitiveTypes.Int64, b.Offsets),
 			duck.Wrap(arrow.PrimitiveTypes.Int32, s.judged.origins))
 		judged = array.NewRecordBatch(s.schema, columns, int64(rows))
+		if err := j.screen(ctx, s, judged, reasons); err != nil {
+			return nil, err
+		}
+		late, refused := j.judge(s, b, columns, reasons)
+		counts.Late, counts.OnTime = int64(late), int64(rows-late-len(refused))
+		counts.Unfolded = counts.Late - s.judged.expired
 		if b.of != nil && len(refused) > 0 {
 			var err error
 			if refused, err = s.rejectElements(ctx, j.Conn, b, judged, refused); err != nil {
@@ -130,7 +135,7 @@ func (j *Job) absorb(ctx context.Context, s *Stream, b Input) ([]Rejection, erro
 	}
 	s.State.Counts = s.State.Plus(counts)
 	if counts.OnTime+counts.Late > 0 {
-		if err := j.deliverOrGather(ctx, s, delivery{judged, []string{b.Origin}, counts}); err != nil {
+		if err := j.deliverOrGather(ctx, s, delivery{judged, []string{b.Origin}, counts, []place{{judged.NumRows(), b.Where}}}); err != nil {
 			return nil, err
 		}
 	}
@@ -150,18 +155,22 @@ func (in Input) lastOffset() (last int64) {
 	return last
 }
 
-// judge fills in s.judged, moves the partition's watermark, and returns the rows that it rejects.
-func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, faults *array.String) (late int, rejected []Rejection) {
-	rows := int(b.Rows.NumRows())
-	verdicts := slices.Grow(s.judged.verdicts[:0], rows)[:rows]
+// startJudging readies s.judged for so many rows. It gives the reasons of those that are rejected already, by row.
+func (s *Stream) startJudging(rows int, faults *array.String) map[int]string {
+	verdicts, reasons := slices.Grow(s.judged.verdicts[:0], rows)[:rows], map[int]string{}
 	clear(verdicts)
-	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows], slices.Grow(s.judged.origins[:0], rows)[:rows]}
-	refused := 0
+	s.judged = judged{verdicts, slices.Grow(s.judged.missed[:0], rows)[:rows], 0, slices.Grow(s.judged.origins[:0], rows)[:rows]}
 	for i := 0; faults != nil && i < rows; i++ {
 		if faults.IsValid(i) {
-			verdicts[i], refused = eventtime.Rejected, refused+1
+			verdicts[i], reasons[i] = eventtime.Rejected, faults.Value(i)
 		}
 	}
+	return reasons
+}
+
+// judge fills in s.judged, moves the partition's watermark, and returns the rows that it rejects.
+func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, reasons map[int]string) (late int, rejected []Rejection) {
+	rows, verdicts, refused := int(b.Rows.NumRows()), s.judged.verdicts, len(reasons)
 	var times *array.Timestamp
 	if s.EventTime >= 0 {
 		times = columns[s.schema.FieldIndices(s.Columns[s.EventTime].Name)[0]].(*array.Timestamp)
@@ -170,22 +179,22 @@ func (j *Job) judge(s *Stream, b Input, columns []arrow.Array, faults *array.Str
 				verdicts[i] = eventtime.Rejected
 			}
 		}
-		horizon := j.Now().Add(s.MaxAhead).UnixMicro()
-		if !s.instants() {
-			horizon = eventtime.Wall(horizon, j.Session.Zone())
-		}
+		horizon := s.TimeOf(j.Now().Add(s.MaxAhead), j.Session.Zone())
 		values := arrow.GetData[int64](arrow.GetBytes(times.TimestampValues()))
-		late, refused = j.wake(s, b.Partition).Judge(s.Policy, horizon, values, verdicts, s.judged.missed)
+		partition := j.wake(s, b.Partition)
+		before := partition.Highest
+		late, refused = partition.Judge(s.Policy, horizon, values, verdicts, s.judged.missed)
+		if j.follow(s, b, values, before, late); before == eventtime.Never {
+			j.noteFirst(s, values)
+		}
 		s.remember(values, late)
 	}
 	for i := 0; len(rejected) < refused; i++ {
 		if verdicts[i] != eventtime.Rejected {
 			continue
 		}
-		var reason string
-		if faults != nil && faults.IsValid(i) {
-			reason = faults.Value(i)
-		} else {
+		reason, known := reasons[i]
+		if !known {
 			reason = j.timeFault(s, times, i)
 		}
 		rejected = append(rejected, b.rejection(i, reason))
@@ -219,6 +228,14 @@ func (s *Stream) FormatTime(t int64) string {
 		return time.UnixMicro(t).UTC().Format(time.RFC3339Nano)
 	}
 	return time.UnixMicro(t).UTC().Format(eventtime.WallClockLayout)
+}
+
+// TimeOf is an instant as an event time of the source's.
+func (s *Stream) TimeOf(t time.Time, zone *time.Location) int64 {
+	if s.instants() {
+		return t.UnixMicro()
+	}
+	return eventtime.Wall(t.UnixMicro(), zone)
 }
 
 // rowWidth is about how many bytes a row of some columns takes.
@@ -261,7 +278,10 @@ func (j *Job) reject(ctx context.Context, s *Stream, rejected []Rejection) error
 func (s *Stream) remember(times []int64, late int) {
 	if late > 0 {
 		for i, verdict := range s.judged.verdicts {
-			if verdict == eventtime.Late {
+			if verdict == eventtime.Late && s.expired(times[i]) {
+				s.judged.expired++
+				s.State.History.Unfoldable++
+			} else if verdict == eventtime.Late {
 				s.State.UnfoldedTimes = append(s.State.UnfoldedTimes, eventtime.Range{From: times[i], To: times[i] + 1})
 			}
 		}
@@ -276,7 +296,7 @@ func (s *Stream) remember(times []int64, late int) {
 	}
 	var day, rows int64
 	for i, t := range times {
-		if s.judged.verdicts[i] == eventtime.Rejected {
+		if s.judged.verdicts[i] == eventtime.Rejected || s.judged.expired > 0 && s.expired(t) {
 			continue
 		}
 		if t < day*eventtime.Day || t >= (day+1)*eventtime.Day {

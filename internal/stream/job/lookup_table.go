@@ -58,6 +58,8 @@ func (l *lookupTable) load(ctx context.Context) (_ *lake.Table, version string, 
 	table, err := l.Catalog.Load(ctx, l.Ident)
 	if errors.Is(err, lake.ErrNoTable) && l.uuid == "" {
 		return nil, "", nil
+	} else if errors.Is(err, lake.ErrNoTable) { // it may be about to be made again, so this is no ErrNoTable
+		return nil, "", fmt.Errorf("%s, in which rows are looked up, has been dropped; create it again", l)
 	} else if err != nil {
 		return nil, "", err
 	}

@@ -45,6 +45,16 @@ func (r *Intake) watchPartitions() {
 	r.pauseLeaders()
 }
 
+// idleUnread keeps the partitions of a topic that is no longer read from holding any query back.
+func (s *Stream) idleUnread() {
+	seen := s.reader.Partitions()
+	for name, p := range s.State.Partitions {
+		if s.FromKafka() && !slices.ContainsFunc(seen, func(p source.PartitionState) bool { return p.Name == name }) {
+			p.Idle = true
+		}
+	}
+}
+
 // pauseLeaders keeps state small in a backfill. While a query's state is large
 // and its slowest partition has a backlog, partitions that are more than a window
 // ahead of that one wait.

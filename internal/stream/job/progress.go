@@ -11,6 +11,8 @@ type SourceProgress struct {
 	Name string
 	checkpoint.Counts
 	Partitions []PartitionProgress
+	// Now asks the reader, which goes on while the job is blocked. Any goroutine may call it.
+	Now func() []source.PartitionState
 	// Log is set for a database.
 	Log *source.Standing
 }
@@ -37,7 +39,7 @@ func (r *Intake) Standing() (sources []SourceProgress, done, total int64) {
 }
 
 func (r *Intake) sourceProgress(s *Stream) SourceProgress {
-	progress := SourceProgress{Name: s.Name, Counts: s.State.Counts}
+	progress := SourceProgress{Name: s.Name, Counts: s.State.Counts, Now: s.reader.Partitions}
 	if reader, ok := s.reader.(source.DatabaseReader); ok {
 		progress.Log = new(reader.Standing())
 	}

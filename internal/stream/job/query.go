@@ -26,7 +26,9 @@ type Query struct {
 	Sources []*Stream
 	Writer  *sink.Writer
 	// Into is the same writer as its table sees it, or nil if its sink is no table.
-	Into   *iceberg.Writer
+	Into *iceberg.Writer
+	// Edit is as of the last Resume.
+	Edit   Edit
 	engine *engine.Engine
 	width  int64 // about how many bytes a row of its input has
 
@@ -39,7 +41,7 @@ type Query struct {
 // emit stages rows for the query's sink.
 func (q *Query) emit(ctx context.Context, batch change.Batch) error {
 	switch {
-	case q.muted:
+	case q.muted, q.Writer.Picks != nil && batch.Recurs: // the writer has retained the batch
 		return nil
 	case q.Updating():
 		return q.Writer.StageChanges(ctx, batch, q.width)
@@ -70,6 +72,9 @@ func (q *Query) Closed() int64 {
 	}
 	return closed
 }
+
+// Clock is the source by which its times are spelled.
+func (q *Query) Clock() *Stream { return timedAmong(q.Sources) }
 
 // Rows is how many rows or partials its stages hold.
 func (q *Query) Rows() int64 { return q.engine.Rows(q.Stages...) }

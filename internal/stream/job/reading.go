@@ -73,7 +73,16 @@ func (c *computer) stamp(now func() int64) {
 // ClockDue tells whether some rows wait for the clock, and so for an epoch, whether or not any input comes.
 func (j *Job) ClockDue() bool {
 	return slices.ContainsFunc(j.Plan.Nodes, func(node *plan.Node) bool {
-		return node.ByClock && (node.Kind == plan.Window || slices.ContainsFunc(node.Parts, func(p plan.Part) bool { return p.Shift > 0 })) &&
-			j.Engine.Rows(node) > 0
+		if !node.Waits() || j.Engine.Rows(node) == 0 {
+			return false
+		}
+		shifted := func(p plan.Part) bool { return p.Shift > 0 }
+		if node.ByClock {
+			return node.Kind == plan.Window || slices.ContainsFunc(node.Parts, shifted)
+		}
+		streams := j.streamsOf(node.Sources())
+		_, active := lowest(streams)
+		_, follows := j.byTheClock(streams)
+		return !active && follows && (node.Kind == plan.Window || j.Engine.State(node).Closed() <= j.highest(node)+node.Reach())
 	})
 }

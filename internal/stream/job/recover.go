@@ -93,12 +93,20 @@ func (j *Job) Recommit(ctx context.Context) error {
 // commitCheckpoint is the commit point of an epoch.
 func (j *Job) commitCheckpoint(ctx context.Context, on lane, next *checkpoint.Checkpoint) error {
 	next.Epoch, next.Nonce, next.Time = max(j.Epoch(), j.LostEpoch)+1, rand.Text(), j.Now().UTC()
+	if next.Instance, next.Correcting = j.Instance, ""; j.Correcting != "" && j.Awaited() {
+		if next.Instance = j.Last.Instance; !j.Corrected {
+			next.Correcting = j.Correcting
+		}
+	}
 	err := j.retry(ctx, on, "commit the checkpoint", func(ctx context.Context) error { return j.Store.Commit(ctx, next, WatermarkOf(next)) })
 	if err == nil {
 		j.Last = next
 	}
 	return err
 }
+
+// Awaited tells whether an instance has the job that would wait for a correction, and go on after it.
+func (j *Job) Awaited() bool { return j.Last != nil && j.Last.Instance != "" }
 
 // Epoch is the last committed one, or 0.
 func (j *Job) Epoch() int64 {

@@ -22,8 +22,8 @@ import (
 type Past interface {
 	// Serves refuses some queries if computing them again would lose rows.
 	Serves(context.Context, []*Query) error
-	// Give gives all of a source's rows.
-	Give(context.Context, *Stream, change.Emit) error
+	// Give gives all of a source's rows. If ordered, they come as each partition had them, which decides ties.
+	Give(ctx context.Context, s *Stream, ordered bool, give change.Emit) error
 }
 
 // digest covers all that the rows and the state of a query's sink are computed by. It is "" if that is never refilled.
@@ -100,21 +100,8 @@ func Appending(c *checkpoint.Checkpoint, queries ...*Query) (streams []*Stream) 
 // Forgetful is the first of those whose history does not go back to its first row, or nil.
 func Forgetful(c *checkpoint.Checkpoint, queries ...*Query) *Stream {
 	for _, s := range Appending(c, queries...) {
-		if h := c.Sources[s.Key()].History; h == nil || h.After != eventtime.Never || h.Missed > 0 {
+		if h := c.Sources[s.Key()].History; h == nil || h.From() != eventtime.Never || h.Missed > 0 {
 			return s
-		}
-	}
-	return nil
-}
-
-// checkRefill refuses a job file that asks for a refill from rows which the job no longer has.
-func (j *Job) checkRefill() error {
-	for _, q := range j.Queries {
-		if !j.unfilled(q) {
-			continue
-		}
-		if s := Forgetful(j.State, j.With(q)...); s != nil {
-			return j.changed("%s must be computed from all rows of %s, and no 'history.table' has had those from the start", q.Writer.Sink, s.Name)
 		}
 	}
 	return nil
@@ -140,14 +127,27 @@ func (j *Job) Refill(ctx context.Context, past Past) error {
 	if err := j.refill(ctx, queries, past); err != nil {
 		return err
 	}
+	j.Filled(queries)
 	for i, q := range j.Queries {
 		j.State.Queries[i].Filled = j.digest(q)
 	}
 	return nil
 }
 
+// Filled notes that some queries are as the job file says, from as far back as can be had.
+func (j *Job) Filled(queries []*Query) {
+	for _, q := range queries {
+		j.stateOf(q).Filled, j.stateOf(q).Behind = j.digest(q), false
+	}
+}
+
 // refill computes some queries again. past may be nil if all of their sources change.
 func (j *Job) refill(ctx context.Context, queries []*Query, past Past) error {
+	return j.RefillSome(ctx, queries, past, func(*Query) bool { return true })
+}
+
+// RefillSome computes some queries again, and empties the sink of each for which clears says so.
+func (j *Job) RefillSome(ctx context.Context, queries []*Query, past Past, clears func(*Query) bool) error {
 	var sinks []sink.Sink
 	for _, q := range queries {
 		// What has been printed cannot be taken back, unless the sink shows that.
@@ -155,18 +155,26 @@ func (j *Job) refill(ctx context.Context, queries []*Query, past Past) error {
 			continue
 		}
 		sinks = append(sinks, q.Writer.Sink)
+		if !clears(q) {
+			continue
+		}
 		if err := j.empty(ctx, q); err != nil {
 			return err
 		}
 	}
+	ordered := slices.ContainsFunc(queries, func(q *Query) bool {
+		return q.Refills() || slices.ContainsFunc(q.Result().Upstream(), func(n *plan.Node) bool {
+			return n.InOrder || slices.ContainsFunc(n.Slots, func(s *plan.Slot) bool { return !s.Aggregating })
+		})
+	})
 	flush := func() (err error) {
 		for i := 0; i < len(sinks) && err == nil; i++ {
 			err = j.Flush(ctx, sinks[i])
 		}
 		return err
 	}
-	err := j.Engine.Refill(context.WithoutCancel(ctx), planned(queries), j.Clock, func(_ context.Context, source *plan.Node, give change.Emit) error {
-		return j.feed(ctx, source, past, func(work context.Context, batch change.Batch) error {
+	err := j.Engine.Refill(context.WithoutCancel(ctx), planned(queries), j.SettledClock, func(_ context.Context, source *plan.Node, give change.Emit) error {
+		return j.feed(ctx, source, past, ordered, func(work context.Context, batch change.Batch) error {
 			if err := give(context.WithoutCancel(work), batch); err != nil {
 				return err
 			}
@@ -203,14 +211,14 @@ func (j *Job) empty(ctx context.Context, q *Query) error {
 }
 
 // feed gives all rows of a source.
-func (j *Job) feed(ctx context.Context, source *plan.Node, past Past, give change.Emit) error {
+func (j *Job) feed(ctx context.Context, source *plan.Node, past Past, ordered bool, give change.Emit) error {
 	for r := range j.replicas() {
 		if r.node == source {
 			return j.scanAsNode(ctx, r, func(rows string) error { return give(ctx, change.Batch{Rows: rows}) })
 		}
 	}
 	if s := j.StreamOf(source); s.HasRows() {
-		return past.Give(ctx, s, give)
+		return past.Give(ctx, s, ordered, give)
 	}
 	return nil
 }

@@ -9,11 +9,8 @@ import (
 	"serac/internal/base/eventtime"
 	"serac/internal/input/source"
 	"serac/internal/stream/checkpoint"
-	"serac/internal/stream/operator"
-	"serac/internal/stream/plan"
 	"serac/internal/stream/planner"
 	"serac/internal/stream/sink"
-	"serac/internal/stream/sink/iceberg"
 )
 
 // A job file may change between runs. What leaves the stored state meaningful is
@@ -40,7 +37,7 @@ func (j *Job) Resume(last *checkpoint.Checkpoint) error {
 	if err := j.includeMirrored(last); err != nil {
 		return err
 	}
-	j.Last = last
+	j.Last, j.Edits, j.Dropped = last, nil, nil
 	j.State = &checkpoint.Checkpoint{Sources: map[string]*checkpoint.Source{}, Sinks: map[string]*checkpoint.Sink{}}
 	if last != nil {
 		j.State = last.Clone()
@@ -58,8 +55,8 @@ func (j *Job) Resume(last *checkpoint.Checkpoint) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Sources)) {
-		if old := stored.Sources[name]; j.State.Sources[name] == nil && (old.OnTime+old.Late > 0 || old.Replay != "") {
-			return j.changed("the source %s is gone", name)
+		if err := j.dropSource(name, stored); err != nil {
+			return err
 		}
 	}
 	if err := j.resumeQueries(stored); err != nil {
@@ -71,6 +68,22 @@ func (j *Job) Resume(last *checkpoint.Checkpoint) error {
 	maps.DeleteFunc(j.State.Outbox, func(key string, _ []string) bool {
 		return !slices.ContainsFunc(j.Sinks, func(s sink.Sink) bool { return s.Key() == key })
 	})
+	return nil
+}
+
+// dropSource lets a stored source go if the job file no longer has it, unless it has only another name or holds something on its server.
+func (j *Job) dropSource(name string, stored checkpoint.Checkpoint) error {
+	old := stored.Sources[name]
+	if j.State.Sources[name] != nil || old.OnTime+old.Late == 0 && old.Replay == "" {
+		return nil
+	}
+	renamed := slices.ContainsFunc(j.Streams, func(s *Stream) bool {
+		return stored.Sources[s.Key()] == nil && sameOption("connector", old.Identity["connector"], s.State.Identity["connector"])
+	})
+	if renamed || old.Replay != "" || old.Changes != nil && old.Changes.Log != nil || stored.Flink != nil {
+		return j.changed("the source %s is gone", name)
+	}
+	j.Dropped = append(j.Dropped, fmt.Sprintf("the source %s is gone: the job forgets how far it was read, and its tables stay", name))
 	return nil
 }
 
@@ -110,6 +123,7 @@ func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
 				return j.changed("in the source %s, %s", s.Name, what)
 			}
 			now.Partitions, now.History, now.UnfoldedTimes = old.Partitions, old.History, old.UnfoldedTimes
+			now.Leads, now.PartialUntil, now.PartialSkipped = old.Leads, old.PartialUntil, old.PartialSkipped
 		}
 		// A database's position names what was made on its server.
 		sameDatabase := s.Traits.Database && sameOption("connector", old.Identity["connector"], now.Identity["connector"])
@@ -117,7 +131,7 @@ func (j *Job) resumeStream(s *Stream, old *checkpoint.Source) error {
 			if now.Changes != nil && old.Changes != nil {
 				old.Changes.Key, now.Changes = now.Changes.Key, old.Changes
 			}
-			now.Start, now.LastOffset, now.Replay = old.Start, old.LastOffset, old.Replay
+			now.Start, now.Midway, now.LastOffset, now.Replay = old.Start, old.Midway, old.LastOffset, old.Replay
 			now.Position, now.Counts, now.Unfinished, now.Digest = old.Position, old.Counts, old.Unfinished, old.Digest
 		}
 	}
@@ -141,12 +155,33 @@ func sameIdentity(a, b map[string]string) bool {
 	return !slices.ContainsFunc(slices.Concat(identityOptions, startOptions), differs)
 }
 
+// mayMove tells an option that chooses topics. A position has a mark for each, and keeps that of one which is no longer read.
+func (s *Stream) mayMove(option string) bool {
+	return strings.HasPrefix(option, "topic") && !s.Traits.Changing
+}
+
+// widened tells whether a column, as a checkpoint spells it, can take the place of what it was: its type holds every value of the old one.
+// Its expression may be another, unless that gives the event time or the elements of an array.
+func (s *Stream) widened(name, before, after string) bool {
+	oldType, oldValue, _ := strings.Cut(before, " as ")
+	newType, newValue, _ := strings.Cut(after, " as ")
+	if oldValue != newValue && (oldValue == "" || newValue == "" || name == s.State.EventTime || s.expansion != nil) {
+		return false
+	}
+	var precision, scale [2]int
+	for i, spelled := range []string{oldType, newType} {
+		_, _ = fmt.Sscanf(spelled, "decimal(%d,%d)", &precision[i], &scale[i]) // any other type has none
+	}
+	return oldType == newType || oldType == "integer" && newType == "bigint" || oldType == "float" && newType == "double" ||
+		0 < precision[0] && precision[0] < precision[1] && scale[0] == scale[1]
+}
+
 // Difference says how a source has changed for the worse, if it has.
 func (s *Stream) Difference(old *checkpoint.Source) string {
 	now := s.State
 	for _, key := range identityOptions {
 		before, had := old.Identity[key]
-		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") {
+		if after, has := now.Identity[key]; !sameOption(key, before, after) && (had && has || key != "format") && !s.mayMove(key) {
 			what := fmt.Sprintf("'%s' was '%s', and is now '%s'", key, before, after)
 			hinted, _ := s.Statement.Option(key)
 			if declared, _ := s.declared.Option(key); hinted != declared {
@@ -160,7 +195,7 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 			continue
 		} else if !ok {
 			return "the column " + name + " is gone"
-		} else if after != old.Columns[name] {
+		} else if !s.widened(name, old.Columns[name], after) {
 			return fmt.Sprintf("the column %s was %s, and is now %s", name, old.Columns[name], after)
 		}
 	}
@@ -176,67 +211,4 @@ func (s *Stream) Difference(old *checkpoint.Source) string {
 		return fmt.Sprintf("the event time was %q, and is now %q", old.EventTime, now.EventTime)
 	}
 	return s.changesDiffer(old)
-}
-
-func (j *Job) resumeQueries(stored checkpoint.Checkpoint) error {
-	left := slices.Clone(stored.Queries)
-	j.State.Queries = nil
-	states := map[*plan.Node]operator.Saved{}
-	for _, q := range j.Queries {
-		state := &checkpoint.Query{Sink: q.Writer.Sink.Key(), SQL: q.Canonical, Stages: j.begin(q, states)}
-		for _, s := range q.Sources {
-			state.Sources = append(state.Sources, s.Key())
-		}
-		started, digest := slices.ContainsFunc(q.Sources, (*Stream).HasRows), j.digest(q)
-		i := slices.IndexFunc(left, func(old *checkpoint.Query) bool { return old.Sink == state.Sink && old.SQL == state.SQL })
-		if i >= 0 {
-			state.Filled = left[i].Filled
-		}
-		switch {
-		case state.Filled != digest: // it is refilled
-		case i >= 0 && (started || q.Refills()) && (len(left[i].Stages) > 0 || q.Windowed()):
-			state.Stages, states[q.Result()] = left[i].Stages, left[i].Result()
-		case started && slices.ContainsFunc(q.Stages[:len(q.Stages)-1], (*plan.Node).HasSessions):
-			// The sessions that it missed the start of may end at any time, so no later window is sure to be whole.
-			return j.changed("the new query into %s has a window over sessions that began before it; "+
-				"write the sessions to a table of their own, and take the window of that", q.Writer.Sink)
-		}
-		if i >= 0 {
-			left = slices.Delete(left, i, i+1)
-		}
-		j.State.Queries = append(j.State.Queries, state)
-	}
-	for _, old := range left {
-		if err := j.dropQuery(old, stored); err != nil {
-			return err
-		}
-	}
-	return j.checkRefill()
-}
-
-// dropQuery deals with a stored query that the job file no longer has. If its sink has another, that is refilled or begins anew.
-func (j *Job) dropQuery(old *checkpoint.Query, stored checkpoint.Checkpoint) error {
-	started := slices.ContainsFunc(old.Sources, func(name string) bool { return stored.Sources[name].OnTime+stored.Sources[name].Late > 0 })
-	heirs := slices.DeleteFunc(slices.Clone(j.Queries), func(q *Query) bool { return q.Writer.Sink.Key() != old.Sink })
-	switch {
-	case old.Filled != "":
-		j.Outdate(heirs)
-	case started && len(old.Stages) > 0 && !slices.ContainsFunc(heirs, j.unfilled):
-		return j.changed("the windowed query into %s was edited or removed, and its open windows would be lost", strings.TrimPrefix(old.Sink, "local."))
-	}
-	return nil
-}
-
-// Edited tells whether the job file differs from the last checkpoint's.
-func (j *Job) Edited() bool {
-	if j.Last == nil || len(j.Last.Sources) != len(j.State.Sources) || len(j.Last.Sinks) != len(j.State.Sinks) ||
-		!slices.EqualFunc(j.Last.Queries, j.State.Queries, func(a, b *checkpoint.Query) bool { return a.Sink == b.Sink && a.SQL == b.SQL }) {
-		return true
-	}
-	for name, now := range j.State.Sources {
-		if old := j.Last.Sources[name]; old == nil || !maps.Equal(old.Columns, now.Columns) || !sameIdentity(old.Identity, now.Identity) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(j.Tables, func(s *iceberg.Sink) bool { return s.Table == nil && !s.Mirrored() || s.Outdated() })
 }

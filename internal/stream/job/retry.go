@@ -37,7 +37,7 @@ type lane struct {
 }
 
 // lane is that of the job's own goroutine.
-func (j *Job) lane() lane { return lane{j.Conn, j.waiting} }
+func (j *Job) lane() lane { return lane{j.Conn, j.Waits} }
 
 func (j *Job) retry(ctx context.Context, on lane, what string, step func(context.Context) error) error {
 	attempts, pause := 0, firstPause
@@ -62,7 +62,7 @@ func (j *Job) retry(ctx context.Context, on lane, what string, step func(context
 		if j.Attempts > 0 {
 			continue
 		}
-		j.Log(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
+		j.Alarm(fmt.Sprintf("cannot %s; trying again in %v: %v", what, pause, err))
 		on.waiting(what)
 		select {
 		case <-time.After(jitter(pause)):
@@ -89,7 +89,8 @@ func (j *Job) attempt(ctx context.Context, step func(context.Context) error) (er
 	return err
 }
 
-func (j *Job) waiting(what string) {
+// Waits says what the job waits to do, or with "" that it does not.
+func (j *Job) Waits(what string) {
 	if j.OnWait != nil {
 		j.OnWait(what)
 	}

@@ -24,8 +24,12 @@ type Status struct {
 	Epoch int64  `json:"epoch"`
 	Tally
 	// Watermark is the lowest of the partitions that are not idle, or else of all.
-	Watermark *string    `json:"watermark"`
-	Committed *time.Time `json:"committed_at"`
+	Watermark *string `json:"watermark"`
+	// HighWatermark is the greatest that it has been. Only a rewind takes it back.
+	HighWatermark *string `json:"high_watermark"`
+	// Correcting names the command that an instance is waiting for.
+	Correcting string     `json:"correcting,omitempty"`
+	Committed  *time.Time `json:"committed_at"`
 	// Provisional says that the open windows are written provisionally: at the end of the input, or with Early in each epoch.
 	Provisional bool           `json:"provisional"`
 	Early       bool           `json:"early,omitempty"`
@@ -59,6 +63,12 @@ type SourceStatus struct {
 	Name string `json:"name"`
 	Tally
 	Partitions []PartitionStatus `json:"partitions"`
+	// PartialUntil, for a source that started in mid-topic, is the latest start of a window that may lack rows, or that was left out.
+	PartialUntil   *string `json:"partial_until,omitempty"`
+	PartialSkipped bool    `json:"partial_skipped,omitempty"`
+	// HistorySince is the time before which its history has been deleted, and Unfoldable counts the late rows from before that.
+	HistorySince *string `json:"history_since,omitempty"`
+	Unfoldable   int64   `json:"unfoldable,omitempty"`
 	// Stale counts, for each table of a changing source, the changes that were rejected, and whose keys may have an old row.
 	Stale map[string]int64 `json:"stale,omitempty"`
 	// Log is set for a database. It is as of the last commit if LogError says why the server was not asked.
@@ -73,6 +83,8 @@ type PartitionStatus struct {
 	Idle      bool    `json:"idle"`
 	// Holding says that it has the lowest watermark of some query.
 	Holding bool `json:"holding"`
+	// Hint names the row that has made most of its latest rows late.
+	Hint string `json:"hint,omitempty"`
 }
 
 // QueryStatus is the part of a Status about one query that keeps state.
@@ -189,7 +201,10 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 	for name, state := range c.Sources {
 		streams[name] = storedStream(name, state, c.Ended)
 	}
-	status.Watermark = optional(WatermarkOf(c))
+	status.Watermark, status.Correcting = optional(WatermarkOf(c)), c.Correcting
+	if status.HighWatermark = status.Watermark; c.HighWatermark != nil {
+		status.HighWatermark = &c.HighWatermark.Text
+	}
 	for _, q := range c.Queries {
 		if len(q.Stages) == 0 {
 			continue
@@ -214,13 +229,19 @@ func Describe(c *checkpoint.Checkpoint) *Status {
 		s, counts := streams[name], c.Sources[name].Counts
 		counts.Rejected += s.State.Unfinished
 		source := SourceStatus{Name: name, Tally: TallyOf(counts), Partitions: []PartitionStatus{}}
+		if until := s.State.PartialUntil; until != nil {
+			source.PartialUntil, source.PartialSkipped = optional(s.FormatTime(*until)), s.State.PartialSkipped
+		}
+		if h := s.State.History; h != nil && h.Since != nil {
+			source.HistorySince, source.Unfoldable = optional(s.FormatTime(*h.Since)), h.Unfoldable
+		}
 		if changes := s.State.Changes; changes != nil {
 			source.Stale, source.Log = changes.Stale, changes.Log
 		}
 		for _, partition := range slices.Sorted(maps.Keys(s.State.Partitions)) {
 			p := s.State.Partitions[partition]
 			source.Partitions = append(source.Partitions, PartitionStatus{
-				partition, optional(s.FormatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}],
+				partition, optional(s.FormatTime(p.Watermark)), p.Idle, holders[holder{s, partition, p.Watermark}], s.hint(partition),
 			})
 		}
 		status.Sources = append(status.Sources, source)

@@ -44,6 +44,9 @@ type Stream struct {
 	Policy      eventtime.Policy
 	MaxAhead    time.Duration
 	IdleTimeout time.Duration
+	// FollowClock and Retention are nil unless their options are given.
+	FollowClock, Retention *time.Duration
+	SkipsPartial           bool
 
 	// batch has the columns of input, the computed ones, then those of judged.
 	batch    *duck.Relation
@@ -74,13 +77,16 @@ type Stream struct {
 
 // The options that the job owns. Package source owns the rest.
 const (
-	historyOption  = "history.table"
-	lateOption     = "late.table"
-	rejectedOption = "rejected.table"
-	currentOption  = "current.table"
-	maxAheadOption = "watermark.max-ahead"
-	ConfirmOption  = "watermark.confirm"
-	IdleOption     = "scan.watermark.idle-timeout"
+	historyOption   = "history.table"
+	lateOption      = "late.table"
+	rejectedOption  = "rejected.table"
+	currentOption   = "current.table"
+	maxAheadOption  = "watermark.max-ahead"
+	ConfirmOption   = "watermark.confirm"
+	IdleOption      = "scan.watermark.idle-timeout"
+	ClockOption     = "scan.watermark.follow-clock"
+	PartialOption   = "scan.startup.partial-windows"
+	RetentionOption = "history.retention"
 )
 
 // wordOptions take one of a few words, in any letter case.
@@ -88,7 +94,8 @@ var wordOptions = source.WordOptions()
 
 // OptionNames lists every option that a source can have.
 func OptionNames() []string {
-	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, currentOption, maxAheadOption, ConfirmOption, IdleOption)
+	return append(source.OptionNames(), historyOption, lateOption, rejectedOption, currentOption, maxAheadOption, ConfirmOption, IdleOption,
+		ClockOption, PartialOption, RetentionOption)
 }
 
 // Reserved reports whether a name is kept for the job's own columns.
@@ -174,6 +181,9 @@ func (j *Job) addStream(ctx context.Context, st *syntax.CreateTable) error {
 	}
 	j.addReadingTime(s)
 	if err := s.resolveColumns(ctx, j.Conn); err != nil {
+		return err
+	}
+	if err := s.checkTimeOptions(); err != nil {
 		return err
 	}
 	if s.Traits.Changing {
@@ -265,14 +275,23 @@ func (s *Stream) setOption(o syntax.Option) error {
 		if err != nil || s.Policy.Confirm < 1 || s.Policy.Confirm > maxConfirm {
 			return syntax.Errorf(o.ValuePos, "'%s' is a number of rows from 1 to %d", o.Key, maxConfirm)
 		}
-	case maxAheadOption, IdleOption:
+	case PartialOption:
+		if s.SkipsPartial = strings.EqualFold(value, "skip"); !s.SkipsPartial && !strings.EqualFold(value, "write") {
+			return syntax.Errorf(o.ValuePos, "'%s' is 'write' or 'skip'", o.Key)
+		}
+	case maxAheadOption, IdleOption, ClockOption, RetentionOption:
 		length, err := syntax.ParseDuration(value)
 		if err != nil || length < 0 {
 			return syntax.Errorf(o.ValuePos, "'%s' is a length of time such as '30 s', '5 min' or '1 h'", o.Key)
 		}
-		if o.Key == IdleOption {
+		switch o.Key {
+		case IdleOption:
 			s.IdleTimeout = length
-		} else {
+		case ClockOption:
+			s.FollowClock = &length
+		case RetentionOption:
+			s.Retention = &length
+		default:
 			s.MaxAhead = length
 		}
 	default:
@@ -280,6 +299,23 @@ func (s *Stream) setOption(o syntax.Option) error {
 			value = strings.ToLower(value)
 		}
 		s.Config.Options[o.Key], s.Config.Shown[o.Key] = value, o.Value
+	}
+	return nil
+}
+
+// checkTimeOptions refuses those that would have no effect.
+func (s *Stream) checkTimeOptions() error {
+	_, keepsHistory := s.Statement.Option(historyOption)
+	for _, key := range []string{ClockOption, PartialOption, RetentionOption} {
+		switch o, given := s.Statement.Option(key); {
+		case !given:
+		case s.Statement.Watermark == nil || s.Traits.Changing:
+			return syntax.Errorf(o.KeyPos, "'%s' goes by event time, so it needs a source that only adds rows and has a WATERMARK", key)
+		case key == RetentionOption && !keepsHistory:
+			return syntax.Errorf(o.KeyPos, "'%s' needs a '%s'", key, historyOption)
+		case key == ClockOption && s.IdleTimeout == 0:
+			return syntax.Errorf(o.KeyPos, "'%s' applies while every partition is idle, so '%s' must be above 0", key, IdleOption)
+		}
 	}
 	return nil
 }
@@ -331,6 +367,7 @@ func (j *Job) openReader(ctx context.Context, s *Stream) (err error) {
 	s.reader, err = j.Open(context.WithoutCancel(ctx), s.Config, s.State.Position)
 	if err == nil && s.State.Position == nil {
 		s.State.Start = s.reader.Position()
+		j.noteMidway(s)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"serac/internal/base/eventtime"
+	"serac/internal/input/source"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/plan"
 	"serac/internal/stream/sink"
@@ -60,6 +61,26 @@ func lowest(streams []*Stream) (holder, bool) {
 	return holder{watermark: eventtime.Never}, false
 }
 
+// byTheClock is the watermark of some streams whose partitions are all idle, if they follow the clock. In an outage they do not,
+// or the rows that wait would be late.
+func (j *Job) byTheClock(streams []*Stream) (watermark int64, follows bool) {
+	watermark = eventtime.Forever
+	for _, s := range streams {
+		if s.EventTime < 0 {
+			continue
+		}
+		unsure := func(p source.PartitionState) bool { return !p.CaughtUp && !p.Ended }
+		if s.FollowClock == nil || len(s.seen) == 0 || slices.ContainsFunc(s.seen, unsure) {
+			return eventtime.Never, false
+		}
+		watermark, follows = min(watermark, s.TimeOf(j.Now().Add(-*s.FollowClock), j.Session.Zone())), true
+	}
+	if !follows {
+		return eventtime.Never, false
+	}
+	return watermark, true
+}
+
 // Highest is the greatest event time that a stream has had, or Never.
 func (s *Stream) Highest() int64 {
 	highest := eventtime.Never
@@ -93,7 +114,25 @@ func (j *Job) completeThrough(s sink.Sink) string {
 }
 
 // WatermarkOf spells the lowest watermark of a job's partitions that are not idle, or else of all.
-func WatermarkOf(c *checkpoint.Checkpoint) string {
+func WatermarkOf(c *checkpoint.Checkpoint) string { return watermarkOf(c).Text }
+
+// noteHighWatermark keeps the greatest that the draft's has been. A stage may have gone further, by the clock or with the last idle partition.
+func (j *Job) noteHighWatermark() {
+	now, least := watermarkOf(j.State), eventtime.Forever
+	for _, s := range j.Streams {
+		if reached := j.Engine.Reached(s.Node); reached != eventtime.Never && reached < least {
+			least = reached
+		}
+	}
+	if least != eventtime.Forever && least > now.Micros {
+		now = checkpoint.Time{Micros: least, Text: timedAmong(j.Streams).FormatTime(least)}
+	}
+	if high := j.State.HighWatermark; now.Text != "" && (high == nil || now.Micros > high.Micros) {
+		j.State.HighWatermark = &now
+	}
+}
+
+func watermarkOf(c *checkpoint.Checkpoint) checkpoint.Time {
 	var streams []*Stream
 	var idlest holder
 	for name, state := range c.Sources {
@@ -105,10 +144,12 @@ func WatermarkOf(c *checkpoint.Checkpoint) string {
 			}
 		}
 	}
-	if h, ok := lowest(streams); ok {
-		return h.stream.FormatTime(h.watermark)
-	} else if idlest.stream != nil {
-		return idlest.stream.FormatTime(idlest.watermark)
+	h, ok := lowest(streams)
+	if !ok {
+		h = idlest
 	}
-	return ""
+	if h.stream == nil {
+		return checkpoint.Time{Micros: eventtime.Never}
+	}
+	return checkpoint.Time{Micros: h.watermark, Text: h.stream.FormatTime(h.watermark)}
 }

@@ -283,6 +283,17 @@ func onlyAt(rows []string, at int) []string {
 	return only
 }
 
+func (o *keyed) Restate(ctx context.Context, emit change.Emit) error {
+	rows := make([]string, len(o.sides))
+	for i, s := range o.sides {
+		rows[i] = s.plain(s.stored(keys{}), s.mixed)
+	}
+	o.saved.Started = false
+	err := o.replace(ctx, keys{}, "", o.over(rows), emit)
+	o.saved.Started = true
+	return errors.Join(err, o.Release(ctx))
+}
+
 func (o *keyed) Remove(ctx context.Context, condition string, emit change.Emit) error {
 	return errors.Join(o.remove(ctx, condition, emit), o.Release(ctx))
 }

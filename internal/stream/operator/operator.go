@@ -30,6 +30,8 @@ type Operator interface {
 	// Provisional selects what it would still emit if each input gave some more rows and
 	// then ended, or is "" for nothing. It changes no state.
 	Provisional(ctx context.Context, more plan.Rows) (string, error)
+	// Probe lists what Push would compute of some rows.
+	Probe(input *plan.Node, rows string) []string
 	// Release frees what a returned SELECT reads.
 	Release(ctx context.Context) error
 }
@@ -80,8 +82,16 @@ type Windows interface {
 	Rebuild(ctx context.Context, past Past, emit change.Emit) error
 	// After is the greatest time that its inputs gave before it existed, or Never.
 	After() int64
+	// Miss raises that.
+	Miss(after int64)
 	// Earliest is the least time in the state, or Forever.
 	Earliest(ctx context.Context) (int64, error)
+}
+
+// Restater is the operator of a plan.Keyed.
+type Restater interface {
+	// Restate emits all of its output, as if it had given none.
+	Restate(ctx context.Context, emit change.Emit) error
 }
 
 // Supposer is the operator of a plan.Tentative.
@@ -121,6 +131,10 @@ type Config struct {
 	Highest func(*plan.Node) int64
 	// Now, if a node goes ByClock, gives a time before which no more rows will be read.
 	Now func() int64
+	// Reject, if set, takes the rows that break a stage, as AsRejected selects them. Otherwise the stage fails.
+	Reject func(ctx context.Context, stage *plan.Node, rows string) error
+	// Stored selects some rows of a node as its sink would store them.
+	Stored func(node *plan.Node, rows string) string
 	// General has sessions found by sorting, as those of a large state are.
 	General bool
 }

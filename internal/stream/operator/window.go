@@ -54,6 +54,8 @@ func (w *window) Closed() int64 { return w.closed }
 
 func (w *window) After() int64 { return w.after }
 
+func (w *window) Miss(after int64) { w.after = max(w.after, after) }
+
 func (w *window) Advance(ctx context.Context, watermark int64, emit change.Emit) error {
 	if watermark <= w.closed {
 		return nil
@@ -75,7 +77,7 @@ func (w *window) close(ctx context.Context, lo, hi int64, emit change.Emit) erro
 		w.closed = hi
 		return nil
 	}
-	sql, err := w.over(func(s *slot) (string, error) { return s.closing(ctx, lo, hi, "") })
+	sql, err := w.over(ctx, true, func(s *slot) (string, error) { return s.closing(ctx, lo, hi, "") })
 	if err != nil {
 		return err
 	}
@@ -92,21 +94,27 @@ func (w *window) close(ctx context.Context, lo, hi int64, emit change.Emit) erro
 	return w.Release(ctx)
 }
 
-// over is the node's query over some windows of each slot.
-func (w *window) over(windows func(*slot) (string, error)) (string, error) {
-	entries := make([]string, len(w.slots))
+// over is the node's query over some windows of each slot. final says that its rows are to be written for good.
+func (w *window) over(ctx context.Context, final bool, windows func(*slot) (string, error)) (_ string, err error) {
+	rows := make([]string, len(w.slots))
 	for i, s := range w.slots {
-		rows, err := windows(s)
-		if err != nil {
+		if rows[i], err = windows(s); err != nil {
 			return "", err
 		}
+	}
+	return w.screened(ctx, rows, final)
+}
+
+func (w *window) closing(windows []string) string {
+	entries := make([]string, len(w.slots))
+	for i, s := range w.slots {
 		columns := "*"
 		if s.Holds {
 			columns += " EXCLUDE (serac_time)"
 		}
-		entries[i] = fmt.Sprintf("%s AS (SELECT %s FROM (%s) WHERE %s)", plan.SlotName(i), columns, rows, w.seenWhole(s))
+		entries[i] = fmt.Sprintf("%s AS (SELECT %s FROM (%s) WHERE %s)", plan.SlotName(i), columns, windows[i], w.seenWhole(s))
 	}
-	return w.bind("WITH "+strings.Join(entries, ", ")+" SELECT * FROM ("+w.node.Closing+")", nil), nil
+	return w.bind("WITH "+strings.Join(entries, ", ")+" SELECT * FROM ("+w.node.Closing+")", nil)
 }
 
 // seenWhole is the condition on a slot's windows that no row from before the node's time can be in.
@@ -129,7 +137,7 @@ func (w *window) Provisional(ctx context.Context, more plan.Rows) (string, error
 	if w.Rows() == 0 && len(more) == 0 {
 		return "", nil
 	}
-	return w.over(func(s *slot) (string, error) {
+	return w.over(ctx, false, func(s *slot) (string, error) {
 		if !slices.ContainsFunc(s.Inputs, func(input *plan.Node) bool { return more[input] != "" }) {
 			return s.closing(ctx, w.closed, eventtime.Forever, "")
 		}

@@ -52,12 +52,12 @@ func (w *window) Replay(ctx context.Context, ends []eventtime.Range, past Past) 
 	if len(closed) == 0 || w.closed == eventtime.Never {
 		return w.bind(w.node.Query, nil) + " LIMIT 0", nil
 	}
-	return w.replay(ctx, closed, closed, past)
+	return w.replay(ctx, false, closed, closed, past)
 }
 
 // replay loads what the windows with some ends hold, and selects the closed ones among some of those.
-func (w *window) replay(ctx context.Context, loaded, ends []eventtime.Range, past Past) (string, error) {
-	return w.over(func(s *slot) (string, error) {
+func (w *window) replay(ctx context.Context, final bool, loaded, ends []eventtime.Range, past Past) (string, error) {
+	return w.over(ctx, final, func(s *slot) (string, error) {
 		return s.replayed(ends, w.closed), s.load(ctx, loaded, past)
 	})
 }
@@ -70,7 +70,7 @@ func (w *window) Redo(ctx context.Context, ends []eventtime.Range, past Past, em
 	if open {
 		wanted = eventtime.Merge(append(slices.Clone(ends), eventtime.Range{From: w.closed, To: eventtime.Forever}), 0)
 	}
-	sql, err := w.replay(ctx, wanted, ends, past)
+	sql, err := w.replay(ctx, true, wanted, ends, past)
 	if err == nil && w.closed != eventtime.Never {
 		err = emit(ctx, change.Batch{Rows: sql})
 	}

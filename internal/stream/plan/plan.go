@@ -116,6 +116,11 @@ type Node struct {
 	Zone *time.Location
 	// OutputsKeys says that the PARTITION BY columns of its sessions are among its columns.
 	OutputsKeys bool
+	// ByGroup says that each row of it follows from the rows of its one slot that have one window and one value of the Keys.
+	ByGroup bool
+
+	outline *Outline
+	printed string // see fingerprint
 }
 
 // Name is what SQL calls the node. It means nothing until Bind gives it rows.

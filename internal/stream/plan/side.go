@@ -185,6 +185,15 @@ func (n *Node) Stateful() bool { return n.Kind != Source && n.Kind != Lookup && 
 // Waits tells a node that holds rows back until a watermark passes.
 func (n *Node) Waits() bool { return n.Kind == Window || n.Kind == Timed }
 
+// Reach is how far the watermark must pass the last row of a Timed node, for that to have given all.
+func (n *Node) Reach() int64 {
+	reach := n.Lag
+	for _, part := range n.Parts {
+		reach = max(reach, part.Shift)
+	}
+	return reach
+}
+
 // JoinsAsRead tells a node whose output depends on the epochs in which its inputs came.
 func (n *Node) JoinsAsRead() bool {
 	return slices.ContainsFunc(n.Sides, func(s *Side) bool { return s.Passive })

@@ -24,6 +24,9 @@ type Slot struct {
 	// Input selects the columns that the window function is given, then serac_time and serac_key.
 	Input    string
 	TimeType string
+	// Reads names, in lower case, the input's columns that the query reads, and By those that its sessions go by.
+	Reads []string
+	By    string
 	// Keys are, on the general route, the columns kept.
 	Keys []Key
 

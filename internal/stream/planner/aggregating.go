@@ -56,6 +56,7 @@ func (w *slotting) tryAggregating(index int, call *call) error {
 	w.node.Slots[index] = &s
 	exact, err := p.rewrite(node)
 	if exact && err == nil && w.spellClosing() == nil {
+		w.node.ByGroup = len(w.node.Slots) == 1 && sqltree.Equal(node, w.root) && byGroup(node, &s)
 		return nil
 	}
 	w.node.Slots[index] = general
@@ -63,6 +64,25 @@ func (w *slotting) tryAggregating(index int, call *call) error {
 		node[field] = saved[field]
 	}
 	return err
+}
+
+// byGroup tells a grouping that keeps apart all of a slot's keys, and whose groups each stand by themselves.
+func byGroup(node sqltree.Node, slot *plan.Slot) bool {
+	groups := node.List("group_expressions")
+	if node.Text("aggregate_handling") == "FORCE_AGGREGATES" {
+		groups = node.List("select_list")
+	}
+	grouped := func(name string) bool {
+		return slices.ContainsFunc(groups, func(n sqltree.Node) bool {
+			names := n.Texts("column_names")
+			return len(names) > 0 && strings.EqualFold(names[len(names)-1], name)
+		})
+	}
+	mixes := func(n sqltree.Node) bool {
+		return n.Class() == "WINDOW" || n.Class() == "SUBQUERY" || n.Type() == "DISTINCT_MODIFIER"
+	}
+	return (slot.Window.FixedSize() || grouped("window_start")) && len(node.Indexes("group_sets")) <= 1 && !node.Has(mixes) &&
+		!slices.ContainsFunc(slot.Keys, func(key plan.Key) bool { return !grouped(key.Name) })
 }
 
 // groupingOver finds the SELECT that groups a call's rows directly, or after

@@ -120,6 +120,10 @@ func (w *slotting) addRowSlot(call *call, used map[string]bool) (err error) {
 	input := call.input.Clone()
 	// A table cannot store the nameless struct of row(0, k…).
 	items := input.List("select_list")
+	items[2].Walk(func(n sqltree.Node) bool {
+		slot.By = strings.TrimSpace(slot.By + " " + strings.ToLower(strings.Join(n.Reference(), ".")))
+		return true
+	})
 	if keys := items[2].Arguments(); len(keys) <= 2 {
 		items[2].Become(keys[len(keys)-1])
 	} else {
@@ -143,6 +147,7 @@ func (w *slotting) addRowSlot(call *call, used map[string]bool) (err error) {
 		call.columns = append(call.columns, column.Name)
 		if used == nil || used[strings.ToLower(column.Name)] {
 			slot.Keys = append(slot.Keys, plan.Key{Name: column.Name, SQL: duck.Ident(column.Name)})
+			slot.Reads = append(slot.Reads, strings.ToLower(column.Name))
 		}
 	}
 	if len(slot.Keys) == 0 { // the macros need a column to select
@@ -185,6 +190,7 @@ func (w *slotting) addHoldingSlot(ref sqltree.Node) error {
 	columns, err := w.conn.Describe(w.ctx, "FROM "+duck.Ident(input.Name()))
 	for _, c := range columns {
 		slot.Keys = append(slot.Keys, plan.Key{Name: c.Name, SQL: duck.Ident(c.Name)})
+		slot.Reads = append(slot.Reads, strings.ToLower(c.Name))
 	}
 	rename(ref, map[string]string{input.Name(): plan.SlotName(len(w.node.Slots))})
 	w.node.Slots = append(w.node.Slots, slot)

@@ -62,21 +62,21 @@ func Check(ctx context.Context, j *job.Job) (plan, warnings []string, err error)
 			warnings = append(warnings, err.Error())
 		}
 		warnings = append(warnings, unfreed(j, q)...)
-		if j.Last != nil && slices.Contains(j.Unfilled(), q) {
-			plan = append(plan, "  refill    the next run computes it again from all rows so far")
+		if q.Edit.Says != "" {
+			plan = append(plan, "  change    "+q.Edit.Says)
 		}
-		if q.Refills() && q.MissesLate() && correct.Relabels(q) != "" {
+		if q.MissesLate() && correct.Relabels(q) != "" {
 			warnings = append(warnings, correct.Relabels(q))
 		}
 		if q.MissesLate() && correct.NotFolded(q) != "" {
 			warnings = append(warnings, correct.NotFolded(q))
 		}
-		if after := j.State.Queries[i].Result().After; after != eventtime.Never {
+		if after := j.State.Queries[i].Result().After; after != eventtime.Never && j.State.Queries[i].Behind {
 			warnings = append(warnings, fmt.Sprintf("the query into %s was added later, so it writes only windows that start after %s",
 				q.Writer.Sink, q.Sources[0].FormatTime(after)))
 		}
 	}
-	return plan, append(warnings, unkept(j)...), nil
+	return plan, slices.Concat(warnings, j.Dropped, unkept(j)), nil
 }
 
 // unkept warns of the sinks' properties that ask for what the job does not do.

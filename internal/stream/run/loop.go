@@ -40,6 +40,9 @@ func (r *run) whenDue(ctx context.Context) error {
 	if err := r.land(ctx); err != nil {
 		return err
 	}
+	if err := r.lookForOthers(ctx); err != nil {
+		return err
+	}
 	if r.keeper != nil {
 		r.keeper.Poll(ctx)
 	}
@@ -62,7 +65,7 @@ func (r *run) whenDue(ctx context.Context) error {
 
 // due tells whether the epoch in hand is long enough. Commits that outlast the interval may take half of the time.
 func (r *run) due() bool {
-	length := max(r.Session.Duration(session.CheckpointInterval), min(2*r.commitTook, r.commitTook+time.Minute))
+	length := max(r.Session.Duration(session.CheckpointInterval), min(2*r.pace, r.pace+time.Minute))
 	return time.Since(r.epochFrom) >= length
 }
 
@@ -78,8 +81,8 @@ func (r *run) endEpoch(ctx context.Context, provisional bool) error {
 func (r *run) launch(ctx context.Context, provisional bool) error {
 	r.epochFrom, r.Batches = time.Now(), 0
 	r.NotePositions()
-	if !r.Dirty && !provisional && !r.ClockDue() {
-		r.commitTook = 0
+	if !r.Dirty && !provisional && !r.ClockDue() && !r.ExpiryDue() {
+		r.commitTook, r.pace = 0, 0
 		r.Acknowledge()
 		return nil
 	}
@@ -90,6 +93,7 @@ func (r *run) launch(ctx context.Context, provisional bool) error {
 		r.ensured = true
 	}
 	r.noteCommitted()
+	r.ExpireHistories()
 	r.launched = true
 	return r.Launch(ctx, r.openWindows(provisional))
 }
@@ -99,7 +103,8 @@ func (r *run) land(ctx context.Context) error {
 	if err := r.Land(); err != nil || !r.launched {
 		return err
 	}
-	r.launched, r.commitTook = false, time.Since(r.epochFrom)
+	took := time.Since(r.epochFrom)
+	r.launched, r.looked, r.commitTook, r.pace = false, time.Now(), took, min(took, r.commitTook)
 	if ctx.Err() != nil {
 		return nil
 	}

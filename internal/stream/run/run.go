@@ -23,6 +23,12 @@ type Options struct {
 	KeepOpen bool
 	// CopyAgain starts the job's databases over: each table is copied, in place of its rows.
 	CopyAgain bool
+	// Instance, if set, is a name of this process's own, and says that it would wait out a correction.
+	// After is the last epoch of one that it has waited for.
+	Instance string
+	After    int64
+	// Replace says that an instance on this host has the job's ports.
+	Replace bool
 	// Stdout takes the rows that the job prints.
 	Stdout io.Writer
 	// Progress is called often, on the job's goroutine.
@@ -37,13 +43,15 @@ type run struct {
 	started time.Time
 	before  checkpoint.Counts
 
-	ensured    bool // the tables have been created
-	abandoned  bool // the last epoch was not committed
-	launched   bool // what follows an epoch is still to be done
-	committed  committed
-	epochFrom  time.Time
-	foldFrom   time.Time
-	commitTook time.Duration
+	ensured   bool // the tables have been created
+	abandoned bool // the last epoch was not committed
+	launched  bool // what follows an epoch is still to be done
+	committed committed
+	epochFrom time.Time
+	foldFrom  time.Time
+	looked    time.Time
+	// commitTook is of the last commit, and pace the less of that and the one before: an outage says nothing of the next.
+	commitTook, pace time.Duration
 }
 
 // Run reads the sources until they end or ctx does, and commits what it has read.
@@ -51,6 +59,10 @@ func Run(ctx context.Context, j *job.Job, opts Options) (*Summary, error) {
 	r := &run{Intake: job.NewIntake(j), opts: opts, started: time.Now()}
 	defer j.Close()
 	j.Stdout = cmp.Or(opts.Stdout, io.Discard)
+	// What a pipe has given since the last commit would be lost in silence.
+	if r.Replaces = opts.Replace; !slices.ContainsFunc(j.Streams, func(s *job.Stream) bool { return s.Traits.Exclusive }) {
+		j.Instance = opts.Instance
+	}
 	for _, warning := range j.Warnings {
 		j.Log("warning: " + warning)
 	}
@@ -81,12 +93,15 @@ func Run(ctx context.Context, j *job.Job, opts Options) (*Summary, error) {
 
 // findWork tells whether the run has anything to do. Unchanged input must write nothing.
 func (r *run) findWork(ctx context.Context) (bool, error) {
+	if err := r.checkReturn(); err != nil {
+		return false, err
+	}
 	if r.FoldInterval() > 0 {
 		if err := correct.Foldable(r.Job, r.Queries); err != nil {
 			return false, err
 		}
 	}
-	work := r.Edited() || r.RefillDue() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
+	work := r.Edited() || r.RefillDue() || r.ExpiryDue() || r.State.Scrubbing || r.FoldInterval() > 0 && r.State.Totals().Unfolded > 0
 	work = work || r.Last != nil && len(r.Last.Outbox) > 0 // an epoch must say that it has been delivered
 	if r.opts.CopyAgain {
 		if found, err := r.CopyAgain(); err != nil || !found {
@@ -94,6 +109,9 @@ func (r *run) findWork(ctx context.Context) (bool, error) {
 		}
 	}
 	input, err := r.Peek(ctx)
+	if err == nil && r.opts.Instance != "" && r.opts.After == 0 {
+		err = r.TrySources(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -102,7 +120,10 @@ func (r *run) findWork(ctx context.Context) (bool, error) {
 
 // begin readies a job that has been taken over.
 func (r *run) begin(ctx context.Context) error {
-	if err := r.Restore(ctx); err != nil {
+	for _, note := range slices.Concat(r.Edits, r.Dropped) {
+		r.Log(note)
+	}
+	if err := correct.Restore(ctx, r.Job); err != nil {
 		return err
 	}
 	r.Dirty, r.epochFrom, r.foldFrom, r.State.Running = r.Edited() || r.RefillDue(), time.Now(), time.Now(), true
@@ -141,11 +162,17 @@ func (r *run) end(ctx context.Context, failure error) error {
 	}
 	complete := failure == nil && r.Ended() && ctx.Err() == nil
 	provisional := complete && !r.opts.KeepOpen && r.ProvisionalDue()
-	r.State.Running, r.Dirty = false, r.Dirty || r.Last.Running
+	r.State.Running, r.Instance, r.Dirty = false, "", r.Dirty || r.Last.Running
 	if err := r.LeaveCores(ctx, 0); err != nil {
 		return errors.Join(failure, err)
 	}
 	err := r.endEpoch(ctx, provisional)
+	if errors.Is(err, checkpoint.ErrFenced) {
+		r.Instance = r.Last.Instance
+	}
+	if err == nil && r.ExpiryDue() { // the history has just been written for the first time
+		err = r.endEpoch(ctx, false)
+	}
 	if err == nil && complete && r.FoldInterval() > 0 {
 		err = r.foldNow(ctx)
 	}

@@ -15,8 +15,9 @@ import (
 	"serac/internal/input/text"
 )
 
-// filesPartition names the one partition that a source's files form.
-const filesPartition = "files"
+// Partition names the one partition that a source's files form.
+// Partition is the one that all files of a source make.
+const Partition = "files"
 
 // A pendingFile has, or may have, input left.
 type pendingFile struct {
@@ -67,7 +68,7 @@ func (s *source) Open(ctx context.Context, at *connector.Position) (connector.Re
 	}
 	r.files.opened, r.files.stalled = true, func() { p.SetDrained(false) }
 	r.measure(first)
-	p.Partition = filesPartition
+	p.Partition = Partition
 	p.Start(ctx, func(ctx context.Context) error {
 		defer r.files.release(func(witness) bool { return true })
 		return r.produce(ctx, first)
@@ -176,7 +177,7 @@ func (r *fileReader) label(b *connector.Draft, f *pendingFile, mark fileMark, le
 		left = 0
 	}
 	r.submitted = f.before + f.share - min(max(left, 0), f.share)
-	b.Partition, b.Origin, b.Progress = filesPartition, f.name, r.submitted
+	b.Partition, b.Origin, b.Progress = Partition, f.name, r.submitted
 	if b.Unfinished {
 		r.unfinished[f.name] = stamp{mark.Size, mark.Modified}
 		return

@@ -95,7 +95,8 @@ func (s *source) Open(ctx context.Context, at *connector.Position) (connector.Re
 	p := connector.NewPipeline(s.Settings, at, head)
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %s; stop what listens there, or change 'listen'", p.Show("listen"), p.Explain(err))
+		return nil, fmt.Errorf("cannot listen on %s: %s; if this job listens there, add --replace; "+
+			"otherwise stop what does, or change 'listen'", p.Show("listen"), p.Explain(err))
 	}
 	r := &reader{
 		Pipeline: p, token: s.token, head: head, kept: kept, forgotten: forgotten, keys: map[keyDigest]*post{},

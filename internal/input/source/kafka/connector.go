@@ -5,6 +5,7 @@ package kafka
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -121,8 +122,13 @@ func (s *source) Reachable(ctx context.Context, from, to *connector.Position) er
 		return err
 	}
 	// Permission to skip a loss covers only records that the job never had.
-	s.brokers.SkipLoss = s.brokers.SkipLoss && maps.Equal(start.Partitions, MarksOf(to))
-	return s.reach(ctx, start.Partitions)
+	stays := maps.Equal(start.Partitions, MarksOf(to))
+	s.brokers.SkipLoss = s.brokers.SkipLoss && stays
+	err = s.reach(ctx, start.Partitions)
+	if loss := consumer.LossIn(err); loss != nil && !stays {
+		return errors.New(loss.What)
+	}
+	return err
 }
 
 func (s *source) reach(ctx context.Context, marks map[string]Mark) error {

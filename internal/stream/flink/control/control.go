@@ -285,7 +285,7 @@ func (j *Control) mayTakeIn(report flink.Report) error {
 }
 
 func (j *Control) restoreAndTakeIn(ctx context.Context) error {
-	if err := j.Restore(ctx); err != nil {
+	if err := correct.Restore(ctx, j.Job); err != nil {
 		return err
 	}
 	if !j.State.Flink.TakenIn {

@@ -21,7 +21,7 @@ import (
 // handOver commits the epoch from which Flink goes on. The job has been seized.
 func (j *Control) handOver(ctx context.Context, record *checkpoint.Flink, restored bool) error {
 	if !restored {
-		if err := j.Restore(ctx); err != nil {
+		if err := correct.Restore(ctx, j.Job); err != nil {
 			return err
 		}
 	}

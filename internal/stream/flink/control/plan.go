@@ -122,6 +122,14 @@ func (j *Control) flinkSource(s *job.Stream) (*flink.Source, error) {
 	if o, _ := s.Statement.Option(job.ConfirmOption); s.Policy.Confirm > 1 {
 		return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", job.ConfirmOption)
 	}
+	for _, key := range []string{job.ClockOption, job.PartialOption} {
+		if o, given := s.Statement.Option(key); given && (s.FollowClock != nil || s.SkipsPartial) {
+			return nil, syntax.Errorf(o.KeyPos, "Flink has no counterpart of '%s'; remove it, or run the job locally", key)
+		}
+	}
+	if j.Rejects() {
+		return nil, syntax.Errorf(s.Statement.Pos, "Flink has no counterpart of '%s' = 'reject'; remove it, or run the job locally", session.OnError)
+	}
 	source := &flink.Source{
 		Name: s.Name, View: s.Node.Name(), Statement: s.Statement, Columns: s.Columns, UTC: s.CountsFromEpoch(),
 		Options: s.Config.Options, Shown: s.Config.Shown, Dir: s.Config.Dir, Bounded: s.Traits.Bounded,

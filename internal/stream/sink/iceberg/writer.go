@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -149,13 +150,11 @@ func (w *Writer) Fit() (places []int, missing []duck.Column, err error) {
 // checkHeld refuses a column that was made for a query, and would round or refuse what that gives now.
 func (w *Writer) checkHeld(column duck.Column, field arrow.Field) error {
 	made, err := tableio.SchemaOf([]duck.Column{column})
-	if err != nil || arrow.IsNested(field.Type.ID()) || lake.Widens(made.Field(0).Type, field.Type) {
-		return nil // match has judged those
+	if err != nil || arrow.IsNested(field.Type.ID()) || lake.Widens(made.Field(0).Type, field.Type) ||
+		lake.Widens(field.Type, made.Field(0).Type) {
+		return nil // match has judged those, or the column is widened
 	}
 	mend := "CAST it in the query; or drop the table and run `serac rewind --accept`, which has it computed again"
-	if lake.Widens(field.Type, made.Field(0).Type) {
-		mend = fmt.Sprintf("run ALTER TABLE %s ALTER COLUMN %s TYPE %s", w.Sink, tableio.QuoteIfNeeded(field.Name), column.Type.SQL())
-	}
 	return syntax.Errorf(w.Pos, "%s is now %s, which its column in %s cannot hold; %s", column.Name, column.Type.SQL(), w.Sink, mend)
 }
 
@@ -164,6 +163,9 @@ func (w *Writer) bind(ctx context.Context) error {
 	s := w.Sink
 	places, missing, err := w.Fit()
 	if err != nil {
+		return err
+	}
+	if err := w.widen(ctx, places); err != nil {
 		return err
 	}
 	if len(missing) > 0 {
@@ -230,12 +232,65 @@ func (w *Writer) Keeps(column int) string {
 
 // Stored selects, from the writer's staged columns, the table's as the job file knows them and as they will be stored.
 func (w *Writer) Stored() (items []string, err error) {
-	s := w.Sink
-	schema := s.planned()
+	schema := w.Sink.planned()
 	places, err := w.match(schema, nil)
 	if err != nil {
 		return nil, err
 	}
+	return w.storedIn(schema, places)
+}
+
+// Fitted is Stored for the table as it is now. It leaves out a column that the table will take as it comes.
+func (w *Writer) Fitted() (items []string, err error) {
+	places, _, err := w.Fit()
+	if err != nil {
+		return nil, err
+	}
+	fields := w.Sink.Schema().Fields()
+	for i, place := range places {
+		if wider := w.wider(i, place); wider != nil {
+			fields[place].Type = wider
+		}
+	}
+	return w.storedIn(arrow.NewSchema(fields, nil), places)
+}
+
+// wider is the type to which a column that the job made is to be widened for one of the writer's, or nil.
+func (w *Writer) wider(column, place int) arrow.DataType {
+	s := w.Sink
+	if place < 0 || w.Insert != nil || s.Table == nil || !s.created() {
+		return nil
+	}
+	made, err := tableio.SchemaOf(w.Columns[column : column+1])
+	if held := s.Schema().Field(place).Type; err != nil || !lake.Widens(held, made.Field(0).Type) || lake.Widens(made.Field(0).Type, held) {
+		return nil
+	}
+	return made.Field(0).Type
+}
+
+// widen does so to all that need it.
+func (w *Writer) widen(ctx context.Context, places []int) error {
+	var alteration *lake.Alteration
+	for i, place := range places {
+		if to := w.wider(i, place); to != nil {
+			alteration = cmp.Or(alteration, w.Sink.Table.Alter())
+			if err := alteration.WidenColumn([]string{w.Sink.Table.Schema().Field(place).Name}, to); err != nil {
+				return syntax.Errorf(w.Pos, "%s: %v", w.Sink, err)
+			}
+		}
+	}
+	if alteration == nil {
+		return nil
+	}
+	table, err := alteration.Commit(ctx)
+	if err == nil {
+		w.Sink.Table = table
+	}
+	return err
+}
+
+func (w *Writer) storedIn(schema *arrow.Schema, places []int) (items []string, err error) {
+	s := w.Sink
 	for place, field := range schema.Fields() {
 		item, err := w.storedValue(slices.Index(places, place), field)
 		if err != nil {

@@ -42,7 +42,7 @@ func open(_ string, properties map[string]string, files filestore.Storage) (cata
 	if err := awsauth.Check(properties, "glue"); err != nil {
 		return nil, err
 	}
-	dialer, err := dial.FromProperties(properties)
+	dialer, err := dial.FromProperties(dial.Catalog, properties)
 	if err != nil {
 		return nil, err
 	}

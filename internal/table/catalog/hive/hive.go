@@ -56,7 +56,7 @@ func open(_ string, properties map[string]string, files filestore.Storage) (_ ca
 		}
 		h.addresses = append(h.addresses, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "9083")))
 	}
-	h.dialer, err = dial.FromProperties(properties)
+	h.dialer, err = dial.FromProperties(dial.Catalog, properties)
 	if err != nil {
 		return nil, err
 	}

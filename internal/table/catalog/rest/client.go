@@ -43,7 +43,7 @@ func newRESTClient(properties map[string]string) (*restClient, error) {
 			return nil, fmt.Errorf("set '%s' to an address such as 'https://host:8181'; secrets go in 'token' or 'credential'", key)
 		}
 	}
-	dialer, err := dial.FromProperties(properties)
+	dialer, err := dial.FromProperties(dial.Catalog, properties)
 	if err != nil {
 		return nil, err
 	}

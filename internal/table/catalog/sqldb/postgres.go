@@ -21,7 +21,7 @@ func postgresConnector(properties map[string]string) (driver.Connector, error) {
 	if err != nil {
 		return nil, err
 	}
-	dialer, err := dial.FromProperties(properties)
+	dialer, err := dial.FromProperties(dial.Catalog, properties)
 	config.DialFunc = dialer.DialContext
 	// pgx repeats no statement that it has sent, so a connection that broke in the pool must be found before it is used.
 	always := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })

@@ -30,7 +30,7 @@ type Consumer struct {
 	fetchers   map[int32]bool
 	held       int
 	failure    error
-	troubles   map[string]*trouble
+	troubles   map[string]*outage
 }
 
 // A partition's records pass three points: fetched, taken by Next, and Done.
@@ -105,7 +105,7 @@ func Open(ctx context.Context, o *Options, stored map[string]Mark) (*Consumer, m
 	}
 	c := &Consumer{
 		cluster: cl, stored: stored, refresh: make(chan struct{}, 1), arrived: make(chan struct{}, 1),
-		fetchers: map[int32]bool{}, troubles: map[string]*trouble{},
+		fetchers: map[int32]bool{}, troubles: map[string]*outage{},
 	}
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.mu.Lock()

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"serac/internal/base/trouble"
 )
 
 // discover keeps the partitions and their leaders up to date.
@@ -23,8 +25,11 @@ func (c *Consumer) discover(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		c.report("Kafka at "+c.Shown("properties.bootstrap.servers"), err)
-		if err != nil {
+		call := &trouble.Call{Part: "Kafka at " + c.Shown("properties.bootstrap.servers")}
+		if c.report(call.Part, err); err == nil {
+			call.Answered()
+		} else {
+			call.Failed(c.words(err))
 			nudge(c.refresh)
 		}
 	}
@@ -102,8 +107,8 @@ func (c *Consumer) admit(ctx context.Context, s survey) (news []string) {
 	return news
 }
 
-// A trouble is something that the consumer keeps failing to reach.
-type trouble struct{ since, told time.Time }
+// An outage is something that the consumer keeps failing to reach.
+type outage struct{ since, told time.Time }
 
 const (
 	// patience keeps an ordinary change of leader out of the log.
@@ -111,7 +116,7 @@ const (
 	reminder = time.Minute
 )
 
-// report logs the start and the end of a trouble, and now and then that it lasts.
+// report logs the start and the end of an outage, and now and then that it lasts.
 func (c *Consumer) report(subject string, err error) {
 	var news string
 	c.mu.Lock()
@@ -123,7 +128,7 @@ func (c *Consumer) report(subject string, err error) {
 		}
 	case err == nil:
 	case t == nil:
-		c.troubles[subject] = &trouble{since: time.Now()}
+		c.troubles[subject] = &outage{since: time.Now()}
 	case time.Since(t.since) >= patience && time.Since(t.told) >= reminder:
 		t.told, news = time.Now(), fmt.Sprintf("waiting for %s: %s", subject, c.words(err))
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"serac/internal/base/trouble"
 )
 
 const (
@@ -47,6 +49,8 @@ func (c *Consumer) follow(ctx context.Context, broker int32) {
 // fetchFrom runs for as long as a broker leads one of the partitions.
 func (c *Consumer) fetchFrom(ctx context.Context, broker int32) {
 	subject := fmt.Sprintf("Kafka broker %d", broker)
+	call := &trouble.Call{Part: subject}
+	defer call.Answered() // if it is still wanted, another goroutine finds that out
 	for wait, backOff := time.Duration(0), time.Duration(0); sleep(ctx, wait); {
 		asks, leads := c.due(broker)
 		if !leads {
@@ -57,15 +61,18 @@ func (c *Consumer) fetchFrom(ctx context.Context, broker int32) {
 		if asks == nil {
 			continue
 		}
+		call.Asked()
 		err := c.fetch(ctx, broker, asks)
 		if ctx.Err() != nil {
 			return
 		}
 		c.report(subject, err)
 		if err == nil {
+			call.Answered()
 			wait, backOff = 0, 0
 			continue
 		}
+		call.Failed(c.words(err))
 		c.mu.Lock()
 		for _, a := range asks {
 			a.asked = time.Time{}

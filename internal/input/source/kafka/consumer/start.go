@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,6 +29,13 @@ type Loss struct {
 
 func (l *Loss) Error() string {
 	return l.What + "; to go on without those records and have the gap recorded, set 'scan.on-data-loss' = 'skip'"
+}
+
+// LossIn is the one that an error of Open or Reachable reports, or nil.
+func LossIn(err error) *Loss {
+	found, _ := errors.AsType[finding](err)
+	loss, _ := found.error.(*Loss)
+	return loss
 }
 
 // lossAt returns what lies between a mark and the offsets that a partition now has, or nil.

@@ -1,0 +1,27 @@
+package lake
+
+import (
+	"context"
+	"strings"
+)
+
+// A note is an empty file in a table's folder, which is no part of the table.
+func (t *Table) notePath(name string) string {
+	return strings.TrimSuffix(t.Location(), "/") + "/metadata/" + name
+}
+
+// LeaveNote makes sure that there is one of a name.
+func (t *Table) LeaveNote(ctx context.Context, name string) error {
+	if exists, err := t.files.Exists(ctx, t.notePath(name)); exists || err != nil {
+		return err
+	}
+	return t.files.Write(ctx, t.notePath(name), nil)
+}
+
+// TakeNote removes one, and tells whether it was there.
+func (t *Table) TakeNote(ctx context.Context, name string) (found bool, err error) {
+	if found, err = t.files.Exists(ctx, t.notePath(name)); !found {
+		return false, err
+	}
+	return true, t.files.Remove(ctx, t.notePath(name))
+}
