@@ -24,7 +24,9 @@ import (
 
 // Options are the flags that every command takes.
 type Options struct {
-	Warehouse string
+	// OwnsProcess lets the memory limit bound Go's heap too.
+	OwnsProcess bool
+	Warehouse   string
 	// Settings win over SET statements.
 	Settings map[string]string
 	MapPaths []string // OLD=NEW
@@ -36,8 +38,9 @@ type OptionError struct{ error }
 
 // Session is for one goroutine at a time, except for Zone.
 type Session struct {
-	db   *duck.DB
-	conn *duck.Conn
+	ownsProcess bool
+	db          *duck.DB
+	conn        *duck.Conn
 
 	settings map[string]string
 	fixed    map[string]bool // by --set
@@ -56,7 +59,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 	s := &Session{
 		settings: map[string]string{}, fixed: map[string]bool{}, declared: map[string]map[string]string{},
 		written: map[string]map[string]string{},
-		catalog: lake.DefaultCatalog, namespace: []string{"default"},
+		catalog: lake.DefaultCatalog, namespace: []string{"default"}, ownsProcess: opts.OwnsProcess,
 	}
 	s.zone.Store(time.UTC)
 	for _, key := range slices.Sorted(maps.Keys(opts.Settings)) {

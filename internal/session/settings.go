@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	_ "time/tzdata" // a zone must mean the same on a machine with no zone files
 
 	"serac/internal/base/suggest"
-	"serac/internal/sql/duck"
 	"serac/internal/sql/syntax"
 )
 
@@ -83,28 +81,8 @@ func (s *Session) Duration(key string) time.Duration {
 // Bool returns a setting that is true or false.
 func (s *Session) Bool(key string) bool { return strings.EqualFold(s.Setting(key), "true") }
 
-// MemoryBytes returns 'memory.limit', or 0 if it is not set.
-func (s *Session) MemoryBytes() int64 {
-	n, _ := parseMemory(s.Setting(MemoryLimit)) // checked when set
-	return n
-}
-
 // Zone returns 'table.local-time-zone'. Any goroutine may call it.
 func (s *Session) Zone() *time.Location { return s.zone.Load() }
-
-func (s *Session) duckConfig() duck.Config {
-	return duck.Config{Zone: s.Zone().String(), MemoryBytes: s.MemoryBytes()}
-}
-
-// configure passes the zone and the memory limit to DuckDB. Each of its threads
-// needs memory that cannot spill, so a low limit also means fewer threads.
-func (s *Session) configure(ctx context.Context) error {
-	const bytesPerThread = 128 << 20
-	if err := s.db.Configure(s.duckConfig()); err != nil || s.MemoryBytes() == 0 {
-		return err
-	}
-	return s.conn.Exec(ctx, fmt.Sprint("SET GLOBAL threads = ", max(1, min(int64(runtime.GOMAXPROCS(0)), s.MemoryBytes()/bytesPerThread))))
-}
 
 func (s *Session) set(name, value string) error {
 	if err := settings[name].check(value); err != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,9 +48,6 @@ func (a *app) withFile(ctx context.Context, file *syntax.File, opts job.Options,
 		return err
 	}
 	defer j.Close()
-	if s.MemoryBytes() > 0 { // Go's heap shares the limit with DuckDB
-		debug.SetGCPercent(25)
-	}
 	return use(j)
 }
 

@@ -127,7 +127,7 @@ func harmless(text string) string {
 
 // openSession applies the common flags. The caller runs the returned statements of --init first.
 func (a *app) openSession(ctx context.Context) (*session.Session, []syntax.Statement, error) {
-	opts := session.Options{Warehouse: a.warehouse, Settings: map[string]string{}, MapPaths: a.mapPaths}
+	opts := session.Options{Warehouse: a.warehouse, Settings: map[string]string{}, MapPaths: a.mapPaths, OwnsProcess: true}
 	if opts.Warehouse == "" {
 		opts.Warehouse = os.Getenv("SERAC_WAREHOUSE")
 		if opts.Warehouse == "" {

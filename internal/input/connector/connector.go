@@ -94,6 +94,8 @@ type Config struct {
 	BatchBytes int
 	// PartBytes is about how much memory the rows of one part of a batch take, beyond their text. Zero means 24 MiB.
 	PartBytes int
+	// MemoryBytes, unless 0, is how much the whole program has for such things. It lowers the last two.
+	MemoryBytes int
 	// LinesOnly refuses a JSON file that is not JSON Lines.
 	LinesOnly bool
 	// Metadata maps a column's name to its METADATA key. Such a column is among

@@ -42,6 +42,14 @@ type Settings struct {
 	values    decode.Options
 }
 
+// AtMost is some bytes, or one in so many of MemoryBytes if that is less.
+func (s *Settings) AtMost(bytes, share int) int {
+	if s.MemoryBytes == 0 {
+		return bytes
+	}
+	return min(bytes, s.MemoryBytes/share)
+}
+
 // Given tells whether the source has an option.
 func (s *Settings) Given(name string) bool {
 	_, ok := s.Options[name]
@@ -86,7 +94,7 @@ func (s *Settings) bindColumns(source Source) error {
 // NewDecoder returns one for the Payload.
 func (s *Settings) NewDecoder() *decode.Decoder {
 	d, _ := decode.New(s.Payload, s.values) // bindColumns has made one without error
-	d.Budget = cmp.Or(s.PartBytes, defaultPartBytes)
+	d.Budget = cmp.Or(s.PartBytes, s.AtMost(defaultPartBytes, 12))
 	return d
 }
 

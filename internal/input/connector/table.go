@@ -89,7 +89,7 @@ func (t Table) OptionNames() []string {
 func (t Table) Configure(cfg Config) (*Settings, Source, error) {
 	s := &Settings{Config: cfg, connector: t.Find(cfg.Options["connector"]), values: decode.Options{Zone: cfg.Zone, Key: cfg.Key}}
 	if s.BatchBytes <= 0 {
-		s.BatchBytes = defaultBatchBytes
+		s.BatchBytes = s.AtMost(defaultBatchBytes, 32)
 	}
 	if s.connector == nil {
 		all := choices(t.names(func(Connector) bool { return true }))

@@ -150,21 +150,13 @@ func (b *backfill) firstEnd(q *job.Query) int64 {
 	end := eventtime.Never
 	for _, s := range q.Sources {
 		if from := whole(s); from != eventtime.Never {
-			end = max(end, from+longest(q))
+			end = max(end, clearOf(q, from)+1)
 		}
 		if since := b.since(s); since != eventtime.Never {
 			end = max(end, since+1)
 		}
 	}
 	return end
-}
-
-// longest is how far before its end a window of a query may have a row, unless it is a session.
-func longest(q *job.Query) (length int64) {
-	for _, stage := range q.Result().Upstream() {
-		length += stage.Longest()
-	}
-	return length
 }
 
 func forgets(q *job.Query) bool {
@@ -195,7 +187,7 @@ func (b *backfill) explain(q *job.Query) (string, error) {
 		if reason := cmp.Or(NotFolded(q), Unfoldable(b.Job, q)); reason != "" {
 			return "", job.Refuse("its windows since %s cannot be told from the earlier ones: %s", at, reason)
 		}
-		return "the windows that end from " + q.Clock().FormatTime(b.firstEnd(q)) + " on are replaced" + b.theirs(q), nil
+		return "the windows that end after " + q.Clock().FormatTime(b.firstEnd(q)-1) + " are replaced" + b.theirs(q), nil
 	case q.Result().Time < 0 || !q.Into.StoresUnchanged(q.Result().Time):
 		return "", job.Refuse("its rows since %s cannot be told from the earlier ones; add the event time, unchanged, to its SELECT", at)
 	}
@@ -264,7 +256,7 @@ func (b *backfill) computeWindows(ctx context.Context, q *job.Query) error {
 	} else if err != nil || q.Into == nil {
 		return err
 	}
-	_, err = swapRows(ctx, b.Job, q, swap)
+	_, err = swapRows(ctx, b.Job, q, swap, false)
 	return err
 }
 

@@ -134,7 +134,7 @@ func (e *erasing) plan(ctx context.Context) error {
 			e.beyond(s.String() + unjudged)
 			continue
 		} else if name := e.shadowed(s); name != "" {
-			e.beyond(fmt.Sprintf("%s has %s only as a count or sum, so its rows and history stay", s, name))
+			e.beyond(fmt.Sprintf("%s has %s only as a count or sum", s, name) + stays)
 			continue
 		} else {
 			judged = true
@@ -149,7 +149,10 @@ func (e *erasing) plan(ctx context.Context) error {
 	return e.planState(ctx)
 }
 
-const unjudged = " lacks the condition's columns, so its rows and history stay; --recompute computes it again"
+const (
+	stays    = ", so its rows and history stay"
+	unjudged = " lacks the condition's columns" + stays
+)
 
 func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	outlook, err := erase.Preview(ctx, e.Conn, t.Table, t.condition)

@@ -119,7 +119,7 @@ func (e *erasing) cleanStates(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if _, err := swapRows(ctx, e.Job, q, swap); err != nil {
+		if _, err := swapRows(ctx, e.Job, q, swap, false); err != nil {
 			return err
 		}
 		swapped = swapped || len(swap.Ranges) > 0

@@ -161,9 +161,11 @@ func (e *erasing) planRefills(ctx context.Context) error {
 	}
 	e.refilled = e.Together(func(q *job.Query) bool { return slices.Contains(wanted, q) })
 	for _, q := range e.Queries {
-		if at := slices.Index(e.receipt.Beyond, q.Writer.Sink.String()+unjudged); at >= 0 && slices.Contains(e.recomputed, q) {
-			e.receipt.Beyond = slices.Delete(e.receipt.Beyond, at, at+1)
-		} else if at >= 0 && slices.Contains(e.refilled, q) {
+		if slices.Contains(e.recomputed, q) {
+			e.receipt.Beyond = slices.DeleteFunc(e.receipt.Beyond, func(line string) bool {
+				return strings.HasPrefix(line, q.Writer.Sink.String()+" ") && strings.HasSuffix(line, stays)
+			})
+		} else if at := slices.Index(e.receipt.Beyond, q.Writer.Sink.String()+unjudged); at >= 0 && slices.Contains(e.refilled, q) {
 			e.receipt.Beyond[at] = "the earlier snapshots of " + q.Writer.Sink.String() + ", which lacks the condition's columns"
 		}
 		if !q.Windowed() && !slices.Contains(e.refilled, q) {

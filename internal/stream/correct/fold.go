@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"serac/internal/base/eventtime"
+	"serac/internal/base/render"
+	"serac/internal/sql/duck"
+	"serac/internal/sql/macros"
 	"serac/internal/stream/checkpoint"
 	"serac/internal/stream/engine"
 	"serac/internal/stream/job"
@@ -179,12 +183,45 @@ func FoldLate(ctx context.Context, j *job.Job) (folded []Folded, err error) {
 		return nil, refusal
 	}
 	for _, s := range j.Streams {
-		if refusal == nil {
-			s.State.Unfolded, s.State.UnfoldedTimes = 0, nil
+		if refusal != nil {
+			break
 		}
+		if err := countUnfoldable(ctx, j, s); err != nil {
+			return nil, err
+		}
+		s.State.Unfolded, s.State.UnfoldedTimes = 0, nil
 	}
 	j.State.Operation = "fold"
 	return folded, errors.Join(j.Commit(work, job.LeaveOpen), refusal)
+}
+
+// countUnfoldable notes the late rows that a fold has left out, since their windows reach into days that the history has deleted.
+func countUnfoldable(ctx context.Context, j *job.Job, s *job.Stream) error {
+	times, first := s.State.UnfoldedTimes, eventtime.Never
+	for _, q := range j.Readers(s) {
+		first = max(first, reach(s, q))
+	}
+	if len(times) == 0 || times[0].From >= first {
+		return nil
+	}
+	column := s.Columns[s.EventTime]
+	within := func(ranges ...eventtime.Range) string {
+		return macros.Within(duck.Ident(column.Name), column.Type.Name, ranges)
+	}
+	return j.Retry(ctx, "read "+s.Late.Sink.String(), func(ctx context.Context) error {
+		if err := s.Late.Sink.Reload(ctx); err != nil {
+			return err
+		}
+		found, err := Ask(ctx, j, s.Late, "("+within(times...)+") AND "+within(eventtime.Range{From: eventtime.Never, To: first}),
+			"SELECT '', count(*) FROM stored")
+		if err == nil {
+			rows := min(found[0].Numbers[0], s.State.Unfolded)
+			s.State.History.Unfoldable += rows
+			j.Log(fmt.Sprintf("%s of %s will stay in %s alone, being too old for '%s'", render.Count(rows, "late row"), s.Name, s.Late.Sink,
+				job.RetentionOption))
+		}
+		return err
+	})
 }
 
 // LoadHistories reloads the history tables, and checks that they are as the job left them.
@@ -217,7 +254,7 @@ func foldQuery(ctx context.Context, j *job.Job, replay *engine.Replay, q *job.Qu
 	if err != nil {
 		return Folded{}, err
 	}
-	result, err := swapRows(ctx, j, q, swap)
+	result, err := swapRows(ctx, j, q, swap, true)
 	result.FilesRead = filesRead
 	return result, err
 }
@@ -231,7 +268,8 @@ func lookAtSink(ctx context.Context, j *job.Job, q *job.Query) error {
 }
 
 // swapRows has the epoch in hand replace a part of a query's table with the rows that a replay has just emitted.
-func swapRows(ctx context.Context, j *job.Job, q *job.Query, swap engine.Swap) (Folded, error) {
+// With renew it also writes the provisional rows, which the epoch's commit must then leave as they are.
+func swapRows(ctx context.Context, j *job.Job, q *job.Query, swap engine.Swap, renew bool) (Folded, error) {
 	result := Folded{Sink: q.Writer.Sink.String()}
 	if len(swap.Ranges) == 0 {
 		return result, nil
@@ -243,7 +281,7 @@ func swapRows(ctx context.Context, j *job.Job, q *job.Query, swap engine.Swap) (
 		return result, err
 	}
 	sink.Remove = append(sink.Remove, replaced)
-	if j.State.HasProvisional() {
+	if renew && j.State.HasProvisional() {
 		added, err := j.RedoProvisional(ctx, sink, replaced.Ranges)
 		result.Added += added
 		if err != nil {

@@ -61,7 +61,11 @@ func reach(s *job.Stream, q *job.Query) int64 {
 	if h := s.State.History; h == nil || h.Since == nil || q == nil {
 		return eventtime.Never
 	}
-	since := *s.State.History.Since
+	return clearOf(q, *s.State.History.Since)
+}
+
+// clearOf is the last end of a query's windows that may hold a time before another.
+func clearOf(q *job.Query, since int64) int64 {
 	for _, stage := range q.Result().Upstream() {
 		last := since
 		for _, slot := range stage.Slots {

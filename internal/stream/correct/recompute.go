@@ -67,7 +67,7 @@ func (e *erasing) recomputeWindows(ctx context.Context) error {
 			return err
 		})
 		if err == nil {
-			_, err = swapRows(ctx, e.Job, q, swap)
+			_, err = swapRows(ctx, e.Job, q, swap, false)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot compute %s again, and no row has been erased: %w", q.Writer.Sink, err)

@@ -70,7 +70,8 @@ func (j *Job) pair(stored []*checkpoint.Query) (before, left []*checkpoint.Query
 				return old.Sink == q.Writer.Sink.Key() && (!byText || old.SQL == q.Canonical)
 			})
 			if before[i] == nil && at >= 0 {
-				before[i], left = left[at], slices.Delete(left, at, at+1)
+				before[i] = left[at]
+				left = slices.Delete(left, at, at+1)
 			}
 		}
 	}

@@ -169,8 +169,8 @@ func (j *Job) restoreQuery(ctx context.Context, q *Query, stored *checkpoint.Que
 		states = append(states, stage.Saved)
 	}
 	if err := j.Engine.Restore(context.WithoutCancel(ctx), q.Query, states, j.Store.Dir()); err != nil {
-		return fmt.Errorf("the query into %s: %w. Run `serac backfill %s %[1]s` to compute it from the history, "+
-			"or `serac rewind %[3]s --to 0` to start over", q.Writer.Sink, err, j.Path)
+		return fmt.Errorf("the query into %s: %w. Run `serac rewind %s --to 0` to start over, "+
+			"or `serac backfill %[3]s %[1]s` to compute it from the history", q.Writer.Sink, err, j.Path)
 	}
 	return nil
 }

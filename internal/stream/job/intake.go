@@ -332,7 +332,7 @@ func (r *Intake) refreshVersions(ctx context.Context) error {
 
 func (r *Intake) flushIfFull(ctx context.Context) error {
 	for _, w := range r.writers {
-		if w.Bytes() >= stagedBytes {
+		if w.Bytes() >= min(stagedBytes, cmp.Or(r.Session.HeapBytes()/3, stagedBytes)) {
 			if err := r.onEveryCore(ctx, func() error { return r.Flush(ctx, w.Sink) }); err != nil {
 				return err
 			}

@@ -92,7 +92,7 @@ type Job struct {
 	tablesByKey     map[string]*iceberg.Sink
 	connected       map[string]sink.Sink // those with a 'connector', by lower-case name
 	selected        sink.Sink            // of the queries that name none
-	emptied         []sink.Sink          // by a refill in the epoch in hand, so that they lack their provisional rows
+	stale           []sink.Sink          // see renewLater
 	writers         []writer
 	namespaces      []namespace
 	hints           []syntax.Hint // that give a source options
@@ -155,9 +155,6 @@ func (j *Job) Close() {
 	}
 }
 
-// outsideDuckDB is about the most memory that a job takes beside DuckDB's.
-const outsideDuckDB = 300 << 20
-
 // settle applies the settings first: they hold for the whole job, wherever they stand.
 func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 	for _, statement := range statements {
@@ -173,13 +170,6 @@ func (j *Job) settle(ctx context.Context, statements []syntax.Statement) error {
 	}
 	// A dot would split the job's namespace, and a slash its folder.
 	j.Name = strings.NewReplacer(".", "_", "/", "_").Replace(j.Name)
-	if limit := j.Session.MemoryBytes(); limit > 0 {
-		// Batches and the program itself take the rest.
-		config := duck.Config{Zone: j.Session.Zone().String(), MemoryBytes: max(limit/2, limit-outsideDuckDB)}
-		if err := j.Conn.DB().Configure(config); err != nil {
-			return err
-		}
-	}
 	j.planner = &planner.Planner{Conn: j.Conn, Zone: j.Session.Zone(), Tables: plannerTables{j}, General: j.General}
 	return j.Conn.Exec(ctx, sink.AttachStaging+"; SET file_search_path = "+duck.Literal(filepath.Dir(j.Path)))
 }

@@ -35,16 +35,23 @@ func (j *Job) Retract() {
 	j.State.Ended, j.State.Early = false, false
 }
 
+// renewLater has the epoch in hand write a sink's provisional rows again, if the sinks hold those.
+func (j *Job) renewLater(s sink.Sink) {
+	if !slices.Contains(j.stale, s) {
+		j.stale = append(j.stale, s)
+	}
+}
+
 func (j *Job) writeOpen(ctx context.Context, open OpenWindows) error {
-	emptied := j.emptied
-	j.emptied = nil
+	stale := j.stale
+	j.stale = nil
 	switch open {
 	case RenewOpen:
 		return j.renewProvisional(ctx, j.Sinks)
 	case WriteOpen:
 		return j.writeProvisional(ctx)
 	}
-	return j.renewProvisional(ctx, emptied)
+	return j.renewProvisional(ctx, stale)
 }
 
 // writeProvisional writes the open windows, and last lines that may be half
@@ -81,10 +88,11 @@ func (j *Job) renewProvisional(ctx context.Context, sinks []sink.Sink) error {
 }
 
 // RedoProvisional replaces a sink's provisional rows with its queries' open
-// windows, and counts those of the new rows whose bounds are within some ranges.
+// windows, and counts those of the new rows whose bounds are within some ranges. An epoch may do so once.
 func (j *Job) RedoProvisional(ctx context.Context, s sink.Sink, within []eventtime.Range) (rows int64, err error) {
 	work := context.WithoutCancel(ctx)
 	s.Retract()
+	j.stale = slices.DeleteFunc(j.stale, func(other sink.Sink) bool { return other == s })
 	for _, q := range j.QueriesInto(s) {
 		if may, err := j.mayBeProvisional(ctx, q); err != nil {
 			return 0, err

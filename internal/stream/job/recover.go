@@ -128,6 +128,9 @@ func (j *Job) Restore(ctx context.Context) error {
 		if err := j.restoreQuery(ctx, q, j.State.Queries[i]); err != nil {
 			return err
 		}
+		if q.Edit.Says != "" && q.Into != nil {
+			j.renewLater(q.Writer.Sink)
+		}
 	}
 	for _, node := range j.Plan.Nodes {
 		if node.ByClock {

@@ -184,7 +184,10 @@ func (j *Job) RefillSome(ctx context.Context, queries []*Query, past Past, clear
 	for _, q := range queries {
 		q.muted = false
 	}
-	if j.emptied = append(slices.DeleteFunc(j.emptied, func(s sink.Sink) bool { return slices.Contains(sinks, s) }), sinks...); err != nil {
+	for _, s := range sinks {
+		j.renewLater(s)
+	}
+	if err != nil {
 		return err
 	}
 	return flush()

@@ -197,8 +197,8 @@ func (j *Job) waitingBytes() int64 {
 	if j.StateRows > 0 {
 		return j.StateRows * batchBytes
 	}
-	if limit := j.Session.MemoryBytes(); limit > 0 {
-		return min(2*stagedBytes, limit/6)
+	if heap := j.Session.HeapBytes(); heap > 0 {
+		return min(2*stagedBytes, heap/2)
 	}
 	return 2 * stagedBytes
 }

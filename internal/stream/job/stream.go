@@ -213,7 +213,7 @@ func (j *Job) configure(s *Stream) error {
 	s.Config = source.Config{
 		Name: s.Name, Options: map[string]string{}, Shown: map[string]string{}, Dir: filepath.Dir(j.Path),
 		Zone: j.Session.Zone(), Stdin: j.Stdin, BatchBytes: j.BatchBytes, Metadata: map[string]string{}, Log: j.Log,
-		Mirror: s.mirror != nil,
+		Mirror: s.mirror != nil, MemoryBytes: int(j.Session.HeapBytes()),
 	}
 	if key := s.Statement.Key; key != nil {
 		s.Config.Key = key.Columns

@@ -75,7 +75,7 @@ func (j *Job) byTheClock(streams []*Stream) (watermark int64, follows bool) {
 		}
 		watermark, follows = min(watermark, s.TimeOf(j.Now().Add(-*s.FollowClock), j.Session.Zone())), true
 	}
-	if !follows {
+	if !follows || !slices.ContainsFunc(streams, (*Stream).HasRows) { // the first rows may be a backlog
 		return eventtime.Never, false
 	}
 	return watermark, true

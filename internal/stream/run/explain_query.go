@@ -88,6 +88,8 @@ func explainColumns(q *job.Query) string {
 	return "  columns   " + columnNames(q, sink.All(len(q.Result().Columns)))
 }
 
+var asOf = map[bool]string{false: ", as it is at the time", true: ", as it was at the time of each row"}
+
 // explainStage leaves out what has been said of the tables that the query follows.
 func explainStage(q *job.Query, stage *plan.Node, said []string) (lines []string) {
 	if stage.Does != "" {
@@ -103,7 +105,7 @@ func explainStage(q *job.Query, stage *plan.Node, said []string) (lines []string
 		}
 	}
 	for _, lookup := range lookupsOf(q, stage) {
-		if line := "  looks up  " + lookup.Into + ", as it is at the time"; !stage.Follows && !slices.Contains(lines, line) {
+		if line := "  looks up  " + lookup.Into + asOf[lookup.Versioned]; !stage.Follows && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

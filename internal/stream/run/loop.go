@@ -82,7 +82,7 @@ func (r *run) launch(ctx context.Context, provisional bool) error {
 	r.epochFrom, r.Batches = time.Now(), 0
 	r.NotePositions()
 	if !r.Dirty && !provisional && !r.ClockDue() && !r.ExpiryDue() {
-		r.commitTook, r.pace = 0, 0
+		r.pace = 0
 		r.Acknowledge()
 		return nil
 	}

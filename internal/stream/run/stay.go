@@ -60,10 +60,9 @@ func AwaitCorrection(ctx context.Context, j *job.Job, cause error, patience time
 	}
 	for alive, told := time.Now(), false; ; time.Sleep(250 * time.Millisecond) {
 		last, err := j.Store.Latest(context.WithoutCancel(ctx))
-		if _, stops := errors.AsType[*checkpoint.Stop](err); stops {
+		switch _, stops := errors.AsType[*checkpoint.Stop](err); {
+		case stops:
 			return 0, err
-		}
-		switch {
 		case err == nil && (last == nil || last.Instance != j.Instance):
 			return 0, cause
 		case ctx.Err() != nil:

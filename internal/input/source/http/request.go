@@ -157,7 +157,7 @@ func (r *slowReader) Read(p []byte) (int, error) {
 func (r *reader) resize(p *post, size int) bool {
 	r.Lock()
 	defer r.Unlock()
-	if size > p.size && r.held+size-p.size > maxHeld {
+	if size > p.size && r.held > p.size && r.held+size-p.size > r.AtMost(maxHeld, 2) { // one body may always come
 		return false
 	}
 	r.held, p.size = r.held+size-p.size, size

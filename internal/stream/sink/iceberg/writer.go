@@ -232,27 +232,40 @@ func (w *Writer) Keeps(column int) string {
 
 // Stored selects, from the writer's staged columns, the table's as the job file knows them and as they will be stored.
 func (w *Writer) Stored() (items []string, err error) {
-	schema := w.Sink.planned()
+	s := w.Sink
+	schema := s.planned()
 	places, err := w.match(schema, nil)
 	if err != nil {
 		return nil, err
 	}
-	return w.storedIn(schema, places)
+	for place, field := range schema.Fields() {
+		item, err := w.storedValue(slices.Index(places, place), field)
+		if err != nil {
+			return nil, syntax.Errorf(w.Pos, "%s: %v", s, err)
+		}
+		items = append(items, item+" AS "+duck.Ident(field.Name))
+	}
+	return items, nil
 }
 
-// Fitted is Stored for the table as it is now. It leaves out a column that the table will take as it comes.
+// Fitted selects the writer's staged columns as the table would take them now, and so fails where a write would.
 func (w *Writer) Fitted() (items []string, err error) {
 	places, _, err := w.Fit()
 	if err != nil {
 		return nil, err
 	}
-	fields := w.Sink.Schema().Fields()
 	for i, place := range places {
-		if wider := w.wider(i, place); wider != nil {
-			fields[place].Type = wider
+		if place < 0 || w.wider(i, place) != nil {
+			items = append(items, sink.Column(i))
+			continue
 		}
+		item, err := tableio.ConformValue(sink.Column(i), w.Columns[i].Type, w.Sink.Schema().Field(place))
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
 	}
-	return w.storedIn(arrow.NewSchema(fields, nil), places)
+	return items, nil
 }
 
 // wider is the type to which a column that the job made is to be widened for one of the writer's, or nil.
@@ -287,18 +300,6 @@ func (w *Writer) widen(ctx context.Context, places []int) error {
 		w.Sink.Table = table
 	}
 	return err
-}
-
-func (w *Writer) storedIn(schema *arrow.Schema, places []int) (items []string, err error) {
-	s := w.Sink
-	for place, field := range schema.Fields() {
-		item, err := w.storedValue(slices.Index(places, place), field)
-		if err != nil {
-			return nil, syntax.Errorf(w.Pos, "%s: %v", s, err)
-		}
-		items = append(items, item+" AS "+duck.Ident(field.Name))
-	}
-	return items, nil
 }
 
 // storedValue spells a field's value from one of the writer's columns, or -1. It is just that column if the type is the same.
