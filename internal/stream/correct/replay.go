@@ -107,11 +107,15 @@ func (j *rewinder) withRecords(ctx context.Context, plan replayPlan, use func(sq
 			fields, names = state.Fields[job.OwnWriter("history", plan.name)], nil
 		}
 		table := plan.tables[key].Table
-		if fields == nil || table == nil || state.Previous == nil {
+		if fields == nil || table == nil || writtenIn(j.State, key) == 0 {
 			continue
 		}
-		// The job's own last snapshot has the rows even if someone has rolled the table back.
-		sql, err := h.scan(ctx, recordedAs(table, table.Snapshot(state.Previous.Snapshot), fields, names), "true", lake.Filter{})
+		// The job's own last snapshot has the rows even if someone has rolled the table back. A dry run has not recorded it yet.
+		last := checkpoint.AsOf(table, j.Name, j.State.Epoch)
+		if state.Pending == nil {
+			last = table.Snapshot(state.Previous.Snapshot)
+		}
+		sql, err := h.scan(ctx, recordedAs(table, last, fields, names), "true", lake.Filter{})
 		if err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func (d *database) verify(w *world, queries ...updating) {
 
 // quietly fails a test at any warning, such as that a row to take out was not there.
 func quietly(t *testing.T, options job.Options) attempt {
-	options.Log = func(line string) { require.Contains(t, line, "no longer kept") }
+	options.Log = func(line string) { require.Regexp(t, "no longer kept|is computed again as the job starts", line) }
 	return attempt{Options: options}
 }
 

@@ -149,7 +149,7 @@ func (j *Job) resumeUnfilled(q *Query, old *checkpoint.Query) {
 	switch {
 	case s == nil:
 		if j.Last != nil && slices.ContainsFunc(q.Sources, (*Stream).HasRows) {
-			q.Edit.Says = "computed again by the next run, from all rows so far"
+			q.Edit.Says = "computed again as the job starts, from all rows so far"
 		}
 	case old != nil && old.Filled != "" && old.Filled != checkpoint.Outdated && len(j.With(q)) == 1 && keepsTheSame(q, old):
 		for i, stage := range q.Stateful() {

@@ -124,11 +124,14 @@ func TestEraseLeavesTheValueNowhere(t *testing.T) {
 	require.True(t, tagged)
 
 	require.ErrorContains(t, w.rewind(attempt{}, epoch(2)), "erased")
-	require.ErrorContains(t, w.rewind(attempt{}, epoch(0)), "erased")
 	w.feed(31)
-	w.fold(attempt{})
-	require.Equal(t, []string{"0,a", "20,a", "30,a"}, w.rows("db.by_key", "epoch(window_start)::INT, k"))
-	require.Empty(t, w.holders())
+	for range 2 { // and again after a rewind to the start, though the file still has the erased rows
+		w.fold(attempt{})
+		require.Equal(t, []string{"0,a", "20,a", "30,a"}, w.rows("db.by_key", "epoch(window_start)::INT, k"))
+		require.Empty(t, w.holders())
+		require.NoError(t, w.rewind(attempt{}, epoch(0)))
+		w.run(attempt{})
+	}
 }
 
 func TestErasingPartOfAnOpenSessionLosesNoOtherRow(t *testing.T) {

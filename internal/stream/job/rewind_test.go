@@ -112,7 +112,6 @@ func TestAJobStopsAtAChangedSinkUntilRewound(t *testing.T) {
 func TestRewindChecksFirst(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
 		"someone else has written to db.sink": func(w *world) { w.delete("db.sink", "total = 1") },
-		"in.jsonl":                            func(w *world) { require.NoError(t, os.Remove(filepath.Join(w.dir, "in.jsonl"))) },
 		"db.history no longer has its snapshot": func(w *world) {
 			table := w.table("db.history")
 			_, err := table.RemoveSnapshots(t.Context(), []int64{table.Snapshots()[0].ID}, nil)
@@ -128,6 +127,21 @@ func TestRewindChecksFirst(t *testing.T) {
 			require.EqualValues(t, 6, w.status().Epoch)
 		})
 	}
+}
+
+func TestARewindWithoutTheFilesNeedsTheHistory(t *testing.T) {
+	t.Parallel()
+	w, bare := threeRuns(t), newWorld(t, strings.Replace(simpleSource, ", 'history.table' = 'db.history'", "", 1)+tumbling)
+	bare.feed(1, 2, 11)
+	bare.feed(12)
+	for _, w := range []*world{w, bare} {
+		require.NoError(t, os.WriteFile(filepath.Join(w.dir, "in.jsonl"), nil, 0o666))
+	}
+	require.ErrorContains(t, bare.rewind(attempt{}, epoch(2)), "it has no 'history.table'")
+	require.NoError(t, w.rewind(attempt{}, epoch(2)))
+	w.sql = strings.Replace(w.sql, "'history.table'", "'scan.on-data-loss' = 'skip', 'history.table'", 1) // as a run says of an emptied file
+	w.run(attempt{})
+	require.Equal(t, rightTotals, w.rows("db.sink", totals))
 }
 
 func TestRewindKeepsRowsThatWereThereBeforeTheJob(t *testing.T) {
