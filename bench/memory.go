@@ -34,7 +34,7 @@ func memoryWorkload(b *bench) (lines []line, err error) {
 	}{
 		{"sessions", 512, job("ts TIMESTAMP, user_id BIGINT", "SELECT window_start, window_end, user_id, count(*) AS n "+
 			"FROM SESSION(TABLE events PARTITION BY user_id, DESCRIPTOR(ts), INTERVAL '10' SECOND) GROUP BY ALL")},
-		{"nine rows in ten rejected", 512, job("ts TIMESTAMP, user_id BIGINT, checked AS if(user_id % 10 = 0, '1', 'x')::INT", "FROM events")},
+		{"two rows in three rejected", 512, job("ts TIMESTAMP, user_id SMALLINT", "FROM events")},
 		{"HTTP, 16 requests of 12 MB at once", 512, func(limit string) (usage, error) { return b.flood(limit, rows) }},
 		{"MERGE of 1%", 256, func(limit string) (usage, error) { return b.mergeWithin(limit, rows) }},
 	} {

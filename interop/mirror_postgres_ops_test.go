@@ -304,15 +304,15 @@ func joinsOrdersToClicks(m *mirrorUser) {
 			return err
 		})
 	}
-	shows("[34.90, 120.50, 0.00] [newsletter, search]")
+	shows("34.90 120.50 0.00 newsletter search")
 	m.exec("UPDATE orders SET status = 'refunded' WHERE id = 12", "UPDATE orders SET status = 'paid' WHERE id = 13")
-	shows("[34.90, 0.00, 60.00] [banner, newsletter]")
+	shows("34.90 0.00 60.00 banner newsletter")
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
 	// A new type has the table copied again, which takes all of its rows back first.
 	m.exec("ALTER TABLE orders ALTER total TYPE numeric(10, 2) USING total * 2", "DELETE FROM orders WHERE id = 10")
 	p = servers.Start(m.t, m.command("run", "revenue.sql"))
-	shows("[19.80, 0.00, 120.00] [banner]")
+	shows("19.80 0.00 120.00 banner")
 	stop(m.t, p)
 }
 

@@ -15,8 +15,12 @@ def main(folder: str) -> None:
     customers = read("customers", "pk", "region")
     orders = read("orders", "pk", "customer")
     lines = read("lines", "order_id", "cents")
-    ordered = lines.join(orders, lines.order_id == orders.pk).select(lines.cents, orders.customer)
-    placed = ordered.join(customers, ordered.customer == customers.pk).select(ordered.cents, customers.region)
+    ordered = lines.join(orders, lines.order_id == orders.pk).select(
+        lines.cents, orders.customer
+    )
+    placed = ordered.join(customers, ordered.customer == customers.pk).select(
+        ordered.cents, customers.region
+    )
     result = placed.groupby(placed.region).reduce(
         placed.region, lines=pw.reducers.count(), cents=pw.reducers.sum(placed.cents)
     )
