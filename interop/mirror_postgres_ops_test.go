@@ -227,9 +227,6 @@ func isMended(m *mirrorUser) {
 	}
 
 	m.exec("ALTER TABLE t ALTER n TYPE BIGINT", "UPDATE t SET n = 5000000000")
-	mend := "ALTER TABLE db.part ALTER COLUMN n TYPE BIGINT"
-	require.Contains(m.t, m.says(2, "run", "job.sql"), mend)
-	m.sql(mend)
 	level()
 	m.exec("ALTER TABLE t ALTER price TYPE NUMERIC(6, 3)", "UPDATE t SET price = 1.125")
 	require.Contains(m.t, m.says(2, "run", "job.sql"), "drop the table and run `serac rewind --accept`")

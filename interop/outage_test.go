@@ -27,6 +27,7 @@ func kafkaWithoutItsStore(k *topicUser) {
 		body, _ := io.ReadAll(answer.Body)
 		return answer.Status + "\n" + string(body)
 	}
+	k.sql("CREATE TABLE warm.t AS SELECT 1 AS n") // a new store may take ten seconds over its first write, which is an outage too
 	k.job()
 	k.send(0, 1)
 	running := servers.Start(k.t, k.command("run", "job.sql", "--listen", address, "--log-format", "json"))

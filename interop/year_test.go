@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -128,9 +129,11 @@ func kafkaYear(k *topicUser) {
 			y.start()
 		},
 		"an outage": func() {
+			warnings := func() int { return strings.Count(y.running.Output(), "WARN cannot reach") }
+			before := warnings()
 			y.broker.Signal(syscall.SIGSTOP)
 			defer y.broker.Signal(syscall.SIGCONT)
-			y.running.Await(y.t, says(y.running, "WARN cannot reach Kafka"))
+			require.Eventually(y.t, func() bool { return warnings() > before }, *patience, 50*time.Millisecond)
 		},
 	}
 	y.writeJob()

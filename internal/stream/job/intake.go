@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"serac/internal/base/trouble"
 	"serac/internal/input/source"
 )
 
@@ -31,6 +32,8 @@ type Intake struct {
 	Batches int
 	// Replaces says that an instance on this host has the ports, until it notices that it has been fenced.
 	Replaces bool
+	// Returns says that this instance had its sources open before a correction, so that a failure to open one is an outage.
+	Returns bool
 
 	tried   bool    // see TrySources
 	flight  *flight // nil unless an epoch is being committed
@@ -116,12 +119,7 @@ func (r *Intake) Start(ctx context.Context) error {
 		if s.reader != nil {
 			continue
 		}
-		err := r.openReader(ctx, s)
-		for end := time.Now().Add(PortPatience); err != nil && r.Replaces && s.Traits.Answers && time.Now().Before(end) && ctx.Err() == nil; {
-			time.Sleep(100 * time.Millisecond)
-			err = r.openReader(ctx, s)
-		}
-		if err != nil {
+		if err := r.openWhenAble(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -133,6 +131,28 @@ func (r *Intake) Start(ctx context.Context) error {
 		s.idleUnread()
 	}
 	return nil
+}
+
+func (r *Intake) openWhenAble(ctx context.Context, s *Stream) error {
+	call, outage := &trouble.Call{}, r.Returns && !s.Traits.Files
+	if outage {
+		call.Part = "the source " + s.Name
+	}
+	defer call.Answered()
+	for end, told := time.Now().Add(PortPatience), false; ; time.Sleep(100 * time.Millisecond) {
+		call.Asked()
+		err := r.openReader(ctx, s)
+		if err == nil || ctx.Err() != nil || !outage && (!r.Replaces || !s.Traits.Answers || time.Now().After(end)) {
+			return err
+		}
+		if call.Failed("it cannot be opened again"); outage {
+			if !told {
+				r.Alarm(err.Error())
+			}
+			told = true
+			time.Sleep(time.Second)
+		}
+	}
 }
 
 // Step takes in one batch, or none if a tick, the end of ctx or the landing of an epoch comes first.

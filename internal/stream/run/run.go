@@ -133,7 +133,10 @@ func (r *run) begin(ctx context.Context) error {
 	if err := correct.Replay(ctx, r.Intake); err != nil {
 		return err
 	}
-	if err := r.Start(ctx); err != nil {
+	r.Returns = r.opts.After != 0
+	if err := r.Start(ctx); err != nil && r.Returns && ctx.Err() != nil {
+		return ErrStopped
+	} else if err != nil {
 		return err
 	}
 	r.OnWait = r.report
