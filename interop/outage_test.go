@@ -91,6 +91,6 @@ func checkAlerts(u *user, healthy, down string) {
   - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 29m, exp_samples: [{labels: '{}', value: 7}]}
 `
 	u.write("alerts_test.yml", test)
-	said, err := exec.Command(servers.Tool(u.t, "prometheus", "bin", "promtool"), "test", "rules", u.path("alerts_test.yml")).CombinedOutput()
+	said, err := exec.Command(servers.Tool(u.t, "prometheus", "usr", "bin", "promtool"), "test", "rules", u.path("alerts_test.yml")).CombinedOutput()
 	require.NoError(u.t, err, string(said))
 }
