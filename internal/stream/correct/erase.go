@@ -60,6 +60,7 @@ type erasedTable struct {
 	*iceberg.Sink
 	key, condition string
 	rows           int64
+	traces         bool // a file has a match, if only one of an old snapshot
 }
 
 // Erase removes rows from everything that the job has stored. With a nil confirm it only plans.
@@ -136,6 +137,8 @@ func (e *erasing) plan(ctx context.Context) error {
 		} else if name := e.shadowed(s); name != "" {
 			e.beyond(fmt.Sprintf("%s has %s only as a count or sum", s, name) + stays)
 			continue
+		} else if err := e.takeWholeKeys(ctx, target); err != nil {
+			return err
 		} else {
 			judged = true
 		}
@@ -163,7 +166,7 @@ func (e *erasing) preview(ctx context.Context, t *erasedTable) error {
 	if err != nil {
 		return err
 	}
-	t.rows = outlook.Rows // provisional ones included
+	t.rows, t.traces = outlook.Rows, reading.Matches > 0 // provisional ones included
 	e.targets, e.due = append(e.targets, t), e.due || reading.Matches > 0
 	line := fmt.Sprintf("  %s: matching rows %d; to be lost: snapshots %d, restore points %d",
 		t, outlook.Rows, len(t.Table.Snapshots()), len(outlook.RestorePoints))

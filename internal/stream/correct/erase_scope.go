@@ -17,6 +17,7 @@ import (
 	"serac/internal/stream/plan"
 	"serac/internal/stream/sink/iceberg"
 	"serac/internal/table/lake"
+	"serac/internal/table/tableio"
 )
 
 // One condition is put to tables and states with different columns. It applies
@@ -197,4 +198,32 @@ func (e *erasing) planStages(ctx context.Context, q *job.Query) {
 		e.beyond(fmt.Sprintf("what the rows have fed in %s: it cannot be computed again as it was, so its state loses them only "+
 			"where it has the condition's columns, and totals and ranks keep their effect", q.Writer.Sink))
 	}
+}
+
+// takeWholeKeys widens the condition on a history of changes to every change of a key whose last one matches.
+// Its earlier versions are of the erased row too, and a replay would bring the last of them back.
+func (e *erasing) takeWholeKeys(ctx context.Context, t *erasedTable) error {
+	at := slices.IndexFunc(e.Streams, func(s *job.Stream) bool { return s.History != nil && s.History.Sink == t.Sink && s.RowKey() != nil })
+	if at < 0 || t.Table.Head() == nil {
+		return nil
+	}
+	var names []string
+	for _, column := range e.Streams[at].RowKey() {
+		field, kept := t.Table.Column(e.Streams[at].History.Field(column))
+		if !kept {
+			return nil
+		}
+		names = append(names, field.Name)
+	}
+	relation, err := tableio.Scan(ctx, e.Conn, t.Table, tableio.ScanOptions{})
+	if err != nil {
+		return err
+	}
+	defer relation.Close()
+	key := duck.Idents(names)
+	// It lasts as long as the command, since the last step reads everything back by it.
+	keys, _, err := tableio.Materialize(ctx, e.Conn, fmt.Sprintf("SELECT %s FROM (%s) GROUP BY ALL HAVING arg_max((%s\n) IS TRUE, %s)",
+		key, relation.SQL, t.condition, job.SequenceColumn))
+	t.condition = fmt.Sprintf("(%s\n) OR (%s) IN (FROM %s)", t.condition, key, keys)
+	return err
 }

@@ -17,8 +17,11 @@ import (
 func (e *erasing) planRecompute(ctx context.Context) error {
 	for _, q := range e.Queries {
 		fed := slices.ContainsFunc(e.targets, func(t *erasedTable) bool {
-			keptThere := func(s *job.Stream) bool { return s.History != nil && s.History.Sink == t.Sink && !s.Traits.Changing }
-			return t.rows > 0 && (slices.ContainsFunc(q.Sources, keptThere) || e.ReadsFrom(q, t.Sink))
+			keptThere := func(s *job.Stream) bool {
+				return s.History != nil && s.History.Sink == t.Sink && (s.Copy() == nil || e.ReadsFrom(q, s.Copy().Sink))
+			}
+			// A row that its database has deleted is still in the old snapshots of what it has fed.
+			return (t.rows > 0 || t.traces) && (slices.ContainsFunc(q.Sources, keptThere) || e.ReadsFrom(q, t.Sink))
 		})
 		if q.Into == nil || !fed && !forgets(q) || e.losesItsOwn(q) {
 			continue
@@ -34,6 +37,11 @@ func (e *erasing) planRecompute(ctx context.Context) error {
 			} else if err != nil {
 				return err
 			}
+		}
+		if s := job.Forgetful(e.State, e.With(q)...); reason != "" && q.Refills() && s != nil && s.History != nil && s.State.History.Since != nil {
+			return job.Refuse("%s cannot be computed again as it was, since '%s' has deleted the first rows of %s. Erase without --recompute; "+
+				"then `serac backfill %s %[1]s` computes it from the rows that are left, and its old snapshots stay until they expire",
+				q.Writer.Sink, job.RetentionOption, s.Name, e.Path)
 		}
 		if reason != "" {
 			return job.Refuse("%s cannot be computed again: %s. Without --recompute, the erasure leaves its figures as they are", q.Writer.Sink, reason)

@@ -52,7 +52,7 @@ func New(ctx context.Context, p *plan.Plan, config operator.Config, outputs map[
 		}
 		op, err := operator.New(ctx, node, config)
 		if err != nil {
-			return nil, blame(node, err)
+			return nil, e.blame(node, err)
 		}
 		s := &stage{Node: node, op: op, output: outputs[node], buffer: state.NewTable(), reached: eventtime.Never}
 		s.state, _ = op.(operator.Stateful)
@@ -66,8 +66,9 @@ func New(ctx context.Context, p *plan.Plan, config operator.Config, outputs map[
 
 // failure is an error of DuckDB's in one stage.
 type failure struct {
-	node *plan.Node
-	err  error
+	node    *plan.Node
+	err     error
+	rejects bool // the job has 'query.on-error' = 'reject'
 }
 
 func (f failure) Unwrap() error { return f.err }
@@ -77,17 +78,19 @@ func (f failure) Error() string {
 	if f.node.Shown != nil {
 		reason = f.node.Shown(reason)
 	}
-	if change.ByData(f.err) {
+	if change.ByData(f.err) && f.rejects {
+		reason += "\nThis is computed over several rows, so 'query.on-error' cannot set one aside. Mend the query, as with TRY_CAST or nullif"
+	} else if change.ByData(f.err) {
 		reason += "\nMend the query, as with TRY_CAST or nullif; or SET 'query.on-error' = 'reject', to set such rows aside"
 	}
 	return fmt.Sprintf("%s: the query into %s failed, and the job stopped at its last checkpoint: %s", f.node.Pos, f.node.Into, reason)
 }
 
 // blame says which query an error of DuckDB's is about.
-func blame(node *plan.Node, err error) error {
+func (e *Engine) blame(node *plan.Node, err error) error {
 	_, fromDuckDB := errors.AsType[*duck.Error](err)
 	if _, blamed := errors.AsType[failure](err); fromDuckDB && !blamed {
-		return failure{node, err}
+		return failure{node, err, e.config.Reject != nil}
 	}
 	return err
 }
@@ -121,7 +124,7 @@ func (e *Engine) Take(ctx context.Context, source *plan.Node, all, onTime, late 
 		}
 		for _, batch := range batches {
 			if err := s.op.Push(ctx, source, batch, e.emitter(s)); err != nil {
-				return blame(s.Node, err)
+				return e.blame(s.Node, err)
 			}
 		}
 	}
@@ -169,7 +172,7 @@ func (e *Engine) Provisional(ctx context.Context, node *plan.Node) error {
 	if err == nil && rows != "" {
 		err = e.sender(s, false)(ctx, change.Batch{Rows: rows})
 	}
-	return errors.Join(blame(node, err), e.release(ctx))
+	return errors.Join(e.blame(node, err), e.release(ctx))
 }
 
 func (e *Engine) provisional(ctx context.Context, s *stage, known plan.Rows) (_ string, err error) {
@@ -228,7 +231,7 @@ func (e *Engine) Shrink(ctx context.Context, clock Clock, rows int64) error {
 	if err := e.advance(ctx, clock, false); err != nil {
 		return err
 	}
-	return trim(ctx, grown)
+	return e.trim(ctx, grown)
 }
 
 // savedUnmerged is how many partials are too few to merge before they are saved.
@@ -241,13 +244,13 @@ func (e *Engine) Settle(ctx context.Context, clock Clock, provisional bool) erro
 		return err
 	}
 	small := func(s *stage) bool { return s.state == nil || !s.state.Grown(savedUnmerged, true) }
-	return trim(ctx, slices.DeleteFunc(slices.Clone(e.stages), small))
+	return e.trim(ctx, slices.DeleteFunc(slices.Clone(e.stages), small))
 }
 
-func trim(ctx context.Context, stages []*stage) error {
+func (e *Engine) trim(ctx context.Context, stages []*stage) error {
 	for _, s := range stages {
 		if err := s.state.Trim(ctx); err != nil {
-			return blame(s.Node, err)
+			return e.blame(s.Node, err)
 		}
 	}
 	return nil

@@ -66,7 +66,7 @@ func (e *Engine) Restate(ctx context.Context, q *plan.Query) error {
 	for _, node := range q.Stateful() {
 		if s := e.byNode[node]; slices.Contains(q.Result().Feeders(), node) {
 			if err := s.op.(operator.Restater).Restate(ctx, e.emitter(s)); err != nil {
-				return blame(node, err)
+				return e.blame(node, err)
 			}
 		}
 	}

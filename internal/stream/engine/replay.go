@@ -69,7 +69,7 @@ func (e *Engine) Backfill(ctx context.Context, q *plan.Query, clock Clock, ends 
 	}
 	r, s := e.Replay(), e.byNode[q.Result()]
 	r.history, r.within = history, q.Result().Upstream()
-	defer func() { err = errors.Join(blame(s.Node, err), r.release(ctx)) }()
+	defer func() { err = errors.Join(e.blame(s.Node, err), r.release(ctx)) }()
 	if ends.From == ends.To {
 		return Swap{}, nil
 	}
@@ -80,7 +80,7 @@ func (e *Engine) Backfill(ctx context.Context, q *plan.Query, clock Clock, ends 
 // anew. allow may refuse the swap. After an error from it or from history, nothing has been emitted.
 func (r *Replay) Fold(ctx context.Context, q *plan.Query, history History, allow func(Swap) error) (swap Swap, err error) {
 	r.history, r.within = history, q.Result().Upstream()
-	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
+	defer func() { err = errors.Join(r.blame(q.Result(), err), r.release(ctx)) }()
 	scope, err := r.scope(ctx, q.Result())
 	if err != nil || len(scope.Ends) == 0 {
 		return swap, err
@@ -169,7 +169,7 @@ func (r *Replay) Covers(ctx context.Context, node *plan.Node, part []eventtime.R
 func (e *Engine) Distrust(ctx context.Context, q *plan.Query, history History) (err error) {
 	r := e.ReplayRemoval()
 	r.history, r.within = history, q.Result().Upstream()
-	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
+	defer func() { err = errors.Join(e.blame(q.Result(), err), r.release(ctx)) }()
 	for _, node := range q.Stages {
 		if !node.HasSessions() {
 			continue
@@ -187,7 +187,7 @@ func (e *Engine) Distrust(ctx context.Context, q *plan.Query, history History) (
 // parts are emitted. Later stages may have closed their windows for those, which are then swapped if may agrees.
 func (r *Replay) Rebuild(ctx context.Context, q *plan.Query, history History, may func(Swap) (bool, error)) (swap Swap, err error) {
 	r.history, r.within = history, q.Result().Upstream()
-	defer func() { err = errors.Join(blame(q.Result(), err), r.release(ctx)) }()
+	defer func() { err = errors.Join(r.blame(q.Result(), err), r.release(ctx)) }()
 	for _, node := range q.Stages {
 		s := r.byNode[node]
 		closed := s.state.Closed()
@@ -241,7 +241,7 @@ func (r *Replay) rebuild(ctx context.Context, s *stage, ends eventtime.Range) er
 func (e *Engine) Reopen(ctx context.Context, node *plan.Node, watermark int64, history History) (err error) {
 	r, state := e.Replay(), e.byNode[node].windows()
 	r.history, r.within = history, node.Upstream()
-	defer func() { err = errors.Join(blame(node, err), r.release(ctx)) }()
+	defer func() { err = errors.Join(e.blame(node, err), r.release(ctx)) }()
 	discard := func(context.Context, change.Batch) error { return nil }
 	if err := state.Advance(ctx, watermark, discard); err != nil {
 		return err
@@ -253,5 +253,5 @@ func (e *Engine) Reopen(ctx context.Context, node *plan.Node, watermark int64, h
 // Remove takes the rows that meet a condition out of the state of a node.
 func (e *Engine) Remove(ctx context.Context, node *plan.Node, condition string) error {
 	s := e.byNode[node]
-	return blame(node, s.state.Remove(ctx, condition, e.emitter(s)))
+	return e.blame(node, s.state.Remove(ctx, condition, e.emitter(s)))
 }

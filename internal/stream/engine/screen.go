@@ -82,7 +82,7 @@ func (e *Engine) push(ctx context.Context, s *stage, input *plan.Node, batch cha
 	if err == nil {
 		err = s.op.Push(ctx, input, batch, e.emitter(s))
 	}
-	return blame(s.Node, err)
+	return e.blame(s.Node, err)
 }
 
 // sender takes a stage's rows out of the engine, if anything does. Those that are not final are not reported.

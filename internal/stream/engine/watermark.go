@@ -93,7 +93,7 @@ func (e *Engine) advance(ctx context.Context, clock Clock, provisional bool) err
 			err = e.suppose(ctx, s, supposer, provisional)
 		}
 		if err != nil {
-			return blame(s.Node, err)
+			return e.blame(s.Node, err)
 		}
 	}
 	return e.dropScratch(ctx)

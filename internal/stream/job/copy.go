@@ -158,3 +158,11 @@ func (j *Job) moveCopy(ctx context.Context, r *replica) error {
 		return j.writeCopy(ctx, r, sink.Rows{SQL: rows, Count: count, Unique: r.key})
 	})
 }
+
+// RowKey lists the columns by which a changing source's rows are known, if it has any.
+func (s *Stream) RowKey() []int {
+	if s.Copy() == nil {
+		return nil
+	}
+	return s.replicas[0].key
+}

@@ -268,17 +268,27 @@ func (w *Writer) Fitted() (items []string, err error) {
 	return items, nil
 }
 
-// wider is the type to which a column that the job made is to be widened for one of the writer's, or nil.
+// wider is the type to which a column that the job made is to be widened, or nil: that of the writer's column, or the declared one.
 func (w *Writer) wider(column, place int) arrow.DataType {
 	s := w.Sink
-	if place < 0 || w.Insert != nil || s.Table == nil || !s.created() {
+	if place < 0 || s.Table == nil || !s.created() {
 		return nil
 	}
-	made, err := tableio.SchemaOf(w.Columns[column : column+1])
-	if held := s.Schema().Field(place).Type; err != nil || !lake.Widens(held, made.Field(0).Type) || lake.Widens(made.Field(0).Type, held) {
+	held := s.Schema().Field(place)
+	wanted := held.Type
+	if made, err := tableio.SchemaOf(w.Columns[column : column+1]); w.Insert == nil && err == nil {
+		wanted = made.Field(0).Type
+	} else if w.Insert != nil && s.Definition != nil {
+		for _, declared := range s.Definition.Schema.Fields() {
+			if strings.EqualFold(declared.Name, held.Name) {
+				wanted = declared.Type
+			}
+		}
+	}
+	if !lake.Widens(held.Type, wanted) || lake.Widens(wanted, held.Type) {
 		return nil
 	}
-	return made.Field(0).Type
+	return wanted
 }
 
 // widen does so to all that need it.
