@@ -37,7 +37,7 @@ func TestSettingsReachDuckDBAndTheFlagWins(t *testing.T) {
 	require.Equal(t, "Asia/Tokyo", s.Zone().String())
 	got, err := s.Duck().Text(t.Context(), "SELECT to_timestamp(0) || ' ' || current_setting('memory_limit')")
 	require.NoError(t, err)
-	require.Equal(t, "1970-01-01 09:00:00+09 1.5 GiB", got)
+	require.Equal(t, "1970-01-01 09:00:00+09 795.2 MiB", got) // DuckDB's part of the limit
 }
 
 func TestABadSettingIsRefusedAndChangesNothing(t *testing.T) {

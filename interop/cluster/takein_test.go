@@ -17,9 +17,9 @@ func TestEditsToAJobThatBeganOnFlink(t *testing.T) {
 	stays.run("run", "job.sql")
 	moves.run(onFlink(t)...)
 	for cause, edited := range map[string]string{
-		"the windowed query into db.tumble was edited": strings.Replace(job, "'10' SECOND", "'60' SECOND", 1),
-		"the column n was integer, and is now bigint":  strings.Replace(job, "n INT", "n BIGINT", 1),
-		"'table.local-time-zone' was UTC":              "SET 'table.local-time-zone' = 'Asia/Tokyo';" + job,
+		"the windowed query into db.tumble was edited":  strings.Replace(job, "'10' SECOND", "'60' SECOND", 1),
+		"the column n was integer, and is now smallint": strings.Replace(job, "n INT", "n SMALLINT", 1),
+		"'table.local-time-zone' was UTC":               "SET 'table.local-time-zone' = 'Asia/Tokyo';" + job,
 	} {
 		moves.write("job.sql", edited)
 		require.Contains(t, moves.fails("run", "job.sql", "--engine", "flink"), cause)
@@ -27,6 +27,7 @@ func TestEditsToAJobThatBeganOnFlink(t *testing.T) {
 	}
 
 	p.send(all[150:]...)
+	job = strings.Replace(job, "n INT", "n BIGINT", 1)
 	job += "CREATE TABLE again (id BIGINT) WITH (" + p.options() + toTheEnd + ");\nCREATE TABLE db.ids AS FROM again;\nCREATE TABLE db.hop AS " + windows["db.hop"]
 	stays.write("job.sql", job)
 	moves.write("job.sql", job)
