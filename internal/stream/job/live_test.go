@@ -140,6 +140,30 @@ func TestAPartitionWithNoRecordsHoldsWindowsUntilItIsIdle(t *testing.T) {
 	require.Equal(t, []string{"9,15,empty"}, w.rows("job_test.s_late", "epoch(t)::INT, epoch(_watermark)::INT, _partition"))
 }
 
+func TestTheHighWatermarkStaysWhenAllPartitionsFallIdle(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, liveSource+tumbling)
+	high := func() string { return *w.status().HighWatermark }
+	w.live(attempt{}, []source.PartitionState{{Name: "ahead", CaughtUp: true}, {Name: "behind", CaughtUp: true}},
+		once(func(b *broker) {
+			b.send("behind", 10)
+			b.send("ahead", 20)
+		}),
+		once(func(b *broker) {
+			require.Equal(t, "1970-01-01T00:00:10Z", high())
+			b.clock.Add(600)
+			b.send("ahead", 300)
+		}),
+		once(func(b *broker) {
+			require.Equal(t, "1970-01-01T00:05:00Z", high())
+			b.clock.Add(600)
+		}),
+		once(func(*broker) {
+			require.Contains(t, w.status().Queries[0].Waiting, "every partition is idle")
+			require.Equal(t, "1970-01-01T00:05:00Z", high())
+		}))
+}
+
 func TestAStalledBacklogIsNotIdle(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, liveSource+tumbling)
