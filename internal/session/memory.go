@@ -43,10 +43,11 @@ func (s *Session) duckConfig() duck.Config {
 
 // HeapBytes is the part of the limit that is for Go's heap, and so for batches, or 0 if there is none.
 func (s *Session) HeapBytes() int64 {
-	if s.MemoryBytes() == 0 {
+	limit := s.MemoryBytes()
+	if limit == 0 {
 		return 0
 	}
-	return max((s.MemoryBytes()-programBytes)/4, 48<<20)
+	return max((limit-programBytes)/4, 48<<20)
 }
 
 // configure passes the zone and the memory limit to DuckDB.

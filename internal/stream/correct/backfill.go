@@ -160,7 +160,7 @@ func (b *backfill) firstEnd(q *job.Query) int64 {
 }
 
 func forgets(q *job.Query) bool {
-	return slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.HasRows() && s.History == nil && !s.Traits.Changing })
+	return slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.HasRows() && s.Unkept() })
 }
 
 func (b *backfill) explain(q *job.Query) (string, error) {

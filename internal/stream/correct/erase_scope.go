@@ -147,7 +147,7 @@ func rejectedColumns(s *iceberg.Sink) (raw, reason string, rejected bool) {
 func (e *erasing) planRefills(ctx context.Context) error {
 	wanted := slices.DeleteFunc(slices.Clone(e.recomputed), (*job.Query).Windowed)
 	for _, q := range e.Queries {
-		if !slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) }) {
+		if slices.Contains(wanted, q) || !e.fed(q) {
 			continue
 		}
 		if unrefillable(e.Job, q) != "" || slices.ContainsFunc(e.With(q), keepsWhatItFound) {
@@ -176,6 +176,11 @@ func (e *erasing) planRefills(ctx context.Context) error {
 	return nil
 }
 
+// fed tells a query that would be refilled from a table with matching rows.
+func (e *erasing) fed(q *job.Query) bool {
+	return slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) })
+}
+
 // keepsWhatItFound tells a query whose other rows an erasure must not compute again, since they could not be sure to come out the same.
 func keepsWhatItFound(q *job.Query) bool {
 	return q.Refills() && slices.ContainsFunc(q.Result().Upstream(), func(stage *plan.Node) bool {
@@ -185,9 +190,8 @@ func keepsWhatItFound(q *job.Query) bool {
 
 // planStages says what an erasure cannot do about the state of a query that it does not refill.
 func (e *erasing) planStages(ctx context.Context, q *job.Query) {
-	unkept := slices.ContainsFunc(q.Sources, func(s *job.Stream) bool { return s.History == nil && !s.Traits.Changing })
-	fed := slices.ContainsFunc(e.targets, func(t *erasedTable) bool { return t.rows > 0 && e.ReadsFrom(q, t.Sink) })
-	if !unkept && !fed && job.Forgetful(e.State, q) == nil {
+	unkept := slices.ContainsFunc(q.Sources, (*job.Stream).Unkept)
+	if !unkept && !e.fed(q) && job.Forgetful(e.State, q) == nil {
 		return
 	}
 	for _, stage := range q.Stateful() {

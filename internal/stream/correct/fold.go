@@ -72,17 +72,17 @@ func tryFold(ctx context.Context, j *job.Job) error {
 	if err := LoadHistories(ctx, j); err != nil {
 		return err
 	}
+	p := NewPast(j, nil)
+	defer p.Close()
 	for _, q := range unfolded(j) {
-		p := NewPast(j, nil)
+		if !q.Windowed() || NotFolded(q) != "" {
+			continue
+		}
 		for _, s := range q.Sources {
-			if !q.Windowed() || NotFolded(q) != "" {
-				continue
-			}
 			if err := p.Covers(ctx, s.Node, foldable(s, q)); err != nil {
 				return fmt.Errorf("late rows cannot be folded into %s: %w", q.Writer.Sink, err)
 			}
 		}
-		p.Close()
 	}
 	return nil
 }

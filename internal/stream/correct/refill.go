@@ -34,7 +34,7 @@ func unrefillable(j *job.Job, q *job.Query) string {
 	queries := j.With(q)
 	for _, q := range queries {
 		for _, s := range q.Sources {
-			if s.History == nil && !s.Traits.Changing {
+			if s.Unkept() {
 				return noHistory(j, s)
 			}
 		}

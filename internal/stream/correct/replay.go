@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"serac/internal/base/eventtime"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/checkpoint"
@@ -73,23 +75,22 @@ func recordsSince(now, then *checkpoint.Source) int64 {
 // countRecords fills in a plan's figures, and counts the records that an earlier rewind has left waiting.
 func (j *rewinder) countRecords(ctx context.Context, plan replayPlan) (_ replayPlan, waiting int64, err error) {
 	err = j.withRecords(ctx, plan, func(sql, earlier string) (err error) {
-		if plan.rows, err = j.Conn.Int(ctx, "SELECT count(*) FROM ("+sql+")"); err != nil {
-			return err
+		if plan.rows, plan.rejected, plan.last, err = j.tally(ctx, "("+sql+")"); err == nil && earlier != "" {
+			waiting, plan.waitingRejected, _, err = j.tally(ctx, earlier)
 		}
-		if plan.rejected, err = j.Conn.Int(ctx, "SELECT count(serac_raw) FROM ("+sql+")"); err != nil {
-			return err
-		}
-		plan.last, err = j.Conn.Int(ctx, "SELECT coalesce(max(_offset), 0) FROM ("+sql+")")
-		if err != nil || earlier == "" {
-			return err
-		}
-		if plan.waitingRejected, err = j.Conn.Int(ctx, "SELECT count(serac_raw) FROM "+earlier); err != nil {
-			return err
-		}
-		waiting, err = j.Conn.Int(ctx, "SELECT count(*) FROM "+earlier)
 		return err
 	})
 	return plan, waiting, err
+}
+
+// tally counts the records of a FROM item and the rejected ones among them, and finds the highest offset.
+func (j *rewinder) tally(ctx context.Context, from string) (rows, rejected, last int64, err error) {
+	columns, err := job.Collect(ctx, j.Conn, "SELECT count(*), count(serac_raw), coalesce(max(_offset), 0)::BIGINT FROM "+from)
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	value := func(i int) int64 { return columns[i].(*array.Int64).Value(0) }
+	return value(0), value(1), value(2), nil
 }
 
 // savedNames are what the file calls a rejected record's columns, since a source may have a _raw of its own.

@@ -74,10 +74,7 @@ type failure struct {
 func (f failure) Unwrap() error { return f.err }
 
 func (f failure) Error() string {
-	reason := f.err.Error()
-	if f.node.Shown != nil {
-		reason = f.node.Shown(reason)
-	}
+	reason := f.node.Show(f.err.Error())
 	if change.ByData(f.err) && f.rejects {
 		reason += "\nThis is computed over several rows, so 'query.on-error' cannot set one aside. Mend the query, as with TRY_CAST or nullif"
 	} else if change.ByData(f.err) {

@@ -63,10 +63,8 @@ func (e *Engine) screened(
 	if err != nil || faults == nil {
 		return batch, err
 	}
-	for i := range faults {
-		if stage != nil && stage.Shown != nil {
-			faults[i].Reason = stage.Shown(faults[i].Reason)
-		}
+	for i := 0; stage != nil && i < len(faults); i++ {
+		faults[i].Reason = stage.Show(faults[i].Reason)
 	}
 	joined := func(kind string) string {
 		return fmt.Sprintf("FROM %s %s JOIN %s ON %[1]s.rowid = serac_row", table, kind, change.Reasons(faults))

@@ -205,7 +205,7 @@ func (j *Job) dropQuery(old *checkpoint.Query) {
 
 func (j *Job) misfit(q *Query) error {
 	mend := fmt.Sprintf("Run `serac backfill %s`, which computes it from the history", j.Path)
-	if slices.ContainsFunc(q.Sources, func(s *Stream) bool { return s.History == nil && !s.Traits.Changing }) {
+	if slices.ContainsFunc(q.Sources, (*Stream).Unkept) {
 		mend = fmt.Sprintf("Run `serac rewind %s --to 0` to read the source again; or `serac backfill %[1]s` to drop its state, "+
 			"and begin with the next row", j.Path)
 	}

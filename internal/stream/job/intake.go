@@ -245,8 +245,9 @@ func (r *Intake) refreshVersions(ctx context.Context) error {
 }
 
 func (r *Intake) flushIfFull(ctx context.Context) error {
+	full := min(stagedBytes, cmp.Or(r.Session.HeapBytes()/3, stagedBytes))
 	for _, w := range r.writers {
-		if w.Bytes() >= min(stagedBytes, cmp.Or(r.Session.HeapBytes()/3, stagedBytes)) {
+		if w.Bytes() >= full {
 			if err := r.onEveryCore(ctx, func() error { return r.Flush(ctx, w.Sink) }); err != nil {
 				return err
 			}

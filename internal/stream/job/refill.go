@@ -97,6 +97,9 @@ func Appending(c *checkpoint.Checkpoint, queries ...*Query) (streams []*Stream) 
 	return streams
 }
 
+// Unkept tells a source whose rows no table has: neither a history nor a copy.
+func (s *Stream) Unkept() bool { return s.History == nil && !s.Traits.Changing }
+
 // Forgetful is the first of those whose history does not go back to its first row, or nil.
 func Forgetful(c *checkpoint.Checkpoint, queries ...*Query) *Stream {
 	for _, s := range Appending(c, queries...) {

@@ -16,11 +16,7 @@ import (
 func AsRejected(node *plan.Node, columns []duck.Column, from string) string {
 	var items []string
 	for _, column := range columns {
-		name := column.Name
-		if node.Shown != nil {
-			name = node.Shown(name)
-		}
-		items = append(items, duck.Literal(name)+", "+duck.Ident(column.Name))
+		items = append(items, duck.Literal(node.Show(column.Name))+", "+duck.Ident(column.Name))
 	}
 	return "SELECT json_object(" + strings.Join(items, ", ") + ")::VARCHAR, serac_reason " + from
 }

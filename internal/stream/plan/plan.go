@@ -233,3 +233,11 @@ func (q *Query) Layout() string {
 	}
 	return layout
 }
+
+// Show puts the user's names in a text, if the planner has given the node's columns others.
+func (n *Node) Show(text string) string {
+	if n.Shown == nil {
+		return text
+	}
+	return n.Shown(text)
+}

@@ -16,7 +16,6 @@ import (
 )
 
 // Partition names the one partition that a source's files form.
-// Partition is the one that all files of a source make.
 const Partition = "files"
 
 // A pendingFile has, or may have, input left.
