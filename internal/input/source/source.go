@@ -111,6 +111,12 @@ func PartitionOf(cfg Config, origin string) string {
 	return origin
 }
 
+// ReadsFile tells whether a source would read a file that a sink writes.
+func ReadsFile(cfg Config, file string) bool { return files.Covers(cfg, file) }
+
+// ReadsTopic is the same for a topic, and one of the sink's bootstrap servers.
+func ReadsTopic(cfg Config, server, topic string) bool { return kafka.Reads(cfg, server, topic) }
+
 // Midway tells a first position that has records before it, or had.
 func Midway(start *Position) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(kafka.MarksOf(start))), func(m kafka.Mark) bool { return m.Offset > 0 })

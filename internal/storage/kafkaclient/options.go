@@ -113,6 +113,18 @@ func (o *Options) setServers(v string) error {
 	return nil
 }
 
+// Servers are the bootstrap servers, each spelled in one way: in lower case, and with the loopback address as localhost.
+func (o *Options) Servers() (servers []string) {
+	for _, server := range o.servers {
+		host, port, _ := net.SplitHostPort(strings.ToLower(server)) // setServers has checked it
+		if host == "127.0.0.1" || host == "::1" {
+			host = "localhost"
+		}
+		servers = append(servers, net.JoinHostPort(host, port))
+	}
+	return servers
+}
+
 func (o *Options) sasl() bool { return strings.HasPrefix(o.protocol, "SASL") }
 func (o *Options) tls() bool  { return strings.HasSuffix(o.protocol, "SSL") }
 

@@ -15,16 +15,23 @@ import (
 // What has left for a folder, a topic or a receiver cannot be corrected. The commands say so before they act.
 
 // outletsAfterRewind says what going back to a checkpoint means for each that has been sent rows since.
-func outletsAfterRewind(last, to *checkpoint.Checkpoint) (lines []string) {
+func outletsAfterRewind(j *job.Job, to *checkpoint.Checkpoint) (lines []string) {
+	last := j.Last
 	for _, key := range slices.Sorted(maps.Keys(last.Outlets)) {
 		o, since := last.Outlets[key], last.Outlets[key].Rows
 		if then := to.Outlets[key]; then != nil {
 			since -= then.Rows
 		}
-		if since > 0 {
-			lines = append(lines, fmt.Sprintf("  %s is not taken back: %s keeps what it has been sent of the rows since then (%d), "+
-				"and is sent them again", o.Name, o.Where, since))
+		if since <= 0 {
+			continue
 		}
+		line := fmt.Sprintf("  %s is not taken back: %s keeps what it has been sent of the rows since then (%d), "+
+			"and is sent them again", o.Name, o.Where, since)
+		keyed := slices.IndexFunc(j.Queries, func(q *job.Query) bool { return q.Writer.KeepsKeys && q.Writer.Sink.Key() == key })
+		if keyed >= 0 {
+			line += ". A key whose changes do not come again keeps its last message. " + j.NewTopicMend(j.Queries[keyed])
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }

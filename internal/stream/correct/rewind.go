@@ -242,7 +242,7 @@ func (j *rewinder) planRewind(
 			r.plan = append(r.plan, "  "+tables[key].String()+", "+note)
 		}
 	}
-	r.plan = append(r.plan, outletsAfterRewind(j.Last, to)...)
+	r.plan = append(r.plan, outletsAfterRewind(j.Job, to)...)
 	maps.Copy(r.next.Sources, to.Clone().Sources)
 	for _, name := range slices.Sorted(maps.Keys(j.State.Sources)) {
 		if err := j.rewindSource(ctx, r, name, tables); err != nil {

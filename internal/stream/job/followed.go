@@ -36,14 +36,6 @@ func namesOf(schema *arrow.Schema) (names []string) {
 	return names
 }
 
-// checkFollowed refuses a source that is one of the job's own tables, whose every epoch would feed the next.
-func (j *Job) checkFollowed(s *Stream) error {
-	if table := j.tablesByKey[s.follows]; table != nil && len(table.Writers) > 0 {
-		return syntax.Errorf(s.Statement.Name.Pos, "this job writes %s itself; remove the source %s, and select from the table by its name", table, s.Name)
-	}
-	return nil
-}
-
 // upstreamWatermark is that of the job which wrote a followed table, as far as the table has been read.
 func (s *Stream) upstreamWatermark() (text string, micros int64) {
 	if s.follows == "" {

@@ -5,7 +5,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -245,7 +244,7 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 			"add CREATE TABLE name (…) WITH ('connector' = 'filesystem', 'path' = '…')", j.Path)
 	}
 	for _, s := range j.Streams {
-		if err := cmp.Or(j.checkFollowed(s), j.addHistory(ctx, s)); err != nil {
+		if err := j.addHistory(ctx, s); err != nil {
 			return err
 		}
 		if _, kept := s.Statement.Option(currentOption); s.History == nil && len(j.Readers(s)) == 0 && !kept && s.mirror == nil {
@@ -275,6 +274,9 @@ func (j *Job) addOwnTables(ctx context.Context) error {
 		if s.Catalog == catalog && strings.EqualFold(s.Ident.String(), j.Store.Ident().String()) {
 			return syntax.Errorf(s.Pos, "%s holds the job's checkpoints; choose another name", s)
 		}
+	}
+	if err := j.checkLoops(); err != nil {
+		return err
 	}
 	return j.Store.Discard()
 }

@@ -105,6 +105,24 @@ func (j *Job) publishOutlets(ctx context.Context, on lane) error {
 	return nil
 }
 
+// warnOfKeptKeys comes before a query's sink is filled anew. The keys that a topic has been sent are not stored, and
+// the topic cannot tell them from those of its other writers.
+func (j *Job) warnOfKeptKeys(q *Query) {
+	if outlet, ok := q.Writer.Sink.(sink.Outlet); ok && q.Writer.KeepsKeys && outlet.Box().Used() {
+		j.Alarm(fmt.Sprintf("%s is computed again, and all of its rows are sent again. A key that has no row now keeps its last message in %s. %s",
+			outlet, outlet.Box().Where, j.NewTopicMend(q)))
+	}
+}
+
+// NewTopicMend says how to get a topic that has just a query's rows.
+func (j *Job) NewTopicMend(q *Query) string {
+	fill := fmt.Sprintf("`serac backfill %s %s`", j.Path, q.Writer.Sink)
+	if slices.ContainsFunc(q.Sources, (*Stream).Unkept) {
+		fill = fmt.Sprintf("`serac rewind %s --to 0` and then the job", j.Path)
+	}
+	return "For a topic with no such key, give the sink a new, empty 'topic', and run " + fill
+}
+
 // stageRefused moves the rows that outlets have refused from the draft to their rejected tables.
 func (j *Job) stageRefused(ctx context.Context) error {
 	const atOnce, width = 500, 256

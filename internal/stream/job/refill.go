@@ -213,6 +213,7 @@ func (j *Job) empty(ctx context.Context, q *Query) error {
 	if !written {
 		return nil
 	}
+	j.warnOfKeptKeys(q)
 	return j.Retry(ctx, "write to "+q.Writer.Sink.String(), func(ctx context.Context) error { return q.Writer.Clear(ctx) })
 }
 

@@ -29,22 +29,24 @@ import (
 	"serac/internal/stream/job"
 )
 
-// fakeTopic is the one partition of "out" on an imitation of a broker, as a read_committed consumer sees it.
+// fakeTopic is the one partition of a topic on an imitation of a broker, as a read_committed consumer sees it.
 type fakeTopic struct {
 	client   *kgo.Client
 	messages []*kgo.Record
 }
 
-func (c *sinkCase) startBroker() string {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "out"))
+func (c *sinkCase) startBroker() string { return c.startBrokerWith("out") }
+
+func (c *sinkCase) startBrokerWith(topic string) string {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topic))
 	require.NoError(c.t, err)
 	c.t.Cleanup(cluster.Close)
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics("out"), kgo.DefaultProduceTopic("out"),
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics(topic), kgo.DefaultProduceTopic(topic),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(50*time.Millisecond), kgo.ProducerLinger(0))
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
 	c.topic = &fakeTopic{client: client}
-	return "'topic' = 'out', 'properties.bootstrap.servers' = '" + cluster.ListenAddrs()[0] + "'"
+	return "'topic' = '" + topic + "', 'properties.bootstrap.servers' = '" + cluster.ListenAddrs()[0] + "'"
 }
 
 // consume reads up to a message of its own, which an open transaction would keep from it.
@@ -105,15 +107,92 @@ func TestUpdatesReachATopicAsUpsertsAndAsChanges(t *testing.T) {
 
 	upserts.declare("k STRING, n BIGINT", "SELECT k, count(*) FROM s GROUP BY k")
 	var warned string
-	require.NoError(t, upserts.world.with(attempt{Options: job.Options{Alarm: func(line string) { warned = line }}}, func(j *job.Job) error {
-		_, _, err := correct.Backfill(t.Context(), j, correct.Backfilling{Names: []syntax.Name{{Parts: []string{"db", "sink"}}}}, agree)
-		return err
-	}))
+	upserts.backfillSink(attempt{Options: job.Options{Alarm: func(line string) { warned = line }}})
 	require.Equal(t, []string{`{"k":"a"} {"n":3}`}, upserts.keysAndValues()[3:])
 	require.Contains(t, warned, "keeps its last message")
 
 	upserts.declare("n BIGINT, k STRING", "SELECT count(*), k FROM s GROUP BY k")
 	require.ErrorContains(t, upserts.try(attempt{}), "may have two rows with one key")
+}
+
+func (c *sinkCase) backfillSink(a attempt) {
+	require.NoError(c.t, c.world.with(a, func(j *job.Job) error {
+		_, _, err := correct.Backfill(c.t.Context(), j, correct.Backfilling{Names: []syntax.Name{{Parts: []string{"db", "sink"}}}}, agree)
+		return err
+	}))
+}
+
+// moveToNewTopic holds from the next declaration.
+func (c *sinkCase) moveToNewTopic() {
+	c.with = " WITH ('connector' = 'upsert-kafka', 'key.format' = 'json', " + c.startBrokerWith("anew") + ")"
+}
+
+func TestARewindSaysHowToGetATopicWithNoStaleKey(t *testing.T) {
+	t.Parallel()
+	const counts = "SELECT k, count(*) FROM s GROUP BY k"
+	c := newSinkCase(t, "upsert-kafka")
+	c.declare("k STRING, n BIGINT", counts)
+	c.append("in.jsonl", ones(1)...)
+	before := c.run(attempt{}).Epoch
+	c.append("in.jsonl", `{"t":3,"k":"b","v":1}`)
+	c.run(attempt{})
+	require.NoError(t, c.world.with(attempt{}, func(j *job.Job) error {
+		_, err := correct.Rewind(t.Context(), j, epoch(before), func(plan []string, _ bool) error {
+			require.Contains(t, strings.Join(plan, "\n"), "give the sink a new, empty 'topic', and run `serac backfill")
+			return nil
+		})
+		return err
+	}))
+	c.moveToNewTopic()
+	c.declare("k STRING, n BIGINT", counts)
+	c.backfillSink(attempt{})
+	require.Equal(t, []string{`{"k":"a"} {"k":"a","n":1}`}, c.keysAndValues())
+}
+
+func TestANewTopicGetsJustTheKeysThatAreLeft(t *testing.T) {
+	t.Parallel()
+	for _, history := range []bool{true, false} {
+		c, warned := newSinkCase(t, "upsert-kafka"), ""
+		a := attempt{Options: job.Options{Alarm: func(line string) { warned += line }}}
+		declare := func(having string) {
+			if c.declare("k STRING, n BIGINT", "SELECT k, count(*) FROM s GROUP BY k "+having); !history {
+				c.sql = strings.Replace(c.sql, ", 'history.table' = 'db.history'", "", 1)
+			}
+		}
+		declare("")
+		c.append("in.jsonl", append(ones(1, 2), `{"t":3,"k":"b","v":1}`)...)
+		c.run(a)
+		declare("HAVING count(*) > 1")
+		c.run(a)
+		said := warned
+
+		warned = ""
+		c.moveToNewTopic()
+		declare("HAVING count(*) > 1")
+		if history {
+			require.Regexp(t, "new, empty 'topic', and run `serac backfill .*test.sql db.sink`", said)
+			c.backfillSink(a)
+		} else {
+			require.Regexp(t, "new, empty 'topic', and run `serac rewind .*test.sql --to 0` and then the job", said)
+			require.NoError(t, c.rewind(a, epoch(0)))
+			c.run(a)
+		}
+		require.Equal(t, []string{`{"k":"a"} {"k":"a","n":2}`}, c.keysAndValues())
+		require.Empty(t, warned)
+	}
+}
+
+func TestATruncatedSourceSendsATombstoneForEachKey(t *testing.T) {
+	t.Parallel()
+	c := newSinkCase(t, "upsert-kafka")
+	c.declare("k STRING, v INT", "SELECT k, v FROM s")
+	c.sql = strings.Replace(c.sql, simpleSource, `CREATE TABLE s (k STRING PRIMARY KEY NOT ENFORCED, v INT)
+		WITH ('connector' = 'filesystem', 'path' = 'in.jsonl', 'format' = 'debezium-json');`, 1)
+	c.append("in.jsonl", `{"op":"c","after":{"k":"a","v":1}}`)
+	c.run(attempt{})
+	c.append("in.jsonl", `{"op":"t"}`, `{"op":"c","after":{"k":"b","v":2}}`)
+	c.run(attempt{})
+	require.Equal(t, []string{`{"k":"a"} {"k":"a","v":1}`, `{"k":"a"}`, `{"k":"b"} {"k":"b","v":2}`}, c.keysAndValues())
 }
 
 // registryOf imitates a schema registry that has a Protobuf schema for keys, and takes one of Avro for values.

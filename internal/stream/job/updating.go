@@ -117,13 +117,13 @@ func (r *replica) asNode(rows string) string {
 // takeAllBack has the queries over a replica lose all of its rows, before its copy does.
 func (j *Job) takeAllBack(ctx context.Context, r *replica, clear func() error) error {
 	queries := j.Together(func(q *Query) bool { return slices.Contains(q.Result().Sources(), r.node) })
-	if !slices.ContainsFunc(queries, func(q *Query) bool { return q.Refills() || len(Appending(j.State, q)) > 0 }) {
+	if !slices.ContainsFunc(queries, func(q *Query) bool { return q.Refills() || q.Writer.KeepsKeys || len(Appending(j.State, q)) > 0 }) {
 		if err := clear(); err != nil {
 			return err
 		}
 		return j.refill(ctx, queries, nil)
 	}
-	// Their other sources may have no history.
+	// Their other sources may have no history, and a topic needs a deletion for each key.
 	if err := j.apply(ctx, r); err != nil {
 		return err
 	}

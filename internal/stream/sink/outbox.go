@@ -36,6 +36,16 @@ func (l *Later) Unwrap() error { return l.Cause }
 // ProvisionalOption has an outlet sent the rows of open windows, which it can never give back.
 const ProvisionalOption = "sink.provisional"
 
+// Target is where an outlet writes, if a source could read that.
+type Target struct {
+	// Option is the one that names it.
+	Option string
+	// File is like those that a folder gains. Its partitions have no values.
+	File    string
+	Topic   string
+	Brokers []string
+}
+
 // Outbox is the part that all outlets share.
 type Outbox struct {
 	Shape
@@ -44,6 +54,7 @@ type Outbox struct {
 	Options *Options
 	// Where is the phrase for checkpoint.Outlet, and Promise says how often a row arrives.
 	Where, Promise string
+	Target         Target
 	// Rejects says that the other side may refuse a row, so that the sink needs the table that Rejected writes.
 	Rejects  bool
 	Rejected *Writer
@@ -117,6 +128,9 @@ func (o *Outbox) Withholds(rows Rows) bool {
 
 // Overdue tells whether it has been kept from open windows that it now asks for.
 func (o *Outbox) Overdue() bool { return o.provisional && o.State.Withheld }
+
+// Used tells whether it has had rows for the place that it now writes.
+func (o *Outbox) Used() bool { return o.State.Reached || len(o.State.Outbox)+len(o.inHand) > 0 }
 
 // Pack adds a parcel to the epoch in hand. After an error nothing has changed.
 func (o *Outbox) Pack(rows Rows, fill func(*Packer) error) error {

@@ -37,6 +37,8 @@ type Writer struct {
 	// Timed says that a source of its rows has a watermark. Unique, if set, lists columns in which no two of an updating query's rows agree.
 	Timed  bool
 	Unique []int
+	// KeepsKeys says that Clear does nothing to its sink, in which a key keeps its last row until that is taken back.
+	KeepsKeys bool
 	// Collated says that its texts may have a collation.
 	Collated bool
 	// Picks is set if the writer retains batches, in place of staging rows.

@@ -156,6 +156,16 @@ func Compacted(ctx context.Context, cfg connector.Config) (bool, error) {
 	return compacted, settings.Named(err)
 }
 
+// Reads tells whether a source reads a topic through a bootstrap server, which is spelled as kafkaclient's Servers are.
+func Reads(cfg connector.Config, server, topic string) bool {
+	_, configured, err := connector.Table{Connector{}, UpsertConnector{}}.Configure(cfg)
+	if err != nil {
+		return false
+	}
+	brokers := &configured.(*source).brokers
+	return slices.Contains(brokers.Servers(), server) && brokers.Reads(topic)
+}
+
 // Mark is how far one partition has been read.
 type Mark = consumer.Mark
 

@@ -100,6 +100,7 @@ func (f *folder) Attach(w *sink.Writer) (err error) {
 	if err := f.partitionBy(&f.Shape); err != nil {
 		return err
 	}
+	f.Target = sink.Target{Option: "path", File: f.sampleFile()}
 	if f.success != nil {
 		if err := f.success.fit(f.Options, f.names); err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 
 	"serac/internal/sql/duck"
 	"serac/internal/stream/sink"
+	"serac/internal/table/filestore"
 )
 
 const chunkBytes = 4 << 20
@@ -34,8 +35,7 @@ func (f *folder) Write(ctx context.Context, rows sink.Rows) error {
 	if f.Withholds(rows) {
 		return nil
 	}
-	// The epoch in a name tells which files a rewind has made stale.
-	w := &writing{folder: f, stem: fmt.Sprintf("part-%08d-%s", f.Epoch(), strings.ToLower(rand.Text()[:16])), times: map[string]time.Time{}}
+	w := &writing{folder: f, stem: newStem(f.Epoch()), times: map[string]time.Time{}}
 	sql := "SELECT *, " + f.valuesSQL() + " AS serac_partition FROM (" + f.Select(rows.Writer, rows.SQL) + ")"
 	err := f.Pack(rows, func(p *sink.Packer) error {
 		if w.Packer = p; f.format == nil {
@@ -66,6 +66,21 @@ func (w *writing) enter(spelled string) (string, error) {
 func (w *writing) newFile(partition string) []byte {
 	w.named++
 	return fmt.Appendf(nil, "%s%s-%04d.%s", partition, w.stem, w.named, w.extension)
+}
+
+// newStem starts the names of some files. The epoch in it tells which of them a rewind has made stale.
+func newStem(epoch int64) string {
+	return fmt.Sprintf("part-%08d-%s", epoch, strings.ToLower(rand.Text()[:16]))
+}
+
+// sampleFile is the File of its sink.Target.
+func (f *folder) sampleFile() string {
+	partition := ""
+	for _, name := range f.names {
+		partition += escape(name) + "=/"
+	}
+	w := &writing{folder: f, stem: newStem(1)}
+	return filestore.Join(f.root, string(w.newFile(partition)))
 }
 
 // textFile is a partition's latest.

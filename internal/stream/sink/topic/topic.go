@@ -85,6 +85,7 @@ func open(t *topic) (sink.Sink, error) {
 		o.Fail("", "it has no PARTITIONED BY or LOCATION; a message's key chooses its partition")
 	}
 	t.Where = "the Kafka topic " + o.Shown("topic")
+	t.Target = sink.Target{Option: "topic", Topic: t.name, Brokers: t.brokers.Servers()}
 	return t, o.Err()
 }
 
@@ -184,7 +185,7 @@ func (t *topic) Attach(w *sink.Writer) error {
 		return syntax.Errorf(w.Pos, "this query may have two rows with one key of %s, so deleting one would delete both; "+
 			"GROUP BY that key, or keep one row for it with QUALIFY row_number(), or write 'format' = '%s' to a 'kafka' topic", t, debeziumJSON)
 	}
-	w.InOrder, t.attached = !w.Updates, true
+	w.InOrder, w.KeepsKeys, t.attached = !w.Updates, w.Updates && t.key != nil, true
 	return nil
 }
 

@@ -33,8 +33,6 @@ func (t *topic) Write(ctx context.Context, rows sink.Rows) error {
 		}
 	}
 	if rows.Clear && t.key != nil {
-		t.Host.Alert(fmt.Sprintf("%s is computed again, and all of its rows are sent again. It cannot tell which keys it has sent before, so one "+
-			"that has no row now keeps its last message in %s; send a tombstone for such keys, or write a new topic", t, t.Where))
 		return nil
 	}
 	return t.Pack(rows, func(p *sink.Packer) error {

@@ -159,6 +159,11 @@ func (o *Options) Check(given func(option string) bool) (option string, err erro
 
 func (o *Options) bounded() bool { return o.end.mode != "" && o.end.mode != modeUnbounded }
 
+// Reads tells whether a topic is one of those that are named, or that the pattern takes.
+func (o *Options) Reads(topic string) bool {
+	return slices.Contains(o.topics, topic) || o.pattern != nil && o.pattern.MatchString(topic)
+}
+
 // label is a topic's name in messages, tables and positions: never the value of
 // an environment variable.
 func (o *Options) label(topic string) string {
