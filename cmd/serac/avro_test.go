@@ -32,10 +32,10 @@ func TestAnAvroFileIsInferredAndConverted(t *testing.T) {
 	write("a.avro", "")
 	write("b.bin", `{"name":"next","type":["null","R"]},`)
 	out := output(t, shell(dir, `serac convert a.avro a.jsonl; cat a.jsonl; ! serac convert b.bin b.csv --from avro 2>&1
-		serac infer b.bin --from avro > b.sql; cat b.sql; serac run b.sql 2>&1`))
+		serac infer b.bin --from avro > b.sql; cat b.sql; serac run b.sql 2>&1; : > c.avro; ! serac infer c.avro 2>&1`))
 	for _, want := range []string{
 		`{"ts":"2026-01-01T00:00:00.5Z","note":null,"price":-1.25,"tags":{"a":[1,2]}}`, "no column can hold all values of next",
-		"next is left out", "DECIMAL(5", "WATERMARK FOR ts", "+1 row",
+		"next is left out", "DECIMAL(5", "WATERMARK FOR ts", "+1 row", "c.avro: this file is empty",
 	} {
 		require.Contains(t, out, want)
 	}

@@ -214,6 +214,9 @@ func (f *AvroFile) Block(records [][]byte) (_ [][]byte, size int, err error) {
 
 // CheckAvro says why no record of a schema can give a row.
 func (d *Decoder) CheckAvro(schema *Avro) error {
+	if schema.kind != avroRecord && schema.kind != avroUnion {
+		return errors.New("its schema is not a record, so it has no fields to read; write each value as a field of a record")
+	}
 	plan := d.planAvro(schema, d.root)
 	for _, p := range append(plan.parts, plan) {
 		if p.fault != "" && plan.kind != avroUnion {

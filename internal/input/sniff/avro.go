@@ -27,7 +27,9 @@ func AvroColumns(path string) (columns []arrow.Field, rest []string, err error) 
 	if err == nil {
 		container, err = decode.OpenAvroFile(in)
 	}
-	if err == io.ErrUnexpectedEOF {
+	if info, failed := f.Stat(); failed == nil && info.Size() == 0 && err != nil {
+		err = errors.New("this file is empty, so it has no Avro schema; name one that has been written")
+	} else if err == io.ErrUnexpectedEOF {
 		err = errors.New("this Avro file is cut off in its header; if it is being written, try again afterwards")
 	}
 	if err != nil {

@@ -99,6 +99,12 @@ func TestAvroFilesGrowAndBreak(t *testing.T) {
 
 		cfg.Columns = arrow.NewSchema([]arrow.Field{{Name: "extra", Type: arrow.PrimitiveTypes.Int32}}, nil)
 		ExpectError(t, source.Probe(t.Context(), cfg), "extra: is declared as INT, but the writer's schema has an ARRAY")
+		var numbers bytes.Buffer
+		bare, err := ocf.NewWriter(&numbers, avro.MustParse(`"long"`))
+		Must(t, err)
+		Must(t, bare.Close())
+		put("a.avro", numbers.String())
+		ExpectError(t, source.Probe(t.Context(), cfg), "a.avro: its schema is not a record")
 		put("a.avro", "{}\n")
 		ExpectError(t, source.Probe(t.Context(), cfg), "not an Avro container file")
 	}
