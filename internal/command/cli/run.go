@@ -120,26 +120,32 @@ func (a *app) summarize(s *run.Summary) {
 	}
 	width := 0
 	for _, t := range s.Tables {
-		if t.Rows > 0 {
+		if t.Rows+t.TakenOut > 0 {
 			width = max(width, len(t.Table))
 		}
 	}
 	for _, t := range s.Tables {
-		if t.Rows == 0 {
-			continue
+		if t.Rows+t.TakenOut > 0 {
+			a.say("  %-*s  %s", width, t.Table, rowsWritten(t))
 		}
-		note := map[string]string{"history": " (history)", "late": " (late, so in no window)",
-			"rejected": " (rejected; _reason says why)"}[t.Kind]
-		if note == "" && t.Provisional > 0 {
-			note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
-		}
-		if t.Updates {
-			note = " (new or updated)"
-		}
-		a.say("  %-*s  +%s%s", width, t.Table, counted(t.Rows, "row"), note)
 	}
 	first := max(slices.IndexFunc(s.Tables, func(t run.Written) bool { return t.Kind == iceberg.Mirror }), 0)
 	if s.Epoch > 1 && len(s.Tables) > 0 && s.Tables[first].Kind != run.Elsewhere {
 		a.say("See the result with:\n  %s", a.commandLine("sql", "SELECT * FROM "+s.Tables[first].Table+" ORDER BY ALL LIMIT 100"))
 	}
+}
+
+func rowsWritten(t run.Written) string {
+	note := map[string]string{"history": " (history)", "late": " (late, so in no window)", "rejected": " (rejected; _reason says why)"}[t.Kind]
+	switch {
+	case t.Rows == 0:
+		return "-" + counted(t.TakenOut, "row") + " (removed)"
+	case t.TakenOut > 0:
+		note = " (new or updated), -" + number(t.TakenOut) + " (removed or replaced)"
+	case t.Updates:
+		note = " (new or updated)"
+	case note == "" && t.Provisional > 0:
+		note = fmt.Sprintf(" (%s provisional: their windows are still open)", number(t.Provisional))
+	}
+	return "+" + counted(t.Rows, "row") + note
 }

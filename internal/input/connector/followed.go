@@ -27,7 +27,7 @@ type Followed interface {
 	// Before is the mark just before a snapshot, which an id or else a tag names.
 	Before(ctx context.Context, id int64, tag string) (Mark, error)
 	// Changes gives the rows that the table has lost since a mark, and then those that it has gained. It returns the new mark.
-	// emit may keep a batch. With no emit, it only checks that it could.
+	// A key that has done both gives only its new row, as an After. emit may keep a batch. With no emit, it only checks that it could.
 	Changes(ctx context.Context, from Mark, emit func(decode.Op, arrow.RecordBatch) error) (Mark, error)
 	// Hold asks the table's expiry to spare what comes after a mark.
 	Hold(ctx context.Context, at Mark) error

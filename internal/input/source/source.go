@@ -123,7 +123,10 @@ func Midway(start *Position) bool {
 }
 
 // CompleteThrough is the watermark that a followed table had at a position, or "".
-func CompleteThrough(at *Position) string { return iceberg.CompleteThrough(at) }
+func CompleteThrough(at *Position) string { return iceberg.MarkOf(at).CompleteThrough }
+
+// SkipsEarlierRows tells a first position that leaves out the rows which a followed table had by then.
+func SkipsEarlierRows(start *Position) bool { return iceberg.MarkOf(start).Before }
 
 // AfterLine moves the position of a source that is not Replayable so that the next record is numbered after a line.
 func AfterLine(at *Position, connectorName string, line int64) (*Position, error) {

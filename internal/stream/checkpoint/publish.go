@@ -21,6 +21,8 @@ type Publisher struct {
 	Store *Store
 	Conn  *duck.Conn
 	Warn  func(string)
+	// TakenOut, if set, gets the number of rows that an epoch removes or replaces.
+	TakenOut *int64
 }
 
 // Check makes sure that a table is as a checkpoint expects, and tells whether
@@ -124,7 +126,11 @@ func (p Publisher) layered(ctx context.Context, table *lake.Table, change lake.C
 		p.Warn(fmt.Sprintf("%s lacked %s that the job had to take out; if someone else has changed them, they stay",
 			table.Ident(), render.Count(revision.Unfound, "row")))
 	}
-	return revision.Change(ctx, p.Conn)
+	change, err = revision.Change(ctx, p.Conn)
+	if p.TakenOut != nil {
+		*p.TakenOut = revision.TakenOut
+	}
+	return change, err
 }
 
 // erasedFiles finds the files that an erasure replaces. They are not current if

@@ -58,13 +58,31 @@ func (f Table) read(ctx context.Context, t *lake.Table, schema *arrow.Schema, st
 		return err
 	}
 	defer drop()
-	repeated := func(sign string) string {
-		return fmt.Sprintf("SELECT %s FROM (SELECT *, unnest(range(%sserac_weight)) AS serac_copy FROM %s)", columns, sign, net)
+	for _, part := range f.parts(net) {
+		sql := fmt.Sprintf("SELECT %s FROM (SELECT *, unnest(range(abs(serac_weight))) AS serac_copy FROM (%s))", columns, part.rows)
+		if err := stream(ctx, conn, sql, part.op, emit); err != nil {
+			return err
+		}
 	}
-	if err := stream(ctx, conn, repeated("-"), decode.Delete, emit); err != nil {
-		return err
+	return nil
+}
+
+// part is those of a net change's rows that do one thing.
+type part struct {
+	op   decode.Op
+	rows string
+}
+
+// parts divides a net change. A key that gets a new row is not deleted first, so that it keeps the old one if that is rejected.
+func (f Table) parts(net string) []part {
+	gone, come := "FROM "+net+" WHERE serac_weight < 0", "FROM "+net+" WHERE serac_weight > 0"
+	if f.Key == nil {
+		return []part{{decode.Delete, gone}, {decode.Insert, come}}
 	}
-	return stream(ctx, conn, repeated(""), decode.Insert, emit)
+	join := func(rows, kind, others string) string {
+		return fmt.Sprintf("FROM (%s) %s JOIN (%s) USING (%s)", rows, kind, others, duck.Idents(f.Key))
+	}
+	return []part{{decode.Delete, join(gone, "ANTI", come)}, {decode.After, join(come, "SEMI", gone)}, {decode.Insert, join(come, "ANTI", gone)}}
 }
 
 // stream emits a query's rows, in batches of their own memory.

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"serac/internal/input/decode"
+	"serac/internal/input/source"
 	"serac/internal/sql/duck"
 	"serac/internal/stream/change"
 	"serac/internal/stream/sink"
@@ -72,6 +73,9 @@ func (j *Job) apply(ctx context.Context, r *replica) error {
 	}
 	net, err := r.net(work, j.Conn, changes, &held)
 	if err != nil {
+		return err
+	}
+	if net.Gone, err = j.goneOfThoseRead(ctx, r, net, &held); err != nil {
 		return err
 	}
 	old, err := j.replaced(ctx, r, net, &held)
@@ -190,6 +194,18 @@ func touched(net sink.Rows) string {
 		return keys
 	}
 	return keys + " UNION ALL " + net.Gone
+}
+
+// goneOfThoseRead is a net change's Gone, without the rows from before the source's start. The copy is right to lack those.
+func (j *Job) goneOfThoseRead(ctx context.Context, r *replica, net sink.Rows, held *scratch) (string, error) {
+	if !net.Counted || net.Gone == "" || !source.SkipsEarlierRows(r.stream.State.Start) {
+		return net.Gone, nil
+	}
+	table, err := j.findInCopy(ctx, r, net.By, net.Gone, true, held)
+	if err != nil {
+		return "", err
+	}
+	return sink.IfAny(context.WithoutCancel(ctx), j.Conn, fmt.Sprintf("SELECT *, count(*) AS %s FROM %s GROUP BY ALL", sink.Copies, table))
 }
 
 // replaced selects the rows of the copy that a net change takes out, if a query needs them; or is "".

@@ -47,14 +47,15 @@ type Summary struct {
 // Elsewhere is the Kind of a sink that is no table.
 const Elsewhere = "elsewhere"
 
-// Written is what a run added to one table.
+// Written is what a run did to one table.
 type Written struct {
 	Table string
 	Kind  string // history, late, rejected, current, mirror or Elsewhere; empty for results
 	// Rows includes the provisional ones.
 	Rows, Provisional int64
-	// Updates says that some may have replaced others.
-	Updates bool
+	// Updates says that some may have replaced others. TakenOut then counts the rows that were replaced or removed.
+	Updates  bool
+	TakenOut int64
 }
 
 func (r *run) counts() checkpoint.Counts {
@@ -115,6 +116,9 @@ func (r *run) summary(ctx context.Context, worked bool) *Summary {
 			written.Kind = Elsewhere
 		} else if len(table.Writers) > 0 {
 			written.Kind, written.Updates = table.Writers[0].Kind, table.Writers[0].Updates
+			if written.Updates {
+				written.TakenOut = table.TakenOut()
+			}
 		} else {
 			continue
 		}

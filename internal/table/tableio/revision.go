@@ -28,6 +28,8 @@ type Revision struct {
 	change lake.Change
 	// Unfound counts the rows that a Counted match named, and that were not there.
 	Unfound int64
+	// TakenOut is set by Change. It counts the rows that layers have removed or replaced, since the last that cleared the table.
+	TakenOut int64
 
 	cleared bool
 	hits    map[string]*removed // by the path of a file
@@ -249,7 +251,8 @@ func (r *Revision) Change(ctx context.Context, conn *duck.Conn) (lake.Change, er
 		tasks[i], hits[i] = r.hits[path].task, r.hits[path].positions
 	}
 	mergeOnRead := !strings.EqualFold(r.table.Properties()["write.merge.mode"], "copy-on-write")
-	edit, _, err := planRemoval(ctx, conn, r.table, tasks, hits, "", mergeOnRead)
+	edit, rows, err := planRemoval(ctx, conn, r.table, tasks, hits, "", mergeOnRead)
+	r.TakenOut = rows
 	for _, f := range edit.Remove {
 		if holds(c.Add, f) {
 			c.Add = slices.DeleteFunc(c.Add, func(other lake.DataFile) bool { return other.Path() == f.Path() })

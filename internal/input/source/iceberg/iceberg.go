@@ -52,16 +52,16 @@ type head struct {
 	Rows int64 `json:"rows,omitempty"`
 }
 
-// CompleteThrough is the watermark that the table had at a position, or "" if it had none or is no table.
-func CompleteThrough(at *connector.Position) string {
+// MarkOf is the state of the table at a position. It is the zero value if that is of no table.
+func MarkOf(at *connector.Position) connector.Mark {
 	if at == nil {
-		return ""
+		return connector.Mark{}
 	}
 	h, err := connector.HeadOf[head](at)
 	if err != nil || h.Connector != name {
-		return ""
+		return connector.Mark{}
 	}
-	return h.CompleteThrough
+	return h.Mark
 }
 
 func (s *source) Parsers() connector.Parsers {

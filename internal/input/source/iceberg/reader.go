@@ -100,6 +100,9 @@ func (r *reader) submit(ctx context.Context, op decode.Op, rows arrow.RecordBatc
 	b.Complete = func() { b.Ops = slices.Repeat([]decode.Op{op}, len(b.Offsets)) }
 	return r.Submit(ctx, b, func(d *decode.Decoder) error {
 		defer rows.Release()
+		if op == decode.Delete {
+			return d.GoneRows(rows, first)
+		}
 		return d.Parquet(rows, first)
 	})
 }

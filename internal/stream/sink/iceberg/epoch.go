@@ -112,11 +112,13 @@ func (s *Sink) Publish(ctx context.Context, conn *duck.Conn) error {
 	if s.Table == nil {
 		return s.Check(ctx)
 	}
-	table, err := s.publisher(conn).Publish(ctx, s.host.Last, s.State, s.Table)
+	publisher := s.publisher(conn)
+	publisher.TakenOut = &s.takingOut
+	table, err := publisher.Publish(ctx, s.host.Last, s.State, s.Table)
 	if err != nil {
 		return err
 	}
-	s.Table = table
+	s.Table, s.takenOut, s.takingOut = table, s.takenOut+s.takingOut, 0
 	if s.State.Pending != nil && s.State.Pending.Reset == nil {
 		if err := s.NoteForeign(ctx, conn); err != nil {
 			return err
@@ -125,6 +127,9 @@ func (s *Sink) Publish(ctx context.Context, conn *duck.Conn) error {
 	s.State.Settle(table, s.host.Name)
 	return nil
 }
+
+// TakenOut counts the rows that this run has removed or replaced.
+func (s *Sink) TakenOut() int64 { return s.takenOut }
 
 // Check makes sure that the table, as last loaded, is as the last checkpoint expects.
 func (s *Sink) Check(ctx context.Context) error {

@@ -24,9 +24,10 @@ import (
 type Sink struct {
 	Name
 	sink.Tally
-	Pos        syntax.Pos
-	Definition *lake.Definition // nil if the job only inserts into it
-	Writers    []*Writer
+	takenOut, takingOut int64 // by the epochs that are published, and by the one that is being
+	Pos                 syntax.Pos
+	Definition          *lake.Definition // nil if the job only inserts into it
+	Writers             []*Writer
 
 	Table *lake.Table      // as last seen; nil while it does not exist
 	State *checkpoint.Sink // nil if nothing writes it
