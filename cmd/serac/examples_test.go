@@ -115,3 +115,17 @@ func TestWithNoDialectExpressionsKeepTheirReleasedValues(t *testing.T) {
 	_, got, _ := strings.Cut(output(t, serac(t.TempDir(), "sql", "--format", "csv", "SELECT "+expressions)), "\n")
 	assert.Equal(t, "3.5,2,a,ba,ab,0,2.0,2,10\n", got)
 }
+
+func TestWithNoDialectAGainedFunctionReadsLambdasAndAliases(t *testing.T) {
+	t.Parallel()
+	const query = `SELECT list_transform([DATE '2020-01-02'], lambda x: TIMESTAMPADD(DAY, 1, x))[1],
+		[split_index(x, '_', i)::INT FOR x, i IN ['1_2', '3_4_5'] IF split_index(x, '_', 0) <> '1'][1],
+		list_transform([['a_b']], lambda x: list_transform(x, lambda x: split_index(x, '_', 1)))[1][1],
+		list_reduce(list_transform(['a_b', 'c_d'], lambda s: split_index(s, '_', 1)), lambda a, b: a || b || split_index('e_f', '_', 0)),
+		'g_h' AS pair, pair || '_i' triple, split_index(triple, '_', 2) FROM (SELECT TIMESTAMP '2020-01-01' AS x)`
+	_, got, _ := strings.Cut(output(t, serac(t.TempDir(), "sql", "--format", "csv", query)), "\n")
+	assert.Equal(t, "2020-01-03,5,b,bde,g_h,g_h_i,i\n", got)
+	refusal, err := serac(t.TempDir(), "sql", "SELECT list_reduce(['a_b'], lambda a, b: split_index(b, '_', 1)) FROM (SELECT 1 AS b)").CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(refusal), "call it first, in list_transform")
+}

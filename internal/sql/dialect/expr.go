@@ -26,6 +26,8 @@ func (t *translator) expr(s *scope, e *syntax.Expr) (v *value) {
 		v.varies, v.queries, v.find = true, true, func() duck.Type { return t.columnsOf(s, v)[0].Type }
 	case syntax.Opaque:
 		v = c.opaque(e)
+	case syntax.InLambda:
+		v = c.inLambda(e)
 	case syntax.Applied:
 		v = t.apply(s, e)
 	default:
@@ -81,6 +83,23 @@ func (c *call) opaque(e *syntax.Expr) *value {
 	}
 	v.find = func() duck.Type { return c.typeIn(c.scope, v) }
 	return v
+}
+
+// inLambda translates what can read a lambda's parameters, which stand in the way of columns of the same names.
+func (c *call) inLambda(e *syntax.Expr) *value {
+	if c.translated = true; e.Args == nil {
+		c.refuse("this function cannot read the parameter of such a lambda; call it first, in list_transform(the list, lambda x: …)")
+	}
+	return c.expr(&scope{outer: c.scope, items: []*item{newItem("", nil, nil, func() (columns []duck.Column) {
+		types := []duck.Type{void, bigint}
+		if list := c.typeOf(c.expr(c.scope, e.Args[1])); list.Children != nil {
+			types[0] = element(list)
+		}
+		for i, name := range e.Path {
+			columns = append(columns, duck.Column{Name: name, Type: types[min(i, 1)]})
+		}
+		return columns
+	})}}, e.Args[0])
 }
 
 var numberForm = regexp.MustCompile(`^-?(\d*)(\.(\d*))?(e[-+]?\d+)?([a-z]*)$`)

@@ -226,7 +226,9 @@ func (c *call) selectList(list []syntax.Item) (items []*value, nulls []bool) {
 		case e.Kind == syntax.Star:
 			items, counted = append(items, c.star(e)), false
 		case e.Kind == syntax.Opaque:
-			items = append(items, c.expr(c.scope, e))
+			if items = append(items, c.expr(c.scope, e)); e.Value != "" {
+				c.scope.aliased = append(c.scope.aliased, output{e.Value, items[len(items)-1]})
+			}
 		case c.generates(e):
 			generated := c.generated(e, it.Names, false, false)
 			items, counted = append(items, generated...), false

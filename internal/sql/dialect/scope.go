@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -16,12 +17,12 @@ type scope struct {
 	caller *scope
 	with   []entry
 	items  []*item
-	// outputs are the items of the select list so far.
-	outputs   []output
-	variables map[string]*value // by lower-case name
-	groups    []*syntax.Expr
-	frames    []*syntax.Over
-	window    *groupWindow
+	// outputs are the items of the select list so far, and aliased those of the default dialect that end with their name.
+	outputs, aliased []output
+	variables        map[string]*value // by lower-case name
+	groups           []*syntax.Expr
+	frames           []*syntax.Over
+	window           *groupWindow
 	// only, if set, is a condition on the rows of each aggregate.
 	only *value
 	// matching says that a column may follow the name of a pattern's variable.
@@ -151,14 +152,27 @@ func (t *translator) columnsOf(s *scope, from *value) []duck.Column {
 
 // typeIn asks for the type of an expression that reads a scope.
 func (t *translator) typeIn(s *scope, v *value) duck.Type {
-	for s.items == nil && s.with == nil && s.around() != nil {
+	for s.items == nil && s.with == nil && s.aliased == nil && s.around() != nil {
 		s = s.around()
 	}
-	query := spelled(v.at, "SELECT $1", v)
+	query := spelled(v.at, "SELECT $1", append(s.aliasedFor(v), v))
 	if s.items != nil {
 		query = spelled(v.at, "$1 FROM $2 GROUP BY ALL", query, standIns(v.at, s))
 	}
-	return t.describeIn(&scope{outer: s.around(), with: s.with}, query)[0].Type
+	columns := t.describeIn(&scope{outer: s.around(), with: s.with}, query)
+	return columns[len(columns)-1].Type
+}
+
+// aliasedFor gives the earlier items of the select list that an expression may read, and those that they may.
+func (s *scope) aliasedFor(v *value) (items []*value) {
+	text := strings.ToLower(v.String())
+	for _, o := range slices.Backward(s.aliased) {
+		isColumn := func(it *item) bool { return it.find(o.name) != nil }
+		if regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(o.name)+`($|\W)`).MatchString(text) && !slices.ContainsFunc(s.items, isColumn) {
+			items, text = slices.Insert(items, 0, o.value), text+" "+strings.ToLower(o.value.String())
+		}
+	}
+	return items
 }
 
 func (s *scope) around() *scope {

@@ -2,7 +2,6 @@ package syntax
 
 import (
 	"slices"
-	"strings"
 
 	"serac/internal/sql/pattern"
 )
@@ -55,37 +54,4 @@ func (w words) isValue(i int) bool {
 func (w words) followsOperand(i int) bool {
 	before := w.word(i - 1)
 	return before.kind == stringToken || before.kind == numberToken || before.is(")") && !w.word(w.opening(i-1)-1).is("ON")
-}
-
-// renameLambdas puts a prefix before each name that a lambda or a list comprehension binds.
-func renameLambdas(w words, prefix string) Text {
-	renamed := map[int]bool{}
-	for i, t := range w.all {
-		open := w.opening(i)
-		if open < 0 || !t.is("LAMBDA") && (!t.is("FOR") || !w.word(open).is("[")) {
-			continue
-		}
-		var names []string
-		last := i - 1
-		for more := true; more && w.word(last+2).isName(); more = w.word(last + 1).is(",") {
-			last += 2
-			names, renamed[last] = append(names, lower(w.word(last))), true
-		}
-		scopes := [][2]int{{last + 2, w.nextOf(last+2, ",")}}
-		if t.is("FOR") { // its list is outside
-			scopes = [][2]int{{open + 1, i}, {w.nextOf(last+3, "IF"), w.closing(open)}}
-		}
-		for _, scope := range scopes {
-			for j := scope[0]; j < scope[1]; j++ {
-				renamed[j] = renamed[j] || slices.Contains(names, lower(w.word(j))) && w.isValue(j)
-			}
-		}
-	}
-	var edits []Edit
-	for i, t := range w.all {
-		if name := lower(t); renamed[i] && !strings.HasPrefix(name, "serac_") {
-			edits = append(edits, Edit{t.start, t.end, Generated(w.place(i), quoteName(prefix+name))})
-		}
-	}
-	return w.text.Replace(edits...)
 }

@@ -20,7 +20,11 @@ const (
 	// Lambda has its parameters as Path, and its body as its one argument.
 	Lambda
 	// Opaque is an expression of the default dialect, of which only the Parts with another's meaning are read.
+	// Its Value is its last word, if that may be an alias.
 	Opaque
+	// InLambda is a part of one that stands in a lambda. It has the parameters as Path, and as Args itself and their list,
+	// or nothing if it reads a parameter whose type cannot be told.
+	InLambda
 )
 
 // Expr is an expression as Flink or Spark reads it.

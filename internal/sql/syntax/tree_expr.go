@@ -317,6 +317,7 @@ func (p *treeParser) cases() *Expr {
 // opaque reads an expression of the default dialect, up to a comma or the next clause. In a select list its alias is part of it.
 func (p *treeParser) opaque() *Expr {
 	first, copied, e := p.at, p.at, &Expr{Kind: Opaque}
+	var calls [][3]int // each one's part, and its tokens
 	for depth := 0; !p.done() && (depth > 0 || !p.endsOpaque(p.at == first)); {
 		subquery := p.seesSubquery()
 		if !subquery && !p.seesGained() {
@@ -335,8 +336,13 @@ func (p *treeParser) opaque() *Expr {
 			part.Expr = p.since(start, &Expr{Kind: Subquery, Query: p.bracketed()})
 		} else {
 			part.Expr = p.since(start, p.function(lower(p.next())))
+			calls = append(calls, [3]int{len(e.Parts), start, p.at})
 		}
 		e.Parts, copied = append(e.Parts, part), p.at
+	}
+	lambdas := words{all: p.tokens}.lambdas(first, p.at)
+	for _, call := range calls {
+		e.Parts[call[0]].Expr = p.within(lambdas, e.Parts[call[0]].Expr, call[1], call[2])
 	}
 	switch last := p.before(p.at); {
 	case p.at == first:
@@ -353,6 +359,8 @@ func (p *treeParser) opaque() *Expr {
 	}
 	if name, err := ParseName(p.since(first, e).Written, e.Pos); err == nil {
 		e.Path = name.Parts
+	} else if last := p.before(p.at); last.isName() && (p.before(p.at-1).isName() || words{all: p.tokens}.followsOperand(p.at-1)) {
+		e.Value = lower(last)
 	}
 	return e
 }
