@@ -21,7 +21,7 @@ func (b *binding) fetch(ctx context.Context, query string, tasks [][]lake.Task, 
 		if s.relation != nil {
 			continue
 		}
-		opts := tableio.ScanOptions{Schema: s.schema, RowIDs: s.rowIDs, Sized: s.joined, Unused: unused[i], Rows: filters[i]}
+		opts := tableio.ScanOptions{Schema: s.schema, RowIDs: s.rowIDs, Sized: s.joined || len(b.scans) > 1, Unused: unused[i], Rows: filters[i]}
 		s.relation, err = b.read(ctx, s.table, tasks[i], opts)
 		if err != nil {
 			return err

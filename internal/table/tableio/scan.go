@@ -24,8 +24,7 @@ type ScanOptions struct {
 	Filter lake.Filter
 	// RowIDs adds the column RowID.
 	RowIDs bool
-	// Sized has DuckDB plan for as many rows as the files hold, where it would take them for one, and build a join on
-	// them. It needs RowIDs.
+	// Sized has DuckDB plan for as many rows as the files hold, where it would take them for one, and build a join on them.
 	Sized bool
 	// Unused lists, by name, columns that need not be fetched. They keep their place and type, and a query that reads one fails.
 	Unused []string
