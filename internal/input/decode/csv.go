@@ -37,7 +37,7 @@ func (d *Decoder) plainRecord(f *CSV, b []byte, start int) int {
 	i, content := start, false
 	for n := 0; n < len(f.columns); n++ {
 		if previous := &keys[n]; previous.next.plain.kind != notPlain {
-			last, end, _ := d.plainValues(d.csv.marks, previous, b, i, d.root.n)
+			last, end, _ := d.plainValues(d.csv.marks, nil, previous, b, i, d.root.n)
 			if n, content, i = last.place, content || end > i, end; n == len(f.columns) {
 				break
 			}

@@ -31,7 +31,7 @@ func (d *Decoder) jsonLine(start int, offset int64) int {
 	d.folded = false
 	last, end, found := &root.keys.start, start, 0
 	if hasVectors {
-		last, end, found = d.plainValues(jsonMarks, last, b, start, root.n)
+		last, end, found = d.plainValues(jsonMarks, &root.keys, last, b, start, root.n)
 	}
 	switch {
 	case end == start:
@@ -158,23 +158,18 @@ func (d *Decoder) moreMembers(c *column, b []byte, start, depth int, read member
 	// object follows c.keys.start, so a predicted key is also valid syntax.
 	for tried := i > start; b[i] != '}'; tried = false {
 		k := previous.next
-		predicted := k != nil && k.isAt(b, i)
-		if predicted && k.plain.kind != notPlain && !tried {
-			last, end, more := d.plainValues(jsonMarks, previous, b, i, row)
-			if end > i {
-				if previous, i, found = last, end, found+more; b[i] == '}' {
-					break
-				}
-				k = previous.next
-				predicted = k != nil && k.isAt(b, i)
+		if hasVectors && !tried && (k == nil || k.plain.kind != notPlain || !k.isAt(b, i)) {
+			last, end, more := d.plainValues(jsonMarks, &c.keys, previous, b, i, row)
+			if previous, k, i, found = last, last.next, end, found+more; b[i] == '}' {
+				break
 			}
 		}
-		if predicted && (len(k.text) <= 16 || k.isLongAt(b, i)) && b[i+len(k.text)] > ' ' {
+		if k == nil || !k.isWholeAt(b, i) {
+			k = c.keys.recent.recall(previous, b, i, i == start)
+		}
+		if k != nil {
 			i += len(k.text)
 		} else {
-			previous, k, i = c.keys.recent.recall(previous, b, i, i == start)
-		}
-		if k == nil {
 			mark := skipSpace(b, i)
 			if i == start {
 				if closer := skipSpace(b, i+1); b[closer] == '}' {

@@ -43,9 +43,10 @@ func (k *key) isAt(b []byte, i int) bool {
 	return load(s, 0)&k.masks[0] == k.words[0] && load(s, 8)&k.masks[1] == k.words[1]
 }
 
-// isLongAt finishes isAt for a key of more than sixteen bytes.
-func (k *key) isLongAt(b []byte, i int) bool {
-	return len(b)-i > len(k.text) && string(b[i:i+len(k.text)]) == k.text
+// isWholeAt compares more than isAt's sixteen bytes, and sees that no more space follows.
+func (k *key) isWholeAt(b []byte, i int) bool {
+	end := i + len(k.text)
+	return k.isAt(b, i) && end < len(b) && (len(k.text) <= 16 || string(b[i:end]) == k.text) && b[end] > ' '
 }
 
 // readKey reads the key whose brace or comma is at b[mark], after space from

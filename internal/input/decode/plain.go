@@ -17,6 +17,12 @@ const (
 	plainScaled // a whole number, a decimal or an epoch: so many times a power of ten
 )
 
+const (
+	wordTrue  = 't' | 'r'<<8 | 'u'<<16 | 'e'<<24
+	wordNull  = 'n' | 'u'<<8 | 'l'<<16 | 'l'<<24
+	wordFalse = 'f' | 'a'<<8 | 'l'<<16 | 's'<<24 | 'e'<<32
+)
+
 // plainRule is all that plainValues needs to know of a column's type.
 type plainRule struct {
 	kind            plainKind
@@ -68,10 +74,11 @@ var jsonMarks = newMarks('\\', ',', '}', true)
 
 // plainValues adds a row's values, from the key after previous on, which is at b[i], for as long as they are plain and their
 // columns have room. It returns the last key that it read, the index after its value, and how many columns got one.
-func (d *Decoder) plainValues(m *marks, previous *key, b []byte, i, row int) (last *key, end, found int) {
+// Given a chain, it goes on through keys that come out of their order.
+func (d *Decoder) plainValues(m *marks, chain *keyChain, previous *key, b []byte, i, row int) (last *key, end, found int) {
 	if cap(b)-len(b) < Padding || b[len(b)-1] != '\n' { // that stops every step, and none loads more than Padding
 		return previous, i, 0
 	}
-	last, size, found := vectorValues(m, &d.zone, previous, &b[i], row)
+	last, size, found := vectorValues(m, &d.zone, chain, previous, &b[i], row)
 	return last, i + size, found
 }

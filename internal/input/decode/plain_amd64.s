@@ -1,4 +1,5 @@
-// vectorValues is plainValues in AVX2. It writes no pointer, and changes a column only once its value is whole.
+// vectorValues is plainValues in AVX2. It changes a column only once its value is whole.
+// The one pointer that it writes needs no barrier, since a chain's map keeps every key alive.
 
 #include "go_asm.h"
 #include "textflag.h"
@@ -9,8 +10,12 @@
 
 BYTES32(controls, 0x1f1f1f1f1f1f1f1f)
 BYTES32(quotes, 0x2222222222222222)
-BYTES16(zeros, 0x3030303030303030)
-BYTES16(nines, 0x0909090909090909)
+BYTES32(colons, 0x3a3a3a3a3a3a3a3a)
+BYTES32(spaces, 0x2020202020202020)
+BYTES32(commas, 0x2c2c2c2c2c2c2c2c)
+BYTES32(closers, 0x7d7d7d7d7d7d7d7d)
+BYTES32(zeros, 0x3030303030303030)
+BYTES32(nines, 0x0909090909090909)
 BYTES16(tens, 0x010a010a010a010a)
 BYTES16(hundreds, 0x0001006400010064)
 BYTES16(myriads, 0x0001271000012710)
@@ -65,6 +70,11 @@ GLOBL allBut<>(SB), RODATA|NOPTR, $32
 	VPMADDWD   myriads<>(SB), X0, X0  \
 	VMOVQ      X0, AX
 
+// WHERE has a bit in a register for each byte of Y0 that is as those of a constant.
+#define WHERE(bytes, register) \
+	VPCMPEQB  bytes<>(SB), Y0, Y1 \
+	VPMOVMSKB Y1, register
+
 // ENDS stops unless a value may end here.
 #define ENDS \
 	MOVBLZX (VALUE), DX             \
@@ -73,12 +83,12 @@ GLOBL allBut<>(SB), RODATA|NOPTR, $32
 	CMPB    DX, marks_closer(MARKS) \
 	JNE     stop
 
-// func vectorValues(m *marks, zone *localZone, previous *key, text *byte, row int) (last *key, size, found int)
-TEXT ·vectorValues(SB), NOSPLIT, $0-64
+// func vectorValues(m *marks, zone *localZone, chain *keyChain, previous *key, text *byte, row int) (last *key, size, found int)
+TEXT ·vectorValues(SB), NOSPLIT, $0-72
 	MOVQ m+0(FP), MARKS
-	MOVQ previous+16(FP), KEY
-	MOVQ text+24(FP), VALUE
-	MOVQ row+32(FP), ROW
+	MOVQ previous+24(FP), KEY
+	MOVQ text+32(FP), VALUE
+	MOVQ row+40(FP), ROW
 	XORL FOUND, FOUND
 	JMP  next
 
@@ -91,11 +101,13 @@ next:
 	MOVQ    VALUE, AT
 	MOVQ    key_next(KEY), KEY
 	TESTQ   KEY, KEY
-	JEQ     stop
+	JEQ     recall
 	VMOVDQU (AT), Y0
 	VPXOR   key_words(KEY), Y0, Y0
 	VPTEST  key_masks(KEY), Y0
-	JNE     stop
+	JNE     recall
+
+known:
 	ADDQ    (key_text+LEN)(KEY), VALUE
 	MOVBLZX (key_plain+plainRule_kind)(KEY), R14
 	CMPL    R14, $const_plainUnwanted
@@ -376,7 +388,138 @@ null: // it has a zero or an empty text too, for which there must be room first
 	JEQ  addText
 	JMP  addWord
 
+recall: // as recentKeys.recall does
+	MOVQ    chain+16(FP), R10
+	TESTQ   R10, R10
+	JEQ     stop
+	LEAQ    keyChain_start(R10), AX
+	CMPQ    AX, PREVIOUS
+	SETEQ   AX
+	CMPB    (AT), $'{'
+	SETEQ   BX
+	CMPB    AX, BX
+	JNE     stop
+	MOVQ    keyChain_recent(R10), R10
+	TESTQ   R10, R10
+	JEQ     stop
+	VMOVDQU (AT), Y0
+	WHERE(colons, R15)
+	TZCNTL  R15, CX
+	JCS     stop
+	XORL    AX, AX
+	MOVL    CX, DX
+	SUBL    $8, DX
+	CMOVLCS AX, DX
+	SHLL    $3, CX
+	BZHIQ   CX, (AT), AX
+	BZHIQ   CX, (AT)(DX*1), BX
+	SHRL    $1, DX
+	BZHIQ   CX, (AT)(DX*1), DX
+	MOVQ    $const_odd, R14
+	MOVQ    recentKeys_rehashes(R10), CX
+	LEAQ    3(CX)(CX*1), CX
+	IMULQ   R14, CX
+	IMULQ   R14, AX
+	ADDQ    DX, AX
+	IMULQ   R14, AX
+	ADDQ    BX, AX
+	IMULQ   CX, AX
+	SHRQ    $(64-const_recentBits), AX
+	MOVQ    recentKeys_slots(R10)(AX*8), KEY
+	TESTQ   KEY, KEY
+	JEQ     stop
+	VPXOR   key_words(KEY), Y0, Y1
+	VPTEST  key_masks(KEY), Y1
+	JNE     stop
+	MOVQ    KEY, key_next(PREVIOUS)
+	CMPB    (key_plain+plainRule_kind)(KEY), $const_plainUnwanted
+	JNE     known
+
+	// Out of order, the processor cannot guess what kind of value is next, and its wrong guesses cost more than the reading.
+	// So a value that ends within Y0 is tried as every kind at once. R15 has the bit of its first byte, and R14 that after its last.
+	WHERE(spaces, AX)
+	BLSIL  R15, R15
+	LEAL   (AX)(R15*2), R15
+	ANDNL  R15, AX, R15
+	TZCNTL R15, CX
+	CMPQ   CX, (key_text+LEN)(KEY)
+	JNE    known
+	WHERE(commas, AX)
+	WHERE(closers, BX)
+	ORL    BX, AX
+	MOVL   R15, BX
+	NEGL   BX
+	ANDL   BX, AX
+	BLSIL  AX, R14
+	JEQ    known
+	TZCNTL AX, DX
+	LEAQ   (AT)(DX*1), VALUE
+	SUBL   CX, DX
+	SHLL   $3, DX
+	BZHIQ  DX, (AT)(CX*1), DX // its first bytes
+	ADDL   R14, BX            // all its bits
+
+	// For text, R14 becomes zero.
+	STOPS
+	ANDL    BX, AX
+	CMOVQNE R14, DX // no word has such a byte, or just one bit
+	SHRL    $1, R14
+	ADDL    R15, R14
+	XORL    R14, AX
+	WHERE(quotes, CX)
+	ANDNL   R14, CX, R14
+	ORL     AX, R14
+	SETEQ   R14
+
+	// For a whole number with no zero before it, AX does.
+	VPSUBB    zeros<>(SB), Y0, Y1
+	VPMINUB   nines<>(SB), Y1, Y2
+	VPCMPEQB  Y1, Y2, Y1
+	VPMOVMSKB Y1, AX
+	ORL       R15, BX
+	ANDNL     BX, AX, AX
+	WHERE(zeros, CX)
+	SHRL      $1, BX
+	ANDL      R15, CX
+	ANDL      BX, CX
+	ORL       CX, AX
+	SETEQ     AX
+	ORB       AX, R14
+
+	CMPQ  DX, $const_wordTrue
+	SETEQ AX
+	CMPQ  DX, $const_wordNull
+	SETEQ BX
+	MOVQ  $const_wordFalse, CX
+	CMPQ  DX, CX
+	SETEQ CX
+	ORB   AX, BX
+	ORB   CX, R14
+	ORB   BX, R14
+	JNE   next
+	MOVQ  AT, VALUE
+	JMP   known
+
+unwantedWord:
+	MOVQ (VALUE), BX
+	ADDQ $4, VALUE
+	CMPL BX, $const_wordTrue
+	JEQ  unwantedEnds
+	CMPL BX, $const_wordNull
+	JEQ  unwantedEnds
+	INCQ VALUE
+	SHLQ $24, BX
+	MOVQ $(const_wordFalse<<24), CX
+	CMPQ BX, CX
+	JNE  stop
+
+unwantedEnds:
+	ENDS
+	JMP next
+
 unwanted:
+	CMPB (VALUE), $'f'
+	JAE  unwantedWord
 	CMPB (VALUE), $'"'
 	JNE  number
 	INCQ VALUE
@@ -394,8 +537,8 @@ moreUnwanted:
 
 stop:
 	VZEROUPPER
-	SUBQ text+24(FP), AT
-	MOVQ PREVIOUS, last+40(FP)
-	MOVQ AT, size+48(FP)
-	MOVQ FOUND, found+56(FP)
+	SUBQ text+32(FP), AT
+	MOVQ PREVIOUS, last+48(FP)
+	MOVQ AT, size+56(FP)
+	MOVQ FOUND, found+64(FP)
 	RET

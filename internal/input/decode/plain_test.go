@@ -19,7 +19,8 @@ var plainFields = []arrow.Field{
 
 const (
 	plainJSON = `{"s":"some text","n":-12345678901,"a_name_of_twenty_bytes":2147483647,"x":-0.125,"u":"ab","v":10,"d":1234.5,` +
-		`"t":"2026-01-05T03:04:05.678Z","w":"2026-01-05 03:04:59","f":false,"o":"2026-01-05T03:04:05-09:30","ns":null,"nd":null}`
+		`"t":"2026-01-05T03:04:05.678Z","w":"2026-01-05 03:04:59","f":false,"o":"2026-01-05T03:04:05-09:30","ns":null,"nd":null,` +
+		`"yes":true,"no":false,"none":null,"spaced": 7}`
 	plainCSV = `some text,-12345678901,2147483647,-0.125,1234.5,2026-01-05 03:04:05.678,2026-01-05 03:04:59,true,2026-01-05T03:04:05+01:00,null,0`
 )
 
@@ -56,8 +57,16 @@ func TestPlainValuesAreReadAsAnyOthers(t *testing.T) {
 		}
 		return line
 	}
-	for range 5000 {
+	for range 3000 {
 		expectPlainAgrees(t, mutated(plainJSON), mutated(plainCSV))
+		members := strings.Split(plainJSON[1:len(plainJSON)-1], ",")
+		random.Shuffle(len(members)-1, func(i, j int) { members[i+1], members[j+1] = members[j+1], members[i+1] })
+		expectPlainAgrees(t, mutated("{"+strings.Join(members, ",")+"}"), plainCSV)
+	}
+	for _, value := range strings.Fields(`, " "" """ "a,b" "a"b" "\" "é" 0 00 01 10 -1 1. 1.5 1e3 t true truee true` + "\x00" + ` null false fals [] {}`) {
+		for _, key := range []string{`"u":`, `"spaced": `, `"spaced":  `} {
+			expectPlainAgrees(t, `{"s":"",`+key+value+`,"n":1,`+key+value+`}`, plainCSV)
+		}
 	}
 }
 

@@ -92,7 +92,7 @@ func patternMend(s []byte) string {
 func (d *Decoder) addMoment(c *column, s []byte, m moment) bool {
 	micros := m.wall - m.offset
 	if c.kind == kindWallClock && m.zoned {
-		return d.misfit(c, s, "has a time zone, which TIMESTAMP_NTZ would lose; declare the column as TIMESTAMP")
+		return d.misfit(c, s, "has a time zone, which a wall-clock type would lose; declare the column as TIMESTAMP_LTZ")
 	}
 	if c.kind == kindInstant && !m.zoned {
 		var ok bool
