@@ -96,7 +96,7 @@ func tableFunctionFault(call, query sqltree.Node) string {
 
 func functionFault(name string) string {
 	_, listed := slices.BinarySearch(functions, name)
-	if listed || strings.HasPrefix(name, "serac_") && name != "serac_marked" {
+	if listed || strings.HasPrefix(name, "serac_") && name != "serac_marked" && name != "serac_push" {
 		return ""
 	}
 	fault := "there is no function " + name + " for clients"

@@ -49,7 +49,7 @@ func TestAClientReachesOnlyTables(t *testing.T) {
 		"no function": {
 			"FROM shop.setting", "SELECT getvariable('a')", "SELECT json_serialize_plan('SELECT 1')", "SELECT a.current_setting() FROM (SELECT 'threads' a)",
 			"CREATE TABLE shop.t (a STRING DEFAULT main.current_setting('threads')) WITH ('format-version' = '3')",
-			"SELECT date_format(now(), main.current_setting('temp_directory'))",
+			"SELECT date_format(now(), main.current_setting('temp_directory'))", "SELECT serac_push(1, 1)",
 		},
 		"only a query":            {"WITH a AS (COPY (SELECT 1) TO 'DIR/out.csv') FROM a", "FROM (SHOW ALL TABLES)"},
 		"could be taken for":      {`WITH RECURSIVE "DIR/own.csv" AS (FROM "DIR/own.csv" UNION SELECT '') FROM "DIR/own.csv"`, `CREATE TABLE "../t" (a INT)`},
