@@ -57,6 +57,7 @@ func init() {
 	json := tumbling("tumble_json", clicksInJSON)
 	json.onFlink, json.first, json.grows, json.spark = true, true, true, salesOnSpark
 	registerStream(json)
+	register(workload{"dialects", json.inDialects})
 	registerStream(tumbling("tumble_csv", clicksInCSV))
 	registerStream(tumbling("tumble_parquet", clicksInParquet))
 	registerStream(tumbling("tumble_wide", wideClicks))

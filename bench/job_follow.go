@@ -16,7 +16,7 @@ func init() {
 			}
 			lines = append(lines, l)
 		}
-		lines[1].ratio, lines[1].note = lines[1].over(lines[0].usage), lines[1].note+"; the ratio is to the line above"
+		lines[1].ratio = lines[1].over(lines[0].usage)
 		return lines, nil
 	}})
 }
@@ -44,5 +44,5 @@ CREATE TABLE bench.total AS SELECT sum(v) AS n FROM s`
 	if err == nil && counted != files+len(runs) {
 		err = fmt.Errorf("%d of %d rows are counted", counted, files+len(runs))
 	}
-	return line{rows: 1, step: "run", usage: medians(runs), note: "after " + grouped(files) + " files"}, err
+	return line{rows: 1, step: "after " + grouped(files) + " files", usage: medians(runs)}, err
 }

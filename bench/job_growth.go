@@ -21,7 +21,7 @@ func (b *bench) atTwoSizes(size int, step func(size int) (line, error)) (lines [
 		}
 		lines = append(lines, l)
 	}
-	lines[1].ratio, lines[1].note = lines[1].over(lines[0].usage), lines[1].note+"; the ratio is to the line above"
+	lines[1].ratio = lines[1].over(lines[0].usage)
 	return lines, nil
 }
 
@@ -87,7 +87,7 @@ CREATE TABLE bench.counts AS SELECT window_start, window_end, count(*) AS n
 	if err == nil && counted != rows {
 		err = fmt.Errorf("the session counts %d of %d events", counted, rows)
 	}
-	return line{rows: rows, step: "run", usage: run, note: "a checkpoint of " + grouped(stored) + " bytes"}, errors.Join(err, os.Remove(input))
+	return line{rows: rows, step: "a checkpoint of " + grouped(stored) + " bytes", usage: run}, errors.Join(err, os.Remove(input))
 }
 
 // smallFiles runs a job with a history on files of ten rows.
@@ -116,5 +116,5 @@ CREATE TABLE bench.counts AS SELECT window_start, k, count(*) AS n FROM TUMBLE(T
 	if err == nil && (counted != 10*files || named != files) {
 		err = fmt.Errorf("%d events are counted, from %d of %d files", counted, named, files)
 	}
-	return line{rows: 10 * files, step: "run", usage: run, note: grouped(files) + " files"}, errors.Join(err, os.RemoveAll(folder))
+	return line{rows: 10 * files, step: grouped(files) + " files", usage: run}, errors.Join(err, os.RemoveAll(folder))
 }

@@ -20,21 +20,24 @@ var agents = []string{"Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 
 	"Mozilla/5.0 (iPhone; CPU iPhone OS 18_2 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Mobile/15E148"}
 
 var schemas = []schema{{
-	"sensors", "device STRING, reading DOUBLE, counter BIGINT, ok BOOLEAN", "device: 'VARCHAR', reading: 'DOUBLE', counter: 'BIGINT', ok: 'BOOLEAN'",
+	"sensors", "device STRING, reading DOUBLE, counter BIGINT, ok BOOLEAN",
+	"ts: 'TIMESTAMP', device: 'VARCHAR', reading: 'DOUBLE', counter: 'BIGINT', ok: 'BOOLEAN'",
 	"device", "avg(reading) AS a, max(counter) AS b",
 	func(c click, i int, random *rand.Rand) string {
 		return fmt.Sprintf(`{"device":"sensor-%04d","reading":%.3f,"ts":"%s","counter":%d,"ok":%t}`,
 			c.page, 12+random.NormFloat64()*9, c.time.Format("2006-01-02 15:04:05.000000"), i, random.IntN(20) > 0)
 	},
 }, {
-	"orders", "order_id BIGINT, shop INT, total DECIMAL(10, 2), coupon STRING", "order_id: 'BIGINT', shop: 'INT', total: 'DECIMAL(10, 2)', coupon: 'VARCHAR'",
+	"orders", "order_id BIGINT, shop INT, total DECIMAL(10, 2), coupon STRING",
+	"ts: 'TIMESTAMPTZ', order_id: 'BIGINT', shop: 'INT', total: 'DECIMAL(10, 2)', coupon: 'VARCHAR'",
 	"shop", "sum(total) AS a, count(coupon) AS b",
 	func(c click, i int, random *rand.Rand) string {
 		return fmt.Sprintf(`{"order_id": %d, "shop": %d, "total": %d.%02d, "coupon": %s, "ts": "%s"}`, 9_000_000_000+i, c.page, c.cents/25, c.cents%100,
 			[]string{"null", `"WINTER"`}[random.IntN(10)/9], c.time.In(time.FixedZone("", 9*3600)).Format("2006-01-02T15:04:05.000-07:00"))
 	},
 }, {
-	"requests", "path STRING, status INT, bytes BIGINT, agent STRING", "path: 'VARCHAR', status: 'INT', bytes: 'BIGINT', agent: 'VARCHAR'",
+	"requests", "path STRING, status INT, bytes BIGINT, agent STRING",
+	"ts: 'TIMESTAMP', path: 'VARCHAR', status: 'INT', bytes: 'BIGINT', agent: 'VARCHAR'",
 	"status", "count(*) AS a, sum(bytes)::BIGINT AS b",
 	func(c click, _ int, random *rand.Rand) string {
 		return fmt.Sprintf(`{"ts":"%s","path":"/api/items/%d?page=%d","status":%d,"bytes":%d,"agent":"%s"}`, c.time.Format(isoMillis), c.user, c.page%9,
@@ -54,7 +57,7 @@ func (s schema) workload() streamWorkload {
 		return err
 	}
 	return streamWorkload{
-		input:  events{dataset{name: s.name + ".jsonl", write: write}, clickRows, s.columns, readJSON("{ts: 'TIMESTAMP', " + s.types + "}")},
+		input:  events{dataset{name: s.name + ".jsonl", write: write}, clickRows, s.columns, readJSON("{" + s.types + "}")},
 		query:  fmt.Sprintf("SELECT window_start, window_end, %s, %s FROM %s GROUP BY window_start, window_end, %[1]s", s.key, s.aggregates, tenSeconds),
 		result: "SELECT epoch_ms(window_start) AS start_ms, " + s.key + ", a, b FROM result",
 		batch:  "SELECT epoch_ms(ts) // 10000 * 10000 AS start_ms, " + s.key + ", " + s.aggregates + " FROM events GROUP BY 1, 2",

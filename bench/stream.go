@@ -159,3 +159,24 @@ func (b *bench) sameResult(query, table, parquet string) error {
 	}
 	return sameAnswer(answers[0], answers[1])
 }
+
+// inDialects compares the job under each dialect with itself under none.
+func (w streamWorkload) inDialects(b *bench) (lines []line, err error) {
+	rows := b.scaled(w.input.rows)
+	input, err := w.input.file(b, rows)
+	if err != nil {
+		return nil, err
+	}
+	under := func(name, setting string) engine {
+		job := setting + strings.Replace(w.job(fromFile(input)), "ts TIMESTAMP", "ts TIMESTAMP_LTZ", 1)
+		return engine{name: name, run: func() (usage, error) { return b.freshJob(job) }}
+	}
+	for _, dialect := range []string{"'flink'", "'spark'"} {
+		more, err := b.compare(rows, under(dialect, "SET 'table.sql-dialect' = "+dialect+";"), under("the default", ""))
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, more...)
+	}
+	return lines, nil
+}
