@@ -17,12 +17,6 @@ const (
 	plainScaled // a whole number, a decimal or an epoch: so many times a power of ten
 )
 
-const (
-	wordTrue  = 't' | 'r'<<8 | 'u'<<16 | 'e'<<24
-	wordNull  = 'n' | 'u'<<8 | 'l'<<16 | 'l'<<24
-	wordFalse = 'f' | 'a'<<8 | 'l'<<16 | 's'<<24 | 'e'<<32
-)
-
 // plainRule is all that plainValues needs to know of a column's type.
 type plainRule struct {
 	kind            plainKind

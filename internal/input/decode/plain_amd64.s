@@ -40,6 +40,10 @@ GLOBL allBut<>(SB), RODATA|NOPTR, $32
 #define FOUND R12
 #define MARKS R13
 
+#define WORD_TRUE 0x65757274
+#define WORD_NULL 0x6c6c756e
+#define WORD_FALSE 0x65736c6166
+
 #define LEN 8
 #define CAP 16
 
@@ -117,7 +121,7 @@ known:
 	MOVQ    key_column(KEY), COLUMN
 	CMPQ    ROW, column_n(COLUMN)
 	JNE     stop
-	CMPL    (VALUE), $const_wordNull
+	CMPL    (VALUE), $WORD_NULL
 	JEQ     null
 	CMPL    R14, $const_plainDouble
 	JAE     number
@@ -346,10 +350,10 @@ timeEnds:
 bool:
 	XORL  AX, AX
 	MOVQ  (VALUE), BX
-	CMPL  BX, $const_wordTrue
+	CMPL  BX, $WORD_TRUE
 	SETEQ AX
 	SHLQ  $24, BX
-	MOVQ  $(const_wordFalse<<24), CX
+	MOVQ  $(WORD_FALSE<<24), CX
 	CMPQ  BX, CX
 	SETEQ CX
 	ORB   AX, CX
@@ -486,11 +490,11 @@ recall: // as recentKeys.recall does
 	SETEQ     AX
 	ORB       AX, R14
 
-	CMPQ  DX, $const_wordTrue
+	CMPQ  DX, $WORD_TRUE
 	SETEQ AX
-	CMPQ  DX, $const_wordNull
+	CMPQ  DX, $WORD_NULL
 	SETEQ BX
-	MOVQ  $const_wordFalse, CX
+	MOVQ  $WORD_FALSE, CX
 	CMPQ  DX, CX
 	SETEQ CX
 	ORB   AX, BX
@@ -503,13 +507,13 @@ recall: // as recentKeys.recall does
 unwantedWord:
 	MOVQ (VALUE), BX
 	ADDQ $4, VALUE
-	CMPL BX, $const_wordTrue
+	CMPL BX, $WORD_TRUE
 	JEQ  unwantedEnds
-	CMPL BX, $const_wordNull
+	CMPL BX, $WORD_NULL
 	JEQ  unwantedEnds
 	INCQ VALUE
 	SHLQ $24, BX
-	MOVQ $(const_wordFalse<<24), CX
+	MOVQ $(WORD_FALSE<<24), CX
 	CMPQ BX, CX
 	JNE  stop
 
