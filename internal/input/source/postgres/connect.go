@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -56,7 +57,31 @@ func (s *source) connectToLog(ctx context.Context) (*pgconn.PgConn, error) {
 		return nil, err
 	}
 	config.RuntimeParams["replication"] = "database"
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &unhurried{Conn: conn}, nil
+	}
 	return pgconn.ConnectConfig(ctx, &config.Config)
+}
+
+// unhurried lets some changes gather after it has read all that there were. The server sends each by itself,
+// and waking for each costs both sides more than the change does.
+type unhurried struct {
+	net.Conn
+	drained bool
+}
+
+func (u *unhurried) Read(into []byte) (int, error) {
+	if u.drained {
+		time.Sleep(time.Millisecond)
+	}
+	n, err := u.Conn.Read(into)
+	u.drained = n < len(into)
+	return n, err
 }
 
 // hangUp closes a connection, which has nothing to finish.
