@@ -49,6 +49,23 @@ func TestWindowsEqualTheLocalRun(t *testing.T) {
 	sameTables(local, remote, tables...)
 }
 
+func TestAJobInFlinksDialectIsHandedOver(t *testing.T) {
+	p, all := newTopic(t, 1), events(500)
+	job := clicks(p.options()+history+toTheEnd) + `SET 'table.sql-dialect' = 'flink';
+CREATE TABLE db.grouped AS SELECT TUMBLE_START(ts, INTERVAL '10' SECOND) AS began, page, AVG(user_id) AS mean, COUNT(*) / 2 AS half
+  FROM clicks GROUP BY TUMBLE(ts, INTERVAL '10' SECOND), page;
+CREATE TABLE db.spelled AS SELECT id, id / 7 AS seventh, DATE_FORMAT(ts, 'yyyy-MM-dd HH:mm') AS shown, SPLIT_INDEX(page, '/', 1) AS part,
+  REGEXP_EXTRACT(page, 'p(1)', 1) AS found, GREATEST(user_id, 3) AS most FROM clicks;`
+	stays, moves := newUser(t, job), newUser(t, job)
+	p.send(all[:222]...)
+	stays.run("run", "job.sql")
+	moves.run("run", "job.sql")
+	p.send(all[222:]...)
+	stays.run("run", "job.sql")
+	moves.run(onFlink(t)...)
+	sameTables(stays, moves, "db.grouped", "db.spelled")
+}
+
 func TestViewsUnionsAndAQueryAddedLater(t *testing.T) {
 	p, all := newTopic(t, 1), events(500)
 	job := clicks(p.options()+history+toTheEnd) + `CREATE VIEW paid (at_time, who, cents) AS SELECT ts, user_id + 1, (amount * 100)::BIGINT FROM clicks WHERE amount > 1;
