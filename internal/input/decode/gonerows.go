@@ -26,13 +26,6 @@ func (d *Decoder) GoneRows(record arrow.RecordBatch, first int64) error {
 			return true
 		}
 	}
-	for row := range int(record.NumRows()) {
-		if copyAll(copiers, row) {
-			d.root.n++
-			d.offsets = append(d.offsets, first+int64(row))
-		} else {
-			d.reject(first+int64(row), d.renderRow(row), d.reason)
-		}
-	}
+	d.copyRows(copiers)
 	return nil
 }

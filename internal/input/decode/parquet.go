@@ -109,7 +109,14 @@ func (d *Decoder) Parquet(record arrow.RecordBatch, first int64) error {
 	// Some row does not fit, so no array can be shared: start again by rows.
 	d.parquet.shared = nil
 	d.rollBack()
-	for row := range rows {
+	d.copyRows(copiers)
+	return nil
+}
+
+// copyRows adds or rejects each row of the record batch.
+func (d *Decoder) copyRows(copiers []copier) {
+	first := d.parquet.first
+	for row := range int(d.parquet.record.NumRows()) {
 		if copyAll(copiers, row) {
 			d.root.n++
 			d.offsets = append(d.offsets, first+int64(row))
@@ -117,7 +124,6 @@ func (d *Decoder) Parquet(record arrow.RecordBatch, first int64) error {
 			d.reject(first+int64(row), d.renderRow(row), d.reason)
 		}
 	}
-	return nil
 }
 
 // canShare reports whether values are already what the column would build.
