@@ -58,6 +58,7 @@ soak: race
 	interop/run -timeout 1h -run 'Kafka$$/year' -v -steps 52
 	go test ./internal/stream/job -timeout 3h -run 'Sweep|Equal.*Batch' -every-call -seeds 100
 	go test ./internal/stream/engine -timeout 1h -run Generated -queries 2000
+	GODEBUG=cpu.avx2=off go test -count=1 ./internal/input/decode ./internal/stream/engine
 	go test ./internal/tablesql ./internal/stream/engine -timeout 1h -run 'DrawnPatterns|ItsLag' -patterns 1000
 
 fuzz:
