@@ -168,11 +168,16 @@ func (s *scope) aliasedFor(v *value) (items []*value) {
 	text := strings.ToLower(v.String())
 	for _, o := range slices.Backward(s.aliased) {
 		isColumn := func(it *item) bool { return it.find(o.name) != nil }
-		if regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(o.name)+`($|\W)`).MatchString(text) && !slices.ContainsFunc(s.items, isColumn) {
+		if hasWord(text, o.name) && !slices.ContainsFunc(s.items, isColumn) {
 			items, text = slices.Insert(items, 0, o.value), text+" "+strings.ToLower(o.value.String())
 		}
 	}
 	return items
+}
+
+// hasWord compiles no pattern for the many words that are not in the text at all.
+func hasWord(text, word string) bool {
+	return strings.Contains(text, word) && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(word)+`($|\W)`).MatchString(text)
 }
 
 func (s *scope) around() *scope {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"serac/internal/base/reword"
 	"serac/internal/storage/dial"
 )
 
@@ -17,22 +18,14 @@ var (
 	ErrNoCredentials = errors.New("there are no credentials")
 )
 
-type failure struct {
-	message string
-	cause   error
-}
-
-func (f failure) Error() string { return f.message }
-func (f failure) Unwrap() error { return f.cause }
-
 // Refusal is an error that trying again will not change.
 func Refusal(at Address, format string, args ...any) error {
-	return failure{at.URL + ": " + fmt.Sprintf(format, args...), fs.ErrPermission}
+	return reword.Error(fs.ErrPermission, at.URL+": "+fmt.Sprintf(format, args...))
 }
 
 // NoCredentials is a refusal that matches ErrNoCredentials.
 func NoCredentials(at Address, message string) error {
-	return failure{at.URL + ": " + message, errors.Join(ErrNoCredentials, fs.ErrPermission)}
+	return reword.Error(errors.Join(ErrNoCredentials, fs.ErrPermission), at.URL+": "+message)
 }
 
 // Unreached explains a request that got no answer. It leaves out the request's URL, which may hold a secret.

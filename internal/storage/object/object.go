@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"strings"
 	"time"
+
+	"serac/internal/base/reword"
 )
 
 // Info describes a stored object.
@@ -71,7 +73,7 @@ func NewStore(d Driver) *Store { return &Store{d} }
 func (s *Store) Stat(ctx context.Context, path string) (Info, error) {
 	at := split(path)
 	if at.Key == "" {
-		return Info{}, failure{path + " is a bucket, not an object", fs.ErrNotExist}
+		return Info{}, reword.Error(fs.ErrNotExist, path+" is a bucket, not an object")
 	}
 	info, err := s.driver.Stat(ctx, at)
 	info.URL = path

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"serac/internal/base/reword"
 	"serac/internal/sql/syntax"
 	"serac/internal/stream/checkpoint"
 )
@@ -206,13 +207,5 @@ func (o *Outbox) Hidden(err error) error {
 	if err == nil {
 		return nil
 	}
-	return hidden{err, o.Options.Hide(err.Error())}
+	return reword.Error(err, o.Options.Hide(err.Error()))
 }
-
-type hidden struct {
-	cause   error
-	message string
-}
-
-func (h hidden) Error() string { return h.message }
-func (h hidden) Unwrap() error { return h.cause }

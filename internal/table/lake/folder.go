@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"serac/internal/storage/stores"
 	"serac/internal/table/catalog"
 	"serac/internal/table/filestore"
 )
@@ -59,14 +60,11 @@ func (t *Table) Overlaps(folder string) bool {
 	return false
 }
 
-// withoutLinks resolves the symbolic links in as much of a local path as exists.
+// withoutLinks leaves a path that is not local as it is.
 func withoutLinks(path string) string {
 	local, ok := filestore.LocalPath(path)
 	if !ok || filepath.Dir(local) == local {
 		return path
 	}
-	if resolved, err := filepath.EvalSymlinks(local); err == nil {
-		return resolved
-	}
-	return filepath.Join(withoutLinks(filepath.Dir(local)), filepath.Base(local))
+	return stores.WithoutLinks(local)
 }

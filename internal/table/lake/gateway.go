@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"serac/internal/base/reword"
 	"serac/internal/table/catalog"
 	"serac/internal/table/filestore"
 )
@@ -34,17 +35,9 @@ var (
 	ErrUnmet = errors.New("a requirement is not met")
 )
 
-type verdict struct {
-	kind    error
-	message string
-}
-
-func (v verdict) Error() string { return v.message }
-func (v verdict) Unwrap() error { return v.kind }
-
 // Verdict returns an error that matches a kind, and has only its own message.
 func Verdict(kind error, format string, args ...any) error {
-	return verdict{kind, fmt.Sprintf(format, args...)}
+	return reword.Error(kind, fmt.Sprintf(format, args...))
 }
 
 // Refused reports whether an error is a catalog's answer that trying again will not change.

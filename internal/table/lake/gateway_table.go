@@ -156,7 +156,10 @@ func (g *Gateway) tryCommit(ctx context.Context, id Ident, in commitRequest) (*T
 		before = nil
 	}
 	next := newTable(g.Catalog, base.id, catalog.Version{Meta: p.Next, Grant: base.loaded.Grant})
-	if err := errors.Join(g.vet(before, next), checkPlaces(base, next)); err != nil {
+	if err = g.vet(before, next); creates { // its first version has a place too, though vet is given none
+		err = errors.Join(err, checkPlaces(base, next))
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := base.checkFiles(ctx, next, added); err != nil {

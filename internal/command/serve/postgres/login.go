@@ -92,7 +92,7 @@ func (c *conn) login(startup *pgproto3.StartupMessage) error {
 	}
 	c.send(&pgproto3.AuthenticationOk{})
 	var err error
-	c.session, err = c.server.Host.Connect(c.ctx, confine.Options{Writable: c.server.Writable, System: c.systemRelation})
+	c.session, err = c.newSession()
 	if err != nil {
 		return err
 	}
@@ -102,6 +102,10 @@ func (c *conn) login(startup *pgproto3.StartupMessage) error {
 	}
 	c.send(&pgproto3.BackendKeyData{ProcessID: c.pid, SecretKey: c.secret[:]})
 	return c.ready()
+}
+
+func (c *conn) newSession() (*confine.Session, error) {
+	return c.server.Host.Connect(c.ctx, confine.Options{Writable: c.server.Writable, System: c.systemRelation})
 }
 
 func (c *conn) authenticate() error {

@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"serac/internal/base/suggest"
-	"serac/internal/command/serve/confine"
 	"serac/internal/session"
 	"serac/internal/sql/syntax"
 	"serac/internal/table/tableio"
@@ -267,7 +266,7 @@ func (c *conn) restore(values map[string]string) (err error) {
 func (c *conn) startAnew() error {
 	c.closePortals(true)
 	clear(c.prepared)
-	fresh, err := c.server.Host.Connect(c.ctx, confine.Options{Writable: c.server.Writable, System: c.systemRelation})
+	fresh, err := c.newSession()
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func Covers(cfg connector.Config, file string) bool {
 	if root, err = filepath.Abs(settings.Locate(root)); err != nil {
 		return false
 	}
-	return under(root, pattern, file) || under(withoutLinks(root), pattern, withoutLinks(file))
+	return under(root, pattern, file) || under(stores.WithoutLinks(root), pattern, stores.WithoutLinks(file))
 }
 
 // rootOf is splitGlob for a path that may be no glob.
@@ -51,17 +51,6 @@ func withUsualScheme(address string) string {
 	kind, _ := stores.KindOf(address)
 	_, rest, _ := strings.Cut(address, "://")
 	return kind.Schemes[0] + ":/" + rest
-}
-
-// withoutLinks follows those in the part of a path that exists.
-func withoutLinks(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(withoutLinks(parent), filepath.Base(path))
-	}
-	return path
 }
 
 func under(root string, pattern []string, file string) bool {
